@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "fs/pool.h"
-#include "fs/replay.h"
-#include "policy/text.h"
+#include "fs/cache/replay.h"
+#include "fs/core/pool.h"
+#include "policy/base/text.h"
 
 bool call_reports_in_full(const Fs *fs)
 {
@@ -75,7 +75,7 @@ int call_allow(Call *call, const PolicyChange *change, bool judged)
     if (replay_sent(call->req))
         return -EPERM;
     call->decision = policy_decide(call->fs->config.policy, change);
-    if (!call->decision.error && call->decision.judged && !(judged && S_ISREG(change->type)))
+    if (!call->decision.error && call->decision.validation && !(judged && S_ISREG(change->type)))
         call->decision.error = EROFS;
     return obey(call);
 }
@@ -89,7 +89,7 @@ int call_allow_here(Call *call, PolicyOp op, mode_t type, bool judged)
 
 int call_judge(Call *call, GBytes *before, GBytes **after)
 {
-    call->decision = policy_judge(call->fs->config.policy, call->place.path, before, *after);
+    call->decision = policy_validate(call->fs->config.policy, call->place.path, before, *after);
     if (call->decision.replacement) {
         g_bytes_unref(*after);
         *after = g_steal_pointer(&call->decision.replacement);
@@ -107,7 +107,7 @@ static void trace(const FsEvent *event)
 {
     static const char *const verdicts[] = {
         [POLICY_HIDDEN] = "hidden",
-        [POLICY_PASSAGE] = "passage",
+        [POLICY_ANCESTOR] = "passage",
         [POLICY_RO] = "ro",
         [POLICY_RW] = "rw",
     };

@@ -1,7 +1,7 @@
 /* One request about a path, from its start to its reply; and the gate that every change passes. */
 #pragma once
 
-#include "fs/place.h"
+#include "fs/core/path.h"
 
 typedef struct {
     Fs *fs;
@@ -33,7 +33,7 @@ void call_take_turn(Call *call);
 
 /*
  * Asks the policy about a change to `path`, and records a refusal. `judged` says that the caller
- * will have the content judged when `call->decision.judged` comes back set.
+ * will have the content judged when `call->decision.validation` comes back set.
  */
 int call_allow(Call *call, const PolicyChange *change, bool judged);
 

@@ -5,14 +5,14 @@
 #include <malloc.h>
 #include <sys/ioctl.h>
 
-#include "fs/absence.h"
-#include "fs/courier.h"
-#include "fs/locks.h"
-#include "fs/ops.h"
-#include "fs/pool.h"
-#include "fs/session.h"
-#include "fs/waiter.h"
-#include "fs/watch.h"
+#include "fs/cache/negative.h"
+#include "fs/cache/watch.h"
+#include "fs/core/notifier.h"
+#include "fs/core/pool.h"
+#include "fs/ops/locks.h"
+#include "fs/ops/ops.h"
+#include "fs/ops/session.h"
+#include "fs/ops/waiter.h"
 
 /* By default a steady stream of readers keeps a writer out for ever. */
 static void init_fair_rwlock(pthread_rwlock_t *lock)

@@ -1,7 +1,7 @@
 /* The FUSE server: a mirror of host paths in which the policy decides every operation. */
 #pragma once
 
-#include "fs/event.h"
+#include "fs/record/event.h"
 
 typedef struct {
     const Policy *policy;

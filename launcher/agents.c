@@ -9,8 +9,8 @@
 #include "launcher/home.h"
 #include "launcher/hostpath.h"
 #include "launcher/sandbox/tree.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 typedef struct {
     const char *profile;

@@ -6,7 +6,7 @@
 #include "launcher/hostpath.h"
 #include "launcher/output.h"
 #include "launcher/verdict.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 static const OptionsSpec SPEC = {
     .name = "explain",

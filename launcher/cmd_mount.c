@@ -19,8 +19,8 @@
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/sandbox.h"
 #include "launcher/store/runs.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* What the keeper tells the caller in place of an error. */
 #define READY "ready"

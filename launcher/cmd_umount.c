@@ -6,8 +6,8 @@
 #include "launcher/fusermount.h"
 #include "launcher/hostpath.h"
 #include "launcher/options.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define PATIENCE_MILLISECONDS 5000
 

@@ -7,7 +7,7 @@
 #include "launcher/mounts.h"
 #include "launcher/searchpath.h"
 #include "launcher/system.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 typedef enum {
     PASS_ALWAYS,

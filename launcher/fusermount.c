@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* PATH is never searched: a sandbox may be able to write to a directory on it. */
 static const char *const PROGRAMS[] = {

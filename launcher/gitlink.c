@@ -5,8 +5,8 @@
 
 #include "launcher/hostpath.h"
 #include "launcher/mounts.h"
-#include "policy/git/config.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
+#include "policy/git/format/config.h"
 
 static bool names_match(char *const *pattern, char *const *names, int flags)
 {

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/fd.h"
-#include "policy/route.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/route.h"
+#include "policy/base/text.h"
 
 char *hostpath_resolve(const char *path, GPtrArray *links)
 {

@@ -7,7 +7,7 @@
 
 #include "launcher/commands.h"
 #include "launcher/plan.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 typedef struct {
     const char *name;

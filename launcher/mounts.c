@@ -9,7 +9,7 @@
 #include "launcher/gitlink.h"
 #include "launcher/hostpath.h"
 #include "launcher/system.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 static void mount_free(gpointer data)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 /* Each verb of a rule file is also an option. */
 static const struct {

@@ -1,7 +1,7 @@
 /* The command line of a subcommand. */
 #pragma once
 
-#include "policy/rule.h"
+#include "policy/rules/rule.h"
 
 typedef struct {
     const char *name;          /* "run" */

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define REPORT_VERSION 1
 

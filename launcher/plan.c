@@ -10,8 +10,8 @@
 #include "launcher/searchpath.h"
 #include "launcher/system.h"
 #include "launcher/tools.h"
-#include "policy/route.h"
-#include "policy/text.h"
+#include "policy/base/route.h"
+#include "policy/base/text.h"
 
 bool plan_is_private(const Plan *plan, const char *path)
 {

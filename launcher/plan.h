@@ -4,8 +4,8 @@
 #include "launcher/net/net.h"
 #include "launcher/options.h"
 #include "launcher/store/store.h"
-#include "policy/build.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
+#include "policy/build/build.h"
 
 /* A file that exists only inside a sandbox. It holds the workspace's name. */
 #define PLAN_MARKER "/.wsfs"

@@ -2,7 +2,7 @@
 
 #include "launcher/hostpath.h"
 #include "launcher/mounts.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 static GStrv split(const char *path)
 {

@@ -7,7 +7,7 @@
 #include "launcher/account.h"
 #include "launcher/hostpath.h"
 #include "launcher/mounts.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 typedef struct {
     const char *path;

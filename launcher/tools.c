@@ -11,7 +11,7 @@
 #include "launcher/hostpath.h"
 #include "launcher/searchpath.h"
 #include "launcher/system.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 static const struct {
     const char *path;     /* in the home */

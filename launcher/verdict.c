@@ -7,8 +7,8 @@
 
 #include "launcher/mounts.h"
 #include "launcher/searchpath.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 static const char *const VERDICT_OF_MOUNT[] = {
     [MOUNT_SYSTEM] = "ro",     [MOUNT_BIND] = "private", [MOUNT_NATIVE] = "native",
@@ -29,7 +29,7 @@ static bool is_replaceable(const Plan *plan, const char *path)
     const PolicyChange change = {.op = POLICY_RENAME, .type = S_IFREG, .path = lock, .to = path};
     PolicyDecision decision = policy_decide(plan->policy, &change);
 
-    return !decision.error && decision.judged;
+    return !decision.error && decision.validation;
 }
 
 /* Asks what the server would ask before it changed the file, or made it. */
@@ -44,7 +44,7 @@ static PathVerdict by_policy(const Plan *plan, const char *path)
         return by_rule("hidden", sight.rule);
     if (sight.source == POLICY_FROM_HOME)
         return by_rule("private", sight.rule);
-    if (sight.access == POLICY_PASSAGE)
+    if (sight.access == POLICY_ANCESTOR)
         return by_rule("passage", sight.rule);
 
     PolicyOp op = type == S_IFREG ? POLICY_WRITE : POLICY_ATTRIBUTES;
@@ -54,7 +54,7 @@ static PathVerdict by_policy(const Plan *plan, const char *path)
         return by_rule("judged", decision.rule);
     if (decision.error)
         return by_rule("ro", decision.rule);
-    return decision.judged ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
+    return decision.validation ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
 }
 
 static const Rule *native_rule(const Plan *plan, const char *path)

@@ -1,6 +1,36 @@
 policy_sources = files(
-  'build.c', 'glob.c', 'name.c', 'pattern.c', 'policy.c', 'profile.c', 'protect.c',
-  'route.c', 'rule.c', 'rulefile.c', 'sibling.c', 'table.c', 'targets.c', 'text.c', 'trees.c')
+  'base/file.c',
+  'base/name.c',
+  'base/open.c',
+  'base/route.c',
+  'base/stamp.c',
+  'base/text.c',
+  'build/build.c',
+  'build/profile.c',
+  'build/protect.c',
+  'build/targets.c',
+  'build/trees.c',
+  'decide.c',
+  'git/content.c',
+  'git/facts.c',
+  'git/file.c',
+  'git/format/config.c',
+  'git/format/index.c',
+  'git/guard.c',
+  'git/keys.c',
+  'git/layout.c',
+  'git/native.c',
+  'git/place.c',
+  'git/repo.c',
+  'git/rights.c',
+  'git/user.c',
+  'rules/glob.c',
+  'rules/pattern.c',
+  'rules/rule.c',
+  'rules/rulefile.c',
+  'rules/sibling.c',
+  'rules/table.c',
+)
 
 # The profiles are built into the program. The installed copies are there to read and to adapt.
 profile_texts = configuration_data()
@@ -11,8 +41,6 @@ foreach name : ['claude', 'codex']
   install_data('profiles' / name, install_dir: get_option('datadir') / 'wsfs' / 'profiles')
 endforeach
 configure_file(output: 'profile-texts.h', configuration: profile_texts)
-
-subdir('git')
 
 policy_lib = static_library('policy', policy_sources,
   c_args: strict, include_directories: top, dependencies: glib)

@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-#include "policy/rule.h"
+#include "policy/rules/rule.h"
 
 typedef struct Policy Policy;
 
@@ -21,8 +21,8 @@ typedef struct Policy Policy;
 #define POLICY_INDEX_LIMIT ((size_t)1024 * 1024 * 1024)
 
 typedef enum {
-    POLICY_HIDDEN,  /* absent: hidden by a rule, or not granted */
-    POLICY_PASSAGE, /* a directory on the way to a grant; it lists only policy_added_names() */
+    POLICY_HIDDEN,   /* absent: hidden by a rule, or not granted */
+    POLICY_ANCESTOR, /* a directory on the way to a grant; it lists only policy_added_names() */
     POLICY_RO,
     POLICY_RW,
 } PolicyAccess;
@@ -44,6 +44,7 @@ typedef struct {
     PolicyAccess access; /* by the rules and the guards that go by name; policy_decide() is final */
     PolicySource source;
     PolicyCache cache;
+    bool in_git_dir;  /* by its name */
     const Rule *rule; /* never NULL; lives as long as the policy */
 } PolicySight;
 
@@ -53,7 +54,7 @@ typedef struct {
  *
  * A passage is a directory whatever the host has there: the workspace's own link is an empty one.
  * When the policy has a private home, the home and each name below it that no rule grants or hides
- * is POLICY_RW from POLICY_FROM_HOME, and a passage there is POLICY_PASSAGE from POLICY_FROM_HOME:
+ * is POLICY_RW from POLICY_FROM_HOME, and a passage there is POLICY_ANCESTOR from POLICY_FROM_HOME:
  * it lists the private directory as well as its added names. The launcher puts such a directory in
  * place when a file in it is granted rw, so that the file can be saved by rename.
  */
@@ -86,18 +87,25 @@ typedef struct {
     const char *link_text; /* what a symlink made by POLICY_CREATE reads */
 } PolicyChange;
 
+/* How a regular file's content is to be checked with policy_validate(). */
+typedef enum {
+    VALIDATE_NOTHING,
+    VALIDATE_CONTENT, /* the whole content, before any of it reaches the host */
+    VALIDATE_INDEX,   /* a git index or its draft, when it is renamed or read; see fs/validated.h */
+    VALIDATE_INDEX_IN_PLACE, /* the same, and at each close: no rename will follow */
+} PolicyValidation;
+
 typedef struct {
-    int error;        /* 0 allows; else the positive errno to answer */
-    bool judged;      /* allowed only for content that policy_judge() accepts */
-    bool index;       /* judged, and a rename brings a git index: no `before`, and a larger limit */
-    bool draft;       /* judged, and `path` is a draft of an index; see fs/judged.h */
-    bool copied;      /* a draft that is made at the index's own name, as by `cp -r` */
+    int error; /* 0 allows; else the positive errno to answer */
+    PolicyValidation validation;
     const Rule *rule; /* never NULL; lives as long as the policy */
     char detail[160]; /* for the log, such as the config key; often empty */
-    /* From policy_judge() alone: in place, the file may only grow, or a reader could see a mixture.
+    /* From policy_validate() alone: in place, the file may only grow, or a reader could see a
+     * mixture.
      */
     bool append_only;
-    /* From policy_judge() alone, or NULL: what to store in place of `after`. The caller unrefs. */
+    /* From policy_validate() alone, or NULL: what to store in place of `after`. The caller unrefs.
+     */
     GBytes *replacement;
 } PolicyDecision;
 
@@ -111,11 +119,15 @@ typedef struct {
  */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change);
 
+/* Tells the policy of a change that was allowed and has been made. */
+void policy_commit(const Policy *policy, const PolicyChange *change);
+
 /* Whether a directory rename that was allowed also needs POLICY_CARRY for everything below it. */
 bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 
 /* Whether `path` may go from `before` (NULL when absent) to `after`. */
-PolicyDecision policy_judge(const Policy *policy, const char *path, GBytes *before, GBytes *after);
+PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
+                               GBytes *after);
 
 /* The option that would allow what `rule` refused at `path`, such as "--rw /srv/x"; or NULL. */
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path);

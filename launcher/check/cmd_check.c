@@ -11,7 +11,7 @@
 #include "launcher/check/trial.h"
 #include "launcher/commands.h"
 #include "launcher/output.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 /* The values are the exit statuses of --status. */
 typedef enum {

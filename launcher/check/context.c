@@ -12,7 +12,7 @@
 #include "launcher/hostpath.h"
 #include "launcher/mounts.h"
 #include "launcher/system.h"
-#include "policy/route.h"
+#include "policy/base/route.h"
 
 #define DIGEST_LENGTH 64
 

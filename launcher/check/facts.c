@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "launcher/check/names.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 G_STATIC_ASSERT(sizeof(Fact) == 10 * sizeof(guint64));
 

@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "policy/build.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
+#include "policy/build/build.h"
 
 /* How the path of a cache ends. Each only speeds its tool up, and the tool validates it itself. */
 static const char *const TOOL_CACHES[] = {
@@ -59,7 +59,7 @@ bool names_can_be_input(const Policy *policy, const char *path)
 {
     PolicySight as_dir = policy_see(policy, path, true);
 
-    if (as_dir.access == POLICY_PASSAGE || as_dir.source == POLICY_FROM_HOME)
+    if (as_dir.access == POLICY_ANCESTOR || as_dir.source == POLICY_FROM_HOME)
         return false;
     if (as_dir.access == POLICY_HIDDEN && policy_see(policy, path, false).access == POLICY_HIDDEN)
         return false;
@@ -73,7 +73,7 @@ static void add_if_shown(GPtrArray *listing, const Policy *policy, const char *d
     g_autofree char *path = g_build_filename(dir, name, NULL);
     struct stat st;
 
-    if (policy_see(policy, path, true).access == POLICY_PASSAGE)
+    if (policy_see(policy, path, true).access == POLICY_ANCESTOR)
         type = DT_DIR;
     if (type == DT_UNKNOWN && lstat(path, &st) == 0)
         type = (unsigned char)IFTODT(st.st_mode);

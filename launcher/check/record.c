@@ -6,8 +6,8 @@
 
 #include "launcher/check/bytes.h"
 #include "launcher/check/facts.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define MIB ((size_t)1024 * 1024)
 #define MAGIC "wsfs check\n"

@@ -9,8 +9,8 @@
 #include "launcher/check/transcript.h"
 #include "launcher/sandbox/sandbox.h"
 #include "launcher/store/runs.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* How timeout(1) reports that it killed its command. */
 #define EXIT_TIMED_OUT 124

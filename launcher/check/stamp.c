@@ -23,61 +23,6 @@ static const guint32 RELIABLE_FILESYSTEMS[] = {
     TMPFS_MAGIC,      ZFS_MAGIC,       BCACHEFS_MAGIC,    OVERLAYFS_SUPER_MAGIC,
 };
 
-/* Unsigned, so that a time beyond the year 2262 wraps around. */
-static gint64 nanoseconds(guint64 seconds, guint64 fraction)
-{
-    return (gint64)(seconds * NS_PER_SECOND + fraction);
-}
-
-Stamp stamp_of(const struct stat *st)
-{
-    return (Stamp){
-        .ino = st->st_ino,
-        .size = st->st_size,
-        .mtime = nanoseconds(st->st_mtim.tv_sec, st->st_mtim.tv_nsec),
-        .ctime = nanoseconds(st->st_ctim.tv_sec, st->st_ctim.tv_nsec),
-        .mode = st->st_mode,
-        .uid = st->st_uid,
-        .gid = st->st_gid,
-        .links = (guint32)st->st_nlink,
-    };
-}
-
-bool stamp_read(int dir_fd, const char *name, int flags, Stamp *stamp)
-{
-    struct statx st;
-
-    if (statx(dir_fd, name, flags | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &st) < 0)
-        return false;
-    *stamp = (Stamp){
-        .ino = st.stx_ino,
-        .size = st.stx_size,
-        .mtime = nanoseconds(st.stx_mtime.tv_sec, st.stx_mtime.tv_nsec),
-        .ctime = nanoseconds(st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec),
-        .mode = st.stx_mode,
-        .uid = st.stx_uid,
-        .gid = st.stx_gid,
-        .links = st.stx_nlink,
-    };
-    return true;
-}
-
-bool stamp_equal(const Stamp *a, const Stamp *b)
-{
-    return stamp_same_directory(a, b) && a->size == b->size && a->mtime == b->mtime &&
-           a->ctime == b->ctime && a->links == b->links;
-}
-
-bool stamp_same_directory(const Stamp *a, const Stamp *b)
-{
-    return a->ino == b->ino && a->mode == b->mode && a->uid == b->uid && a->gid == b->gid;
-}
-
-gint64 stamp_now(void)
-{
-    return g_get_real_time() * 1000;
-}
-
 bool stamp_reliable_on(int fd)
 {
     struct statfs fs;

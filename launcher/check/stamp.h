@@ -2,40 +2,12 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <sys/stat.h>
-
-#define NS_PER_SECOND G_GINT64_CONSTANT(1000000000)
-
-/* Without the device number, which changes from boot to boot. Times are in nanoseconds. */
-typedef struct {
-    guint64 ino;
-    guint64 size;
-    gint64 mtime;
-    gint64 ctime;
-    guint32 mode;
-    guint32 uid;
-    guint32 gid;
-    guint32 links;
-} Stamp;
+#include "policy/base/stamp.h"
 
 /* The first half of a SHA-256 sum. */
 typedef struct {
     guint8 bytes[16];
 } Digest;
-
-Stamp stamp_of(const struct stat *st);
-
-/* Asks a network filesystem's server rather than its cache. `flags` are those of statx(). */
-bool stamp_read(int dir_fd, const char *name, int flags, Stamp *stamp);
-
-bool stamp_equal(const Stamp *a, const Stamp *b);
-
-/* Equal but for what adding or removing a name in a directory alters. */
-bool stamp_same_directory(const Stamp *a, const Stamp *b);
-
-gint64 stamp_now(void);
 
 /* Whether the filesystem moves ctime at every change, by this machine's clock. */
 bool stamp_reliable_on(int fd);

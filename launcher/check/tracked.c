@@ -1,11 +1,9 @@
 #include "launcher/check/tracked.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include "launcher/check/names.h"
-#include "policy/fd.h"
+#include "policy/base/open.h"
 
 /* Above this, a reliable stamp is taken alone even while it is young. */
 #define YOUNG_DIGEST_LIMIT (64 * 1024 * 1024)
@@ -19,13 +17,6 @@ void tracked_doubt(Tracker *tracker, const char *format, ...)
     va_start(arguments, format);
     tracker->doubt = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-}
-
-static int open_real(const char *path, int flags)
-{
-    struct open_how how = {.flags = flags | O_NOFOLLOW | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
 static bool is_reliable(Tracker *tracker, const char *path, dev_t device)

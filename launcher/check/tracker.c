@@ -9,7 +9,7 @@
 #include "launcher/check/bytes.h"
 #include "launcher/check/names.h"
 #include "launcher/check/tracked.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 /* The doubt, empty when there is none; whether the facts are whole; and the facts. */
 #define RESULT_TYPE "(ayb" FACTS_TYPE ")"

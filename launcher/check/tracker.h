@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/event.h"
+#include "fs/record/event.h"
 
 #define TRACKER_MAX_PATHS 500000
 

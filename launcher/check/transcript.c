@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 
 #include "launcher/check/bytes.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define LIMIT ((size_t)TRANSCRIPT_LIMIT_MIB * 1024 * 1024)
 

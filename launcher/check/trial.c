@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 
 #include "launcher/check/transcript.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define PROJECT_MASK "<workspace>"
 

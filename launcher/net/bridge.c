@@ -10,8 +10,8 @@
 #include "launcher/net/install.h"
 #include "launcher/net/protocol.h"
 #include "launcher/sandbox/build-config.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* How long the proxy may go on delivering after the command has ended. */
 #define DRAIN_MS 1000

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define LABEL_LIMIT 63
 #define DIGITS "0123456789"

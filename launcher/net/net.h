@@ -1,7 +1,7 @@
 /* The sandbox's network: the host's, none, or loopback with a proxy and forwarded ports. */
 #pragma once
 
-#include "policy/rule.h"
+#include "policy/rules/rule.h"
 
 typedef struct {
     bool isolated;      /* a network namespace with only loopback */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "launcher/net/host.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define FIRST_PROXY_PORT 3128
 

@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define MESSAGE_MAX_FDS 4
 

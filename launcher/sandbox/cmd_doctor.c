@@ -5,7 +5,7 @@
 #include "launcher/options.h"
 #include "launcher/output.h"
 #include "launcher/sandbox/probes.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 static const char *const verdict_names[] = {
     [PROBE_OK] = "ok", [PROBE_WARNING] = "warning", [PROBE_FAILED] = "failed"};

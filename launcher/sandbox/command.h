@@ -7,8 +7,8 @@
 
 #include <signal.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 typedef struct {
     char **argv;

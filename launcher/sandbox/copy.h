@@ -1,8 +1,8 @@
 /* Small files for the sandbox that belong to the user. Failures are false with errno set. */
 #pragma once
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 bool copy_text(const char *text, int dir, const char *name);
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 struct Door {
     Fd dir;

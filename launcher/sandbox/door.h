@@ -5,7 +5,7 @@
 #pragma once
 
 #include "launcher/store/store.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 typedef struct Door Door;
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/wait.h>
 
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 /* The kernel hands out nothing unless the largest write would fit. */
 #define REQUEST_SIZE ((size_t)17 * 1024 * 1024)

@@ -15,7 +15,7 @@
 #include <sys/socket.h>
 
 #include "launcher/sandbox/build-config.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 typedef struct {
     const char *calls; /* names, between spaces; those that this architecture lacks are skipped */

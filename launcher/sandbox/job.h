@@ -7,7 +7,7 @@
 #include <signal.h>
 
 #include "launcher/sandbox/sandbox.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 typedef struct {
     Fd signals; /* readable when job_next_signal() has something */

@@ -1,8 +1,8 @@
 /* Landlock, as far as the running kernel has it. */
 #pragma once
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* Before this ABI, any file rule makes every rename between directories fail. */
 #define LANDLOCK_ABI_FILES 2

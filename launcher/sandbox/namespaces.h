@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /*
  * Like fork(), with the child as process 1 of new user, mount, PID, IPC and UTS namespaces, and a

@@ -1,8 +1,8 @@
 /* What a forked process does to shed what it inherited: descriptors, arguments, privileges. */
 #pragma once
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 typedef enum {
     FILTER_COMMAND,

@@ -4,8 +4,8 @@
 #include <poll.h>
 #include <termios.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define RELAY_POLL_COUNT 2
 

@@ -1,7 +1,7 @@
 /* Carrying out a plan: the supervisor, the server's process, init and the command. */
 #pragma once
 
-#include "fs/event.h"
+#include "fs/record/event.h"
 #include "launcher/plan.h"
 
 /* What runs in the server's process beside the view. It inherits the caller's memory by fork. */

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "fs/journal/journal.h"
+#include "fs/record/journal.h"
 #include "fs/server.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
@@ -201,7 +201,7 @@ bool sandbox_serve(const Plan *plan, const ServerHooks *hooks, int fuse_fd, int 
  * The server must outlive the command whatever the terminal does, so it leaves the caller's process
  * group and keeps the supervisor's signals blocked. It stays in the session, which the scheduler
  * treats as one group. Its name keeps it clear of `pkill -9 wsfs`: killed along with the
- * supervisor, it could be left waiting in the kernel (fs/courier.h).
+ * supervisor, it could be left waiting in the kernel (fs/core/notifier.h).
  */
 static bool detach(const ServerHooks *hooks, int from_init, int supervisor, GError **error)
 {

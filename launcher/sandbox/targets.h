@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 typedef struct {
     int root;

@@ -9,8 +9,8 @@
 #include <linux/mount.h>
 #endif
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define TREE_PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define TREE_READ_ONLY (TREE_PLAIN | MOUNT_ATTR_RDONLY)

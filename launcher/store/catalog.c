@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "launcher/store/link.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define NAME_LIMIT 64
 #define GROUP "workspace"

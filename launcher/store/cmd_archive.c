@@ -3,8 +3,8 @@
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
 #include "launcher/store/report.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 static bool archive(const char *name, GError **error)
 {

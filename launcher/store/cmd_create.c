@@ -5,8 +5,8 @@
 #include "launcher/store/link.h"
 #include "launcher/store/report.h"
 #include "launcher/store/route.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* From within a link, the new workspace shares that one's project. */
 static char *find_project(const StorePaths *paths, const char *directory, GError **error)

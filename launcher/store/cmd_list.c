@@ -6,8 +6,8 @@
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
 #include "launcher/store/report.h"
+#include "policy/base/text.h"
 #include "policy/git/layout.h"
-#include "policy/text.h"
 
 typedef struct {
     const char *name;

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "fs/journal/record.h"
+#include "fs/record/format.h"
 
 /* The journal's writer is not trusted to be modest. These bound the memory and time of a review. */
 #define NODE_LIMIT 2000000U

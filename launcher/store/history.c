@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "fs/journal/record.h"
+#include "fs/record/format.h"
 #include "launcher/store/live.h"
 #include "launcher/store/paths.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 /* A large odd factor, which keeps one device's inode numbers apart from another's. */
 #define DEVICE_SPREAD G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)

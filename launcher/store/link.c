@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "launcher/store/paths.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 LinkState link_state(const Workspace *workspace)
 {

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 static char *live_file(const char *dir)
 {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* A socket address holds 107 bytes: this leaves room for the workspace's part and a name. */
 #define RUNTIME_BASE_LIMIT 56

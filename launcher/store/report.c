@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define COMMAND_WIDTH 60U
 

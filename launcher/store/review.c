@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "launcher/store/report.h"
+#include "policy/base/text.h"
 #include "policy/git/layout.h"
-#include "policy/text.h"
 
 #define LINKED_SHOWN 5U
 

@@ -1,7 +1,7 @@
 /* What runs left behind, sorted into what needs a look, the rest, and git's own bookkeeping. */
 #pragma once
 
-#include "fs/journal/notable.h"
+#include "fs/record/notable.h"
 #include "launcher/store/effect.h"
 
 typedef struct {

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "launcher/store/link.h"
+#include "policy/base/text.h"
 #include "policy/git/layout.h"
-#include "policy/text.h"
 
 /* As many as the kernel follows in one path. */
 #define SYMLINK_LIMIT 40

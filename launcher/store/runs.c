@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "fs/journal/record.h"
+#include "fs/record/format.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/history.h"
 #include "launcher/store/live.h"
 #include "launcher/store/report.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 /* An agent's prompt is often an argument. The start of the command is enough to tell runs apart. */
 #define ARGUMENT_COUNT_LIMIT 32

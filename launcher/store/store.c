@@ -5,8 +5,8 @@
 
 #include "launcher/store/link.h"
 #include "launcher/store/route.h"
-#include "policy/fd.h"
-#include "policy/text.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
 
 #define BASE_NAME_LIMIT 40
 

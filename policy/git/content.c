@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "policy/base/text.h"
 #include "policy/git/file.h"
-#include "policy/git/index.h"
+#include "policy/git/format/index.h"
 #include "policy/git/keys.h"
 #include "policy/git/native.h"
-#include "policy/text.h"
 
 #define GITDIR "gitdir: "
 #define HEX "0123456789abcdef"

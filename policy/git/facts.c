@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <string.h>
 
-#include "policy/git/config.h"
+#include "policy/base/text.h"
 #include "policy/git/file.h"
+#include "policy/git/format/config.h"
 #include "policy/git/repo.h"
-#include "policy/text.h"
 
 /*
  * A reading is used unchecked for a moment, so that a burst of changes shares its stat calls.

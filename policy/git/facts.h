@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "policy/build.h"
+#include "policy/build/build.h"
 #include "policy/git/place.h"
 
 typedef enum {

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "policy/git/config.h"
+#include "policy/base/text.h"
 #include "policy/git/content.h"
 #include "policy/git/file.h"
+#include "policy/git/format/config.h"
 #include "policy/git/native.h"
 #include "policy/git/rights.h"
-#include "policy/text.h"
 
 static const Rule guards[] = {
     [GIT_GUARD_WORKTREES] = {.verb = RULE_GUARD,
@@ -163,6 +163,19 @@ static bool is_judged_as(const GitEnd *end, GitRole role)
     return end->place.role == role && (end->rights & GIT_JUDGED);
 }
 
+static PolicyValidation validation_of(PolicyOp op, const GitEnd *from, const GitEnd *to)
+{
+    bool from_draft = is_judged_as(from, GIT_INDEX_DRAFT);
+
+    if (op == POLICY_CREATE && is_judged_as(from, GIT_INDEX))
+        return VALIDATE_INDEX_IN_PLACE;
+    if (op != POLICY_RENAME ? from_draft
+                            : is_judged_as(to, GIT_INDEX) || is_judged_as(to, GIT_INDEX_OR_REF) ||
+                                  is_judged_as(to, GIT_INDEX_DRAFT) || (from_draft && is_plain(to)))
+        return VALIDATE_INDEX;
+    return from_draft || (to->rights & GIT_JUDGED) ? VALIDATE_CONTENT : VALIDATE_NOTHING;
+}
+
 /* Whether git, started anywhere in the workspace, would come upon it. */
 static bool is_findable(const GitSite *site, const char *path, const GitPlace *place)
 {
@@ -206,12 +219,8 @@ void git_guard_decide(GitGuard *guard, const PolicyChange *change, PolicyDecisio
     }
     if (!brings_content)
         return;
-    decision->copied = change->op == POLICY_CREATE && is_judged_as(&from, GIT_INDEX);
-    decision->draft = decision->copied || is_judged_as(&from, GIT_INDEX_DRAFT);
-    decision->index = is_judged_as(&to, GIT_INDEX) || is_judged_as(&to, GIT_INDEX_OR_REF) ||
-                      is_judged_as(&to, GIT_INDEX_DRAFT) || (decision->draft && is_plain(&to));
-    decision->judged = decision->draft || (to.rights & GIT_JUDGED);
-    if (decision->judged)
+    decision->validation = validation_of(change->op, &from, &to);
+    if (decision->validation)
         decision->rule = &guards[to.guard];
     if (!(to.rights & GIT_JUDGED))
         git_end_note_arrival(guard, &to);
@@ -252,6 +261,7 @@ void git_guard_see(const GitGuard *guard, const char *path, bool is_dir, PolicyS
 
     GitEnd end = git_end_by_name(guard, path, is_dir);
     sight->cache = end.place.cache;
+    sight->in_git_dir = true;
     if (git_content_is_shown(&file))
         sight->source = POLICY_FROM_SHOWN;
     /* A read-only directory would take no new names. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/build.h"
+#include "policy/build/build.h"
 
 typedef struct GitGuard GitGuard;
 

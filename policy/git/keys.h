@@ -1,7 +1,7 @@
 /* Which changes to a repository's config are harmless to the host. */
 #pragma once
 
-#include "policy/git/config.h"
+#include "policy/git/format/config.h"
 
 typedef struct {
     const GitConfig *before;

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "policy/git/config.h"
+#include "policy/base/text.h"
 #include "policy/git/file.h"
-#include "policy/text.h"
+#include "policy/git/format/config.h"
 
 #define ALTERNATES_DEPTH 5 /* git's own limit */
 #define SHORT_ID 7

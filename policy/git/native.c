@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "policy/base/text.h"
 #include "policy/git/file.h"
-#include "policy/text.h"
 
 /* If there is no such index yet, or one that git refuses, it is judged when it comes. */
 static bool read_stored(const char *git_dir, const char *name, GBytes **content, GString *why)

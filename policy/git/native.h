@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/git/index.h"
+#include "policy/git/format/index.h"
 #include "policy/git/place.h"
 
 /*

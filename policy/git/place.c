@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define NEVER POLICY_CACHE_NEVER
 #define WATCHED POLICY_CACHE_WATCHED

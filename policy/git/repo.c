@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "policy/base/text.h"
 #include "policy/git/file.h"
 #include "policy/git/user.h"
-#include "policy/text.h"
 
 #define SYSTEM_CONFIG "/etc/gitconfig"
 #define CLOCK_TICK_US 20000 /* file times come from a clock that is up to this coarse */

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "policy/base/text.h"
 #include "policy/git/file.h"
-#include "policy/git/index.h"
-#include "policy/text.h"
+#include "policy/git/format/index.h"
 
 /* Only its maker writes a lock: mixed with the writes of the host's git, no judgement would hold.
  */

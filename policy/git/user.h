@@ -1,7 +1,7 @@
 /* The git config that applies to every repository: where it is, and which files it names. */
 #pragma once
 
-#include "policy/git/config.h"
+#include "policy/git/format/config.h"
 
 #define GIT_INCLUDE_DEPTH 10 /* git's own limit */
 

@@ -4,8 +4,8 @@
  */
 #include <stdint.h>
 
-#include "policy/glob.h"
-#include "policy/pattern.h"
+#include "policy/rules/glob.h"
+#include "policy/rules/pattern.h"
 
 #define INPUT_LIMIT 200 /* the plain definition takes exponential time */
 #define DEPTH_LIMIT 8

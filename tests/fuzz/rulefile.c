@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "policy/rule.h"
+#include "policy/rules/rule.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* What the proxy gives up once it listens. */
 #pragma once
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 /*
  * The calling thread and those that it starts have no capabilities and, where the kernel has

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define CONNECT_SECONDS 30
 

@@ -4,7 +4,7 @@
 #include <gio/gio.h>
 
 #include "launcher/net/host.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 /* Of GInetAddress; free with g_resolver_free_addresses(). Only a name reaches the resolver. */
 GList *dial_resolve(const Host *host, GError **error);

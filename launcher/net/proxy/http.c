@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 #define HTTP_PORT 80
 

@@ -23,7 +23,7 @@
 #include "launcher/net/protocol.h"
 #include "launcher/net/proxy/confine.h"
 #include "launcher/net/proxy/listener.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 typedef struct {
     SessionConfig session;

@@ -4,7 +4,7 @@ gio = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
 # its observer of the view, and with that the whole of the policy.
 proxy_lib = static_library('proxy',
   'address.c', 'confine.c', 'dial.c', 'http.c', 'listener.c', 'session.c', 'stream.c', 'upstream.c',
-  '../../../fs/journal/journal.c',
+  '../../../fs/record/journal.c',
   c_args: [strict, '-ffunction-sections'], dependencies: [policy, gio, threads])
 proxy = declare_dependency(link_with: [proxy_lib, launcher_lib], link_args: '-Wl,--gc-sections',
   dependencies: [policy, gio, threads])

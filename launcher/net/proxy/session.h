@@ -1,7 +1,7 @@
 /* One connection to the HTTP proxy: a single request, which is judged, and its tunnel or answer. */
 #pragma once
 
-#include "fs/journal/journal.h"
+#include "fs/record/journal.h"
 #include "launcher/net/proxy/upstream.h"
 
 typedef struct {

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 #define BUFFER_SIZE ((size_t)64 * 1024)
 

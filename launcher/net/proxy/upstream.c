@@ -4,7 +4,7 @@
 
 #include "launcher/net/proxy/address.h"
 #include "launcher/net/proxy/dial.h"
-#include "policy/text.h"
+#include "policy/base/text.h"
 
 typedef struct {
     const char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/net/proxy/http.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 typedef struct Upstreams Upstreams;
 typedef struct Upstream Upstream;

@@ -1,7 +1,7 @@
 /* Any bytes as an index: reading is safe, a refusal has a reason, and a base is held to more. */
 #include <stdint.h>
 
-#include "policy/git/index.h"
+#include "policy/git/format/index.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

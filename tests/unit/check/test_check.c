@@ -15,8 +15,8 @@
 #include "launcher/check/record.h"
 #include "launcher/check/tracked.h"
 #include "launcher/check/trial.h"
-#include "policy/build.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
+#include "policy/build/build.h"
 
 static int make_file(void **state)
 {

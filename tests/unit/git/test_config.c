@@ -9,8 +9,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/git/config.h"
 #include "policy/git/file.h"
+#include "policy/git/format/config.h"
 
 /* A string literal that may hold a NUL. */
 #define PIECE(text)                                                                                \

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "policy/git/index.h"
+#include "policy/git/format/index.h"
 
 #define FILE_MODE 0100644
 #define DIR_MODE 040000

@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "policy/build.h"
+#include "policy/build/build.h"
 
 #define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_setup, fixture_teardown)
 

@@ -4,7 +4,7 @@
  */
 #include "tests/unit/rules/fixture.h"
 
-#include "policy/glob.h"
+#include "policy/rules/glob.h"
 
 #define PICK(random, choices) ((choices)[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))])
 

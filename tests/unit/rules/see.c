@@ -20,7 +20,7 @@ static void without_rules(void **state G_GNUC_UNUSED)
     assert_seen("a/" POLICY_SCRATCH_PREFIX "1/x", "hidden");
     assert_string_equal(names_in("@"), "home");
     assert_string_equal(policy_see(fixture.policy, "/other", true).rule->value, "not-granted");
-    assert_int_equal(policy_see(fixture.policy, "/", true).access, POLICY_PASSAGE);
+    assert_int_equal(policy_see(fixture.policy, "/", true).access, POLICY_ANCESTOR);
     assert_int_equal(policy_see(fixture.policy, at("a.db-wal"), false).cache, POLICY_CACHE_NEVER);
     assert_int_equal(policy_see(fixture.policy, at("a.db"), false).cache, POLICY_CACHE_WATCHED);
 

@@ -9,11 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/journal/journal.h"
+#include "fs/record/journal.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/review.h"
 #include "launcher/store/runs.h"
-#include "policy/fd.h"
+#include "policy/base/fd.h"
 
 #define FILE_MODE (S_IFREG | 0644)
 #define WRITERS 4

@@ -1,0 +1,46 @@
+/*
+ * What the kernel is told about names and attributes, and for how long it may believe it.
+ * docs/coherence.md has the contract. Only cache_expire_node() needs Fs.lock held.
+ */
+#pragma once
+
+#include "fs/core/path.h"
+
+StampHash cache_stamp(const struct stat *st);
+
+/* The stamp, or 0 while the file is so new that another change could leave the same times. */
+StampHash cache_settled_stamp(const struct stat *st, bool remote);
+
+/* The inode number in the view, where all filesystems share one device number. */
+ino_t cache_inode_number(const Fs *fs, dev_t dev, ino_t ino);
+
+/* Gives the kernel a reference to the node for a name that place_stat() has found. */
+Node *cache_enter(Place *place, struct fuse_entry_param *entry);
+
+/* The attributes to answer for the node at `place`, and their lifetime. */
+double cache_attributes(const Place *place, Node *node, struct stat *shown);
+
+/* Makes the kernel ask again for attributes. It takes no lock there, so a handler may call it. */
+int cache_expire_attributes(Fs *fs, fuse_ino_t id);
+
+/*
+ * The same, with Fs.lock held, unless the next use will ask anyway. An invalidation that meets a
+ * lookup can make the kernel skip a new inode's attributes, and it refuses to change one without.
+ */
+int cache_expire_node(Fs *fs, const Node *node);
+
+/* The same for every node of the file `st` other than `except`. */
+void cache_expire_aliases(Fs *fs, const struct stat *st, const Node *except);
+
+/*
+ * Bracket a change to a file made through the view, so that the watcher does not take it for the
+ * host's. The end fills `st` from `fd`.
+ */
+void cache_change_begin(Fs *fs, Node *node);
+int cache_change_end(Fs *fs, Node *node, int fd, struct stat *st);
+
+/* The same for a file that the view has just made. */
+void cache_mark_own(Fs *fs, Node *node, const struct stat *st);
+
+/* The name at `place`, which was the file `place->st`, was removed or replaced through the view. */
+void cache_remove(const Place *place);

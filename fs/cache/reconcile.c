@@ -1,0 +1,267 @@
+#include "fs/cache/reconcile.h"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+
+#include "fs/cache/cache.h"
+#include "fs/cache/negative.h"
+#include "fs/cache/replay.h"
+#include "fs/core/notifier.h"
+
+/* Expiring a name detaches what is mounted on it, so a name that still holds is left alone. */
+static Node *check_name(Place *place, bool exists)
+{
+    Fs *fs = place->fs;
+
+    HOLD(&fs->lock);
+    Node *node = node_find(fs, place->dir, place->name);
+    if (node && exists && node_is(node, &place->st))
+        return NULL;
+    absence_forget(fs, place->dir, place->name);
+    courier_expire_name(fs, node_id(fs, place->dir), place->name);
+    if (!node)
+        return NULL;
+    cache_expire_node(fs, node);
+    node_detach(fs, node);
+    return node_ref(node);
+}
+
+/* After the names: expiring one waits for a listing that is under way. */
+static void expire_directory(Fs *fs, const Node *dir)
+{
+    cache_expire_attributes(fs, node_id(fs, dir));
+    courier_expire_listing(fs, node_id(fs, dir));
+}
+
+/* A file's pages can stay: the kernel drops them itself when it learns of a new mtime. */
+static void expire_file(Place *place)
+{
+    Fs *fs = place->fs;
+
+    cache_expire_aliases(fs, &place->st, NULL);
+
+    HOLD(&fs->lock);
+    Node *node = node_find(fs, place->dir, place->name);
+    if (!node) {
+        place->dir->unclaimed++;
+        return;
+    }
+    /* The reply that introduces the node is still on its way, with the old attributes. */
+    if (cache_expire_node(fs, node) == -ENOENT)
+        courier_expire_name(fs, node_id(fs, place->dir), place->name);
+    if (S_ISREG(node->type))
+        node->paged = 0;
+    if (S_ISLNK(node->type))
+        courier_expire_link(fs, node_id(fs, node));
+}
+
+static void drop(Fs *fs, Node *node)
+{
+    HOLD(&fs->lock);
+    if (node)
+        node_unref(fs, node);
+}
+
+/* The node follows its file, so that whoever has it open, or is in it, carries on. */
+static void follow_rename(Fs *fs, const Change *change)
+{
+    g_auto(Place) from = PLACE_NONE;
+    g_auto(Place) to = PLACE_NONE;
+
+    place_of_name(&from, fs, change->from_dir, change->from_name);
+    place_of_name(&to, fs, change->dir, change->name);
+    bool arrived = place_stat(&to) == 0;
+    bool stayed = place_stat(&from) == 0;
+
+    Node *replaced = check_name(&to, arrived);
+    pthread_mutex_lock(&fs->lock);
+    Node *node = node_find(fs, from.dir, from.name);
+    if (node && arrived && node_is(node, &to.st) && !(stayed && node_is(node, &from.st))) {
+        node_move(fs, node, to.dir, to.name);
+        courier_expire_name(fs, node_id(fs, to.dir), to.name);
+        /*
+         * Until now a listing went by the old path, and may be that of a successor. Expiring any
+         * name in the directory first waits for one that the kernel has yet to store.
+         */
+        if (S_ISDIR(node->type)) {
+            courier_expire_name(fs, node_id(fs, node), POLICY_SCRATCH_PREFIX);
+            courier_expire_listing(fs, node_id(fs, node));
+        }
+    }
+    pthread_mutex_unlock(&fs->lock);
+
+    Node *left = check_name(&from, stayed);
+    expire_directory(fs, from.dir);
+    expire_directory(fs, to.dir);
+    if (arrived) {
+        expire_file(&to);
+        replay_arrival(&to, &from, replaced);
+    } else {
+        replay_removal(&from, left, change->mask & IN_ISDIR);
+    }
+    drop(fs, left);
+    drop(fs, replaced);
+}
+
+/* A file that nobody has open can be deleted, and its inode number given to its successor. */
+static bool may_be_reused(const Place *place)
+{
+    HOLD(&place->fs->lock);
+    const Node *node = node_find(place->fs, place->dir, place->name);
+
+    return node && !node->handles && (S_ISREG(node->type) || S_ISLNK(node->type));
+}
+
+static void follow_name(Fs *fs, const Change *change)
+{
+    g_auto(Place) place = PLACE_NONE;
+
+    place_of_name(&place, fs, change->dir, change->name);
+    bool exists = place_stat(&place) == 0;
+    Node *old =
+        check_name(&place, exists && !((change->mask & IN_DELETE) && may_be_reused(&place)));
+
+    expire_directory(fs, place.dir);
+    if (exists)
+        expire_file(&place);
+    if (old) {
+        struct stat st = {.st_dev = old->dev, .st_ino = old->ino};
+
+        cache_expire_aliases(fs, &st, old);
+    }
+    if (change->mask & (IN_DELETE | IN_MOVED_FROM))
+        replay_removal(&place, old, change->mask & IN_ISDIR);
+    else if (exists && (old || (change->mask & IN_MOVED_TO)))
+        replay_arrival(&place, NULL, old);
+    else if (exists)
+        replay_creation(&place);
+    drop(fs, old);
+}
+
+static StampHash own_stamp(const Place *place)
+{
+    HOLD(&place->fs->lock);
+    const Node *node = node_find(place->fs, place->dir, place->name);
+
+    return node ? node->own : 0;
+}
+
+/* Whether the last change was the view's own, or one is under way. `own` is from before the stat.
+ */
+static bool is_own_change(const Place *place, StampHash own)
+{
+    Fs *fs = place->fs;
+    StampHash stamp = cache_stamp(&place->st);
+
+    HOLD(&fs->lock);
+    const Node *node = node_find(fs, place->dir, place->name);
+    if (!node || (!node->changing && node->own == own && own != stamp))
+        return false;
+    /* A change by the host can hide behind it. */
+    if (node->told != stamp)
+        cache_expire_attributes(fs, node_id(fs, node));
+    return true;
+}
+
+static void follow_file(Fs *fs, const Change *change)
+{
+    g_auto(Place) place = PLACE_NONE;
+
+    place_of_name(&place, fs, change->dir, change->name);
+    StampHash own = own_stamp(&place);
+    if (place_stat(&place) < 0 || is_own_change(&place, own))
+        return;
+    expire_file(&place);
+    replay_touch(&place, change->mask);
+}
+
+static void follow_directory(Fs *fs, Node *dir, uint32_t mask)
+{
+    g_auto(Place) place = PLACE_NONE;
+
+    place_of_node(&place, fs, dir);
+    /* The directory has gone, even if a new one has its name and inode number. */
+    if (mask & IN_IGNORED) {
+        HOLD(&fs->lock);
+        if (dir->attached)
+            courier_expire_name(fs, node_id(fs, place.dir), place.name);
+        node_detach(fs, dir);
+    }
+    cache_expire_attributes(fs, node_id(fs, dir));
+    if (place_open_node(&place, false) == 0)
+        reconcile_permissions(fs, dir, &place.st);
+}
+
+void reconcile_change(Fs *fs, const Change *change)
+{
+    if (change->from_dir)
+        pthread_rwlock_wrlock(&fs->names);
+    else
+        pthread_rwlock_rdlock(&fs->names);
+
+    if (!change->name)
+        follow_directory(fs, change->dir, change->mask);
+    else if (change->from_dir)
+        follow_rename(fs, change);
+    else if (change->mask & (IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE))
+        follow_file(fs, change);
+    else
+        follow_name(fs, change);
+
+    pthread_rwlock_unlock(&fs->names);
+    drop(fs, change->from_dir);
+    drop(fs, change->dir);
+}
+
+static void recheck(Fs *fs, Node *node)
+{
+    g_auto(Place) place = PLACE_NONE;
+
+    pthread_rwlock_rdlock(&fs->names);
+    place_of_node(&place, fs, node);
+    bool exists = place_stat(&place) == 0;
+    drop(fs, check_name(&place, exists));
+
+    pthread_mutex_lock(&fs->lock);
+    bool changed = exists && node->told != cache_stamp(&place.st);
+    pthread_mutex_unlock(&fs->lock);
+    if (changed)
+        expire_file(&place);
+    if (S_ISDIR(node->type))
+        expire_directory(fs, node);
+    pthread_rwlock_unlock(&fs->names);
+}
+
+void reconcile_everything(Fs *fs)
+{
+    pthread_mutex_lock(&fs->lock);
+    g_autoptr(GPtrArray) nodes = nodes_collect(fs, NULL);
+    absence_expire_all(fs);
+    pthread_mutex_unlock(&fs->lock);
+
+    for (guint i = 0; i < nodes->len; i++) {
+        recheck(fs, nodes->pdata[i]);
+        drop(fs, nodes->pdata[i]);
+    }
+}
+
+void reconcile_permissions(Fs *fs, Node *node, const struct stat *st)
+{
+    if (!S_ISDIR(st->st_mode) || (st->st_mode & (S_IRUSR | S_IXUSR)) == (S_IRUSR | S_IXUSR))
+        return;
+    fuse_lowlevel_notify_inval_inode(fs->session, node_id(fs, node), 0, 0);
+    if (st->st_mode & S_IXUSR)
+        return;
+
+    HOLD(&fs->lock);
+    g_autoptr(GPtrArray) children = nodes_collect(fs, node);
+    for (guint i = 0; i < children->len; i++) {
+        Node *child = children->pdata[i];
+
+        /* Not a directory, which may be a mount point or someone's current one. */
+        if (!S_ISDIR(child->type))
+            courier_expire_name(fs, node_id(fs, node), child->name);
+        node_unref(fs, child);
+    }
+    absence_expire_all(fs);
+}

@@ -1,0 +1,55 @@
+/* Open files. The kernel's file handle is a pointer to one. None of this needs Fs.lock held. */
+#pragma once
+
+#include "fs/core/path.h"
+
+struct Handle {
+    Handle *next; /* of the node; under Fs.lock, as are `closing` and `flushed` */
+    Node *node;
+    Fd fd;
+    int flags;       /* as the caller opened it */
+    bool direct;     /* its reads and writes bypass the kernel's page cache */
+    bool judged;     /* each write goes through judged.h */
+    bool draft;      /* judged, as a draft of an index */
+    bool copied;     /* a draft that no rename will follow */
+    bool unrevealed; /* copied, and written since it was last closed; under Fs.names */
+    bool private;    /* a draft that this handle made; under Fs.names */
+    bool truncating; /* judged, and O_TRUNC waits for the first write; under Fs.names */
+    bool privileged; /* set-uid or set-gid, which a write clears */
+    bool flushed, closing;
+    atomic_bool written; /* the observer knows */
+};
+
+static inline Handle *handle_of(const struct fuse_file_info *info)
+{
+    return GSIZE_TO_POINTER(info->fh);
+}
+
+/*
+ * Takes over the place's descriptor. The node comes to stand for that file; NULL if it is open as
+ * another one. If `alone` is set and no other handle exists it stays set, and other opens wait
+ * until handle_end_fill().
+ */
+Handle *handle_new(Place *place, Node *node, int flags, bool *alone);
+/* One on which everything fails with EBADF. */
+Handle *handle_new_empty(Fs *fs);
+void handle_end_fill(Fs *fs, Node *node);
+void handle_free(Fs *fs, Handle *handle);
+
+bool handle_writes(const Handle *handle);
+
+/* Whether another handle may have the file's pages cached. */
+bool handle_has_readers(Fs *fs, const Handle *handle);
+
+/*
+ * A new descriptor on a file that is open but no longer at its path; EBADF if it is not open. One
+ * `to_change` must be open for writing or unlinked, or else it is ESTALE: the host may have moved
+ * it under a stricter rule.
+ */
+int handle_borrow(Fs *fs, Node *node, bool to_change);
+
+/*
+ * Waits until a file that its users have closed is closed here too. NFS would otherwise keep it as
+ * a .nfsXXXX file when it is unlinked, and its directory could not be removed.
+ */
+void handle_await_close(Fs *fs, const Node *dir, const char *name);

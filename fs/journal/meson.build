@@ -1,1 +1,0 @@
-fs_sources += files('journal.c', 'notable.c', 'record.c')

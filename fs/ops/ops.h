@@ -1,0 +1,18 @@
+/* The request handlers. Each file adds its own to the table. */
+#pragma once
+
+#include "fs/core/fs.h"
+
+void ops_add_lookup(struct fuse_lowlevel_ops *ops);
+void ops_add_attributes(struct fuse_lowlevel_ops *ops);
+void ops_add_names(struct fuse_lowlevel_ops *ops);
+void ops_add_rename(struct fuse_lowlevel_ops *ops);
+void ops_add_open(struct fuse_lowlevel_ops *ops);
+void ops_add_io(struct fuse_lowlevel_ops *ops);
+void ops_add_listing(struct fuse_lowlevel_ops *ops);
+void ops_add_locks(struct fuse_lowlevel_ops *ops);
+
+Listings *listings_new(void);
+
+/* A lookup by this caller has failed, so no open of it is being retried. See open.c. */
+void open_forget_retry(fuse_req_t req);

@@ -1,0 +1,107 @@
+#include "fs/record/format.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define START '\x1e'
+
+/* In a field, each of the first is written as a backslash and its partner in the second. */
+static const char special[] = {'\\', '\t', '\n', START, '\0'};
+static const char spelled[] = "\\tns";
+
+static void add_text(GString *out, const char *text)
+{
+    while (text && *text) {
+        size_t plain = strcspn(text, special);
+
+        g_string_append_len(out, text, (gssize)plain);
+        text += plain;
+        if (*text) {
+            g_string_append_c(out, '\\');
+            g_string_append_c(out, spelled[strchr(special, *text++) - special]);
+        }
+    }
+}
+
+/* By hand, because printf would cost more than all the rest of a record. */
+static void add_number(GString *out, guint64 value, unsigned base)
+{
+    char digits[24];
+    size_t start = sizeof digits;
+
+    do
+        digits[--start] = (char)('0' + value % base);
+    while ((value /= base) > 0);
+    g_string_append_len(out, digits + start, (gssize)(sizeof digits - start));
+}
+
+void record_add(GString *out, RecordKind kind, const char *types, ...)
+{
+    va_list fields;
+
+    g_string_append_c(out, START);
+    g_string_append_c(out, (char)kind);
+    va_start(fields, types);
+    for (; *types; types++) {
+        g_string_append_c(out, '\t');
+        if (*types == 's')
+            add_text(out, va_arg(fields, const char *));
+        else if (*types == 'o')
+            add_number(out, va_arg(fields, mode_t), 8);
+        else
+            add_number(out, va_arg(fields, guint64), 10);
+    }
+    va_end(fields);
+    g_string_append_c(out, '\n');
+}
+
+bool record_write(int fd, const GString *records)
+{
+    ssize_t written = TEMP_FAILURE_RETRY(write(fd, records->str, records->len));
+
+    if (written >= 0 && (size_t)written < records->len)
+        errno = ENOSPC;
+    return written == (ssize_t)records->len;
+}
+
+static char *decode(char *field)
+{
+    char *out = field;
+
+    for (const char *in = field; *in; in++) {
+        const char *escape = in[0] == '\\' && in[1] ? strchr(spelled, in[1]) : NULL;
+
+        if (escape) {
+            *out++ = special[escape - spelled];
+            in++;
+        } else {
+            *out++ = *in;
+        }
+    }
+    *out = '\0';
+    return field;
+}
+
+void record_parse(char **at, char *end, Record *record)
+{
+    char *start = *at;
+    char *stop = start + 1;
+
+    while (stop < end && *stop != '\n' && *stop != START && *stop != '\0')
+        stop++;
+    bool whole =
+        *start == START && stop < end && *stop == '\n' && stop > start + 2 && start[2] == '\t';
+    char *rest = whole ? start + 3 : NULL;
+
+    if (whole) {
+        *stop = '\0';
+        *at = stop + 1;
+    } else {
+        char *next = memchr(stop, START, (size_t)(end - stop));
+        *at = next ? next : end;
+    }
+    record->kind = (char)(whole ? start[1] : RECORD_TORN);
+    for (size_t i = 0; i < RECORD_FIELDS; i++)
+        record->fields[i] = rest ? decode(strsep(&rest, "\t")) : "";
+}

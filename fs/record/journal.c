@@ -1,0 +1,344 @@
+#include "fs/record/journal.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "fs/record/format.h"
+#include "fs/record/notable.h"
+
+#define MIB ((size_t)1024 * 1024)
+#define RECENT_SLOTS 1024U
+#define REPEATS_WRITTEN_EACH 16
+
+/* Each kind of record has its own room, so that a flood of one cannot push out another. */
+typedef struct {
+    size_t left;
+    const char *gap; /* to record when it runs out; NULL once that is done */
+} Room;
+
+typedef struct {
+    char *op;
+    char *subject;
+    char *rule;
+    char *origin;
+    char *detail;
+    char *remedy;
+    char *from;
+    guint64 count;
+    guint64 written; /* how much of `count` the journal has */
+} Refusal;
+
+/* A file whose change is on record, so that a write to it adds nothing. */
+typedef struct {
+    char *path;
+    ino_t inode;
+} Recent;
+
+struct Journal {
+    int fd;
+    const Policy *policy;
+
+    GMutex lock; /* covers the rest, and the order of writes */
+    Room changes;
+    Room notable; /* used once `changes` has run out */
+    Room refusals;
+    bool lost;                   /* a write failed, and the journal does not say so yet */
+    GString *record;             /* the one being written */
+    GHashTable *repeats;         /* of Refusal; bounded by the room for refusals */
+    Recent recent[RECENT_SLOTS]; /* by the hash of the path */
+    bool has_linked;             /* any name may now be another file's */
+};
+
+static void refusal_free(void *data)
+{
+    Refusal *refusal = data;
+
+    g_free(refusal->op);
+    g_free(refusal->subject);
+    g_free(refusal->rule);
+    g_free(refusal->origin);
+    g_free(refusal->detail);
+    g_free(refusal->remedy);
+    g_free(refusal->from);
+    g_free(refusal);
+}
+
+Journal *journal_new(int fd, const Policy *policy)
+{
+    Journal *journal = g_new0(Journal, 1);
+
+    journal->fd = fd;
+    journal->policy = policy;
+    journal->changes = (Room){32 * MIB, RECORD_GAP_CHANGES};
+    journal->notable = (Room){4 * MIB, RECORD_GAP_NOTABLE};
+    journal->refusals = (Room){1 * MIB, RECORD_GAP_REFUSALS};
+    journal->record = g_string_new(NULL);
+    journal->repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, refusal_free);
+    g_mutex_init(&journal->lock);
+    return journal;
+}
+
+/* A failed write must not fail the caller's change, which is made already. It is owned up to. */
+static void flush(Journal *journal)
+{
+    if (journal->lost)
+        record_add(journal->record, RECORD_GAP, "s", RECORD_GAP_UNWRITTEN);
+    if (journal->record->len > 0)
+        journal->lost = !record_write(journal->fd, journal->record);
+    g_string_truncate(journal->record, 0);
+}
+
+/* Writes the record if it fits, and else says once that the room has run out. */
+static bool flush_within(Journal *journal, Room *room)
+{
+    bool fits = room->gap && journal->record->len <= room->left;
+
+    if (fits) {
+        room->left -= journal->record->len;
+    } else {
+        g_string_truncate(journal->record, 0);
+        if (room->gap)
+            record_add(journal->record, RECORD_GAP, "s", room->gap);
+        room->gap = NULL;
+    }
+    flush(journal);
+    return fits;
+}
+
+static void write_refusal(Journal *journal, Refusal *refusal)
+{
+    record_add(journal->record, RECORD_REFUSAL, "uusssssss", (guint64)time(NULL),
+               refusal->count - refusal->written, refusal->op, refusal->subject, refusal->rule,
+               refusal->origin, refusal->detail, refusal->remedy, refusal->from);
+    refusal->written = refusal->count;
+    flush_within(journal, &journal->refusals);
+}
+
+/* Takes over `refusal`. A much repeated one is written whenever its count doubles, and last. */
+static void add_refusal(Journal *journal, Refusal *refusal)
+{
+    char *key = g_strjoin("\n", refusal->op, refusal->subject, refusal->rule,
+                          refusal->from ? refusal->from : "", refusal->detail, NULL);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&journal->lock);
+    Refusal *known = g_hash_table_lookup(journal->repeats, key);
+
+    if (known || !journal->refusals.gap) {
+        g_free(key);
+        refusal_free(refusal);
+    } else {
+        g_hash_table_insert(journal->repeats, key, refusal);
+        known = refusal;
+    }
+    if (known && (++known->count <= REPEATS_WRITTEN_EACH || known->count >= 2 * known->written))
+        write_refusal(journal, known);
+}
+
+static Refusal *refusal_new(const char *op, const char *subject, char *rule, char *remedy)
+{
+    Refusal *refusal = g_new0(Refusal, 1);
+
+    refusal->op = g_strdup(op ? op : "");
+    refusal->subject = g_strdup(subject ? subject : "");
+    refusal->rule = rule ? rule : g_strdup("");
+    refusal->remedy = remedy;
+    return refusal;
+}
+
+void journal_refuse(Journal *journal, const char *op, const char *subject, const char *rule,
+                    const char *remedy)
+{
+    add_refusal(journal, refusal_new(op, subject, g_strdup(rule), g_strdup(remedy)));
+}
+
+static bool comes_from_lock(const FsEvent *event)
+{
+    return g_str_has_prefix(event->from, event->path) &&
+           strcmp(event->from + strlen(event->path), ".lock") == 0;
+}
+
+/* libgit2 tries to link a lock into place, and renames it when that fails. */
+static bool is_link_of_lock(const FsEvent *event)
+{
+    return event->sight.rule->verb == RULE_GUARD && strcmp(event->op, "link") == 0 &&
+           comes_from_lock(event);
+}
+
+static void observe_refusal(Journal *journal, const FsEvent *event)
+{
+    if (is_link_of_lock(event))
+        return;
+
+    const Rule *rule = event->sight.rule;
+    char *remedy = journal->policy ? policy_remedy(journal->policy, rule, event->path) : NULL;
+    Refusal *refusal = refusal_new(event->op, event->path, rule_text(rule), remedy);
+
+    refusal->origin = g_strdup(rule->origin);
+    refusal->detail = g_strdup(event->detail);
+    refusal->from = g_strdup(event->from);
+    add_refusal(journal, refusal);
+}
+
+static mode_t mode_of(const struct stat *st)
+{
+    return st ? st->st_mode : 0;
+}
+
+static Recent *recent_slot(Journal *journal, const char *path)
+{
+    return &journal->recent[g_str_hash(path) % RECENT_SLOTS];
+}
+
+static void forget_all(Journal *journal)
+{
+    for (size_t i = 0; i < RECENT_SLOTS; i++)
+        g_clear_pointer(&journal->recent[i].path, g_free);
+}
+
+static bool is_recent(Journal *journal, const FsEvent *event)
+{
+    const Recent *slot = recent_slot(journal, event->path);
+
+    return slot->inode == event->st->st_ino && g_strcmp0(slot->path, event->path) == 0;
+}
+
+static void update_recent(Journal *journal, RecordKind kind, const FsEvent *event)
+{
+    Recent *slot = recent_slot(journal, event->path);
+
+    g_clear_pointer(&slot->path, g_free);
+    if (event->from)
+        g_clear_pointer(&recent_slot(journal, event->from)->path, g_free);
+    /* A new hard link is left out: a write through it changes its other name too. */
+    if (kind == RECORD_WRITE || (kind == RECORD_CREATE && !event->from))
+        *slot = (Recent){g_strdup(event->path), event->st->st_ino};
+    else if (kind == RECORD_EXCHANGE || (kind == RECORD_RENAME && !S_ISREG(event->st->st_mode)))
+        forget_all(journal);
+}
+
+static bool is_notable(const char *path, mode_t mode, const char *detail)
+{
+    return path &&
+           (notable_find(path, mode, false, detail) || notable_find(path, mode, true, NULL));
+}
+
+static bool is_edit(RecordKind kind)
+{
+    return kind == RECORD_WRITE || kind == RECORD_MODE;
+}
+
+/* A directory's rename may move notable files, and a hard link's other name may be one. */
+static bool deserves_reserve(RecordKind kind, const FsEvent *event)
+{
+    mode_t mode = event->st->st_mode;
+
+    return is_notable(event->path, mode, event->detail) || is_notable(event->from, mode, NULL) ||
+           (event->from && S_ISDIR(mode)) || kind == RECORD_EXCHANGE ||
+           (is_edit(kind) && event->st->st_nlink > 1);
+}
+
+static bool write_change(Journal *journal, Room *room, RecordKind kind, const FsEvent *event)
+{
+    const struct stat *st = event->st;
+
+    record_add(journal->record, kind, "oosssuuuu", st->st_mode, mode_of(event->before), event->path,
+               event->from, event->detail, (guint64)g_get_real_time(), (guint64)st->st_dev,
+               (guint64)st->st_ino, (guint64)st->st_nlink);
+    return flush_within(journal, room);
+}
+
+/* `git status` refreshes the index, which should not make it a run that changed something. */
+static bool refreshes_index(const FsEvent *event)
+{
+    const char *path = event->path;
+
+    if (event->sight.cache != POLICY_CACHE_NEVER || event->st->st_nlink > 1)
+        return false;
+    if (event->from)
+        return g_str_has_suffix(path, "/index") && comes_from_lock(event);
+    return g_str_has_suffix(path, "/index") || g_str_has_suffix(path, "/index.lock");
+}
+
+static void add_change(Journal *journal, RecordKind kind, const FsEvent *event)
+{
+    /* An open file that has lost its last name is reported under that name. A failed
+     * fstat() leaves the inode number 0 as well. */
+    if (is_edit(kind) && event->st->st_nlink == 0 && event->st->st_ino != 0)
+        return;
+
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&journal->lock);
+    journal->has_linked |= kind == RECORD_CREATE && event->from;
+    if ((!journal->has_linked && refreshes_index(event)) ||
+        (kind == RECORD_WRITE && !event->detail && is_recent(journal, event)))
+        return;
+    if (!(journal->changes.gap && write_change(journal, &journal->changes, kind, event)) &&
+        journal->notable.gap && deserves_reserve(kind, event))
+        write_change(journal, &journal->notable, kind, event);
+    update_recent(journal, kind, event);
+}
+
+/*
+ * The private home is not recorded. So a file of the host's that is moved there counts as removed,
+ * and one that is exchanged there as written.
+ */
+static void observe_change(Journal *journal, RecordKind kind, const FsEvent *event)
+{
+    if (event->sight.source != POLICY_FROM_HOME)
+        add_change(journal, kind, event);
+    else if (event->from && journal->policy &&
+             policy_see(journal->policy, event->from, false).source != POLICY_FROM_HOME)
+        add_change(journal, kind == RECORD_RENAME ? RECORD_REMOVE : RECORD_WRITE,
+                   &(FsEvent){.path = event->from,
+                              .st = kind == RECORD_EXCHANGE ? event->before : event->st});
+}
+
+void journal_observe(void *journal, const FsEvent *event)
+{
+    switch (event->kind) {
+    case FS_EVENT_CREATE:
+        observe_change(journal, RECORD_CREATE, event);
+        break;
+    case FS_EVENT_WRITE:
+        observe_change(journal, RECORD_WRITE, event);
+        break;
+    case FS_EVENT_ATTRIBUTES:
+        if (event->st->st_mode != mode_of(event->before))
+            observe_change(journal, RECORD_MODE, event);
+        break;
+    case FS_EVENT_REMOVE:
+        observe_change(journal, RECORD_REMOVE, event);
+        break;
+    case FS_EVENT_RENAME:
+        observe_change(journal, RECORD_RENAME, event);
+        break;
+    case FS_EVENT_EXCHANGE:
+        observe_change(journal, RECORD_EXCHANGE, event);
+        break;
+    case FS_EVENT_REFUSED:
+        observe_refusal(journal, event);
+        break;
+    default:
+        break;
+    }
+}
+
+void journal_free(Journal *journal)
+{
+    GHashTableIter iter;
+    void *value;
+
+    if (!journal)
+        return;
+    g_hash_table_iter_init(&iter, journal->repeats);
+    while (g_hash_table_iter_next(&iter, NULL, &value)) {
+        Refusal *refusal = value;
+
+        if (refusal->count > refusal->written)
+            write_refusal(journal, refusal);
+    }
+    flush(journal);
+    forget_all(journal);
+    g_hash_table_unref(journal->repeats);
+    g_string_free(journal->record, TRUE);
+    g_mutex_clear(&journal->lock);
+    g_free(journal);
+}

@@ -1,7 +1,0 @@
-/* The libfuse session, and what it agrees with the kernel. */
-#pragma once
-
-#include "fs/fs.h"
-
-/* Sets Fs.session, on Fs.config.fuse_fd, and answers the kernel's INIT. */
-int session_start(Fs *fs);

@@ -1,0 +1,115 @@
+#include "policy/base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "policy/base/open.h"
+
+static int check(const struct stat *st, size_t limit)
+{
+    if (!S_ISREG(st->st_mode))
+        return sys_fail(S_ISDIR(st->st_mode) ? EISDIR : EINVAL);
+    return (guint64)st->st_size > limit ? sys_fail(EFBIG) : 0;
+}
+
+/* The size is taken after the open, which is when NFS asks its server. */
+static int read_opened(int fd, size_t limit, GBytes **content)
+{
+    struct stat st;
+    int result = fd < 0 ? fd : sys(fstat(fd, &st));
+
+    if (result < 0 || (result = check(&st, limit)) < 0)
+        return result;
+
+    g_autofree char *data = g_try_malloc((size_t)st.st_size + 1);
+    result = data ? file_read_at(fd, data, (size_t)st.st_size, 0) : sys_fail(ENOMEM);
+    if (result < 0)
+        return result;
+    data[result] = '\0';
+    *content = g_bytes_new_take(g_steal_pointer(&data), (size_t)result);
+    return 0;
+}
+
+int file_read(int fd, size_t limit, GBytes **content)
+{
+    struct stat st;
+    int result = sys(fstat(fd, &st));
+
+    if (result < 0 || (result = check(&st, limit)) < 0)
+        return result;
+
+    g_auto(Fd) file = fd_reopen(fd, O_RDONLY);
+    return read_opened(file, limit, content);
+}
+
+static int read_path_once(const char *path, int flags, size_t limit, GBytes **content)
+{
+    struct stat st;
+    int result = sys(fstatat(AT_FDCWD, path, &st, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0));
+
+    if (result < 0 || (result = check(&st, limit)) < 0)
+        return result;
+
+    g_auto(Fd) fd = sys(open(path, flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    return read_opened(fd, limit, content);
+}
+
+int file_read_path(const char *path, int flags, size_t limit, GBytes **content)
+{
+    int result = read_path_once(path, flags, limit, content);
+
+    /* On NFS, another machine has just replaced it. */
+    return result == -ESTALE ? read_path_once(path, flags, limit, content) : result;
+}
+
+int file_read_at(int fd, char *data, size_t size, off_t offset)
+{
+    size_t done = 0;
+    int length = 1;
+
+    while (done < size && (length > 0 || length == -EINTR)) {
+        length = sys(pread(fd, data + done, size - done, offset + (off_t)done));
+        done += MAX(length, 0);
+    }
+    return length < 0 ? length : (int)done;
+}
+
+int file_write(int fd, GBytes *content)
+{
+    size_t size;
+    const char *data = g_bytes_get_data(content, &size);
+
+    for (size_t done = 0; done < size;) {
+        int length = sys(pwrite(fd, data + done, size - done, (off_t)done));
+
+        if (length < 0)
+            return length;
+        done += length;
+    }
+    return sys(ftruncate(fd, (off_t)size));
+}
+
+int file_send(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        int length = sys(write(fd, (const char *)data + done, size - done));
+
+        if (length >= 0)
+            done += length;
+        else if (length == -EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (length != -EINTR)
+            return length;
+    }
+    return 0;
+}
+
+mode_t file_entry_type(int dir, const char *name, unsigned char d_type)
+{
+    struct stat st;
+
+    if (d_type != DT_UNKNOWN)
+        return DTTOIF(d_type);
+    return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 ? 0 : st.st_mode & S_IFMT;
+}

@@ -1,0 +1,377 @@
+/* From rules to entries: what each path leads to, and whether that can be trusted. */
+#include <errno.h>
+
+#include "policy/base/text.h"
+#include "policy/build/builder.h"
+#include "policy/rules/glob.h"
+
+void target_free(void *data)
+{
+    Target *target = data;
+
+    route_free(target->route);
+    g_free(target->as_written);
+    g_free(target);
+}
+
+static Effect effect_of(const Rule *rule)
+{
+    if (rule->verb == RULE_HIDE)
+        return EFFECT_HIDE;
+    return rule->verb == RULE_RO ? EFFECT_RO : EFFECT_RW;
+}
+
+static Target *add_target(Builder *builder, const Rule *rule, const char *base, const char *path)
+{
+    Target *target = g_new0(Target, 1);
+    g_autofree char *joined = g_build_filename(base, path, NULL);
+
+    target->rule = rule;
+    target->route = route_find(base, path, NULL, NULL);
+    target->as_written = g_canonicalize_filename(joined, "/");
+    g_ptr_array_add(builder->targets, target);
+    return target;
+}
+
+/* What no rule has to name. */
+
+static void add_built_in(Builder *builder, RuleVerb verb, const char *path, const char *reason,
+                         bool root)
+{
+    Rule *rule = table_keep(builder->policy, g_new(Rule, 1));
+    *rule = (Rule){verb, table_keep(builder->policy, g_strdup(path)), RULE_BUILT_IN, reason,
+                   .quiet = true};
+    Target *target = add_target(builder, rule, path, "");
+
+    g_ptr_array_add(builder->policy->in_force, rule);
+    target->entry = builder_add_entry(
+        builder, path, (Entry){rule, .effect = effect_of(rule), .firm = true, .root = root});
+}
+
+static void add_roots(Builder *builder)
+{
+    const char *workspace = builder->spec->workspace;
+    const GitLayout *git = builder->spec->git;
+
+    add_built_in(builder, RULE_RW, workspace, "the workspace", true);
+    if (!git || builder->spec->hide_git)
+        return;
+    /* Those within the workspace go with it, so that `ro .` covers them. */
+    if (!path_below(git->common_dir, workspace))
+        add_built_in(builder, RULE_RW, git->common_dir, "the repository", true);
+    if (!path_below(git->git_dir, workspace) && !path_below(git->git_dir, git->common_dir))
+        add_built_in(builder, RULE_RW, git->git_dir, "the checkout's git directory", true);
+    for (char **path = git->alternates; path && *path; path++)
+        if (!path_below(*path, workspace) && !path_below(*path, git->common_dir))
+            add_built_in(builder, RULE_RO, *path, "objects that the repository borrows", true);
+}
+
+/* Reading rules. */
+
+static void add_pattern(Builder *builder, const Rule *rule, unsigned rank)
+{
+    Policy *policy = builder->policy;
+    Entry entry = {rule, rank, effect_of(rule), REACH_GRANTED, .firm = rule->quiet};
+
+    policy->pattern_entries->pdata[rank] = table_keep(policy, g_memdup2(&entry, sizeof entry));
+    pattern_set_add(policy->patterns, rule->value, rank, entry.effect != EFFECT_RW);
+}
+
+static bool is_anchored(const char *value)
+{
+    const char *slash = strchr(value, '/');
+
+    return path_below(value, ".") || (slash && slash[strspn(slash, "/")] != '\0');
+}
+
+/* Returns NULL for a pattern. */
+static Target *add_workspace_target(Builder *builder, const Rule *rule)
+{
+    const char *value = rule->value;
+
+    if (rule->verb == RULE_NATIVE || rule->verb == RULE_SOCKET)
+        return add_target(builder, rule, builder->spec->workspace, value);
+
+    g_autofree char *literal = is_anchored(value) ? glob_literal(value) : NULL;
+    if (!literal)
+        return NULL;
+
+    /* An escaped ".." is as much a name as any other in a pattern, and no file has it. */
+    if (route_climbs(literal))
+        return NULL;
+
+    Target *target = add_target(builder, rule, builder->spec->workspace, literal);
+    target->dir_only = !path_below(value, ".") && g_str_has_suffix(value, "/");
+    return target;
+}
+
+static bool exists(const PolicySpec *spec, const char *value)
+{
+    RouteAnchor anchor = route_anchor(value);
+    const char *base = anchor == ROUTE_HOME ? spec->home : spec->workspace;
+    g_autofree char *path =
+        g_build_filename(anchor == ROUTE_ROOT ? "/" : base, value + (anchor == ROUTE_HOME), NULL);
+
+    return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+/* `hide .env .key` is a valid rule that protects neither. */
+static void warn_if_list(Builder *builder, const Rule *rule)
+{
+    size_t length = strcspn(rule->value, " \t,;#");
+
+    if (length == 0 || !rule->value[length] || effect_of(rule) == EFFECT_RW)
+        return;
+
+    g_autofree char *first = g_strndup(rule->value, length);
+    if (g_str_has_prefix(first, "*.") ||
+        (exists(builder->spec, first) && !exists(builder->spec, rule->value)))
+        builder_warn(builder, rule, "the whole value is one name; write one rule for each");
+}
+
+static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
+{
+    const PolicySpec *spec = builder->spec;
+    Target *target = NULL;
+
+    warn_if_list(builder, rule);
+    switch (route_anchor(rule->value)) {
+    case ROUTE_ROOT:
+        target = add_target(builder, rule, "/", rule->value);
+        break;
+    case ROUTE_HOME:
+        target = add_target(builder, rule, spec->home, rule->value + 1);
+        break;
+    case ROUTE_CWD:
+        target = add_target(builder, rule, spec->cwd ? spec->cwd : spec->workspace, rule->value);
+        break;
+    case ROUTE_WORKSPACE:
+        target = add_workspace_target(builder, rule);
+        break;
+    }
+    if (target)
+        target->rank = rank;
+    else
+        add_pattern(builder, rule, rank);
+}
+
+/* Trust. */
+
+static void list_writable(Builder *builder)
+{
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+        RuleVerb verb = target->rule->verb;
+
+        if (verb == RULE_RW || verb == RULE_NATIVE)
+            g_ptr_array_add(builder->writable, target->route->real);
+    }
+    for (char *const *path = builder->spec->private_state; path && *path; path++)
+        g_ptr_array_add(builder->writable, *path);
+    if (builder->spec->git)
+        g_ptr_array_add(builder->writable, builder->spec->git->common_dir);
+}
+
+/* A symlink on the way to `route` that an earlier run may have left, or NULL. */
+static const char *doubtful_link(const Builder *builder, const Route *route)
+{
+    for (unsigned i = 0; i < route->links->len; i++) {
+        const char *link = route->links->pdata[i];
+
+        if (g_strcmp0(link, builder->spec->link) == 0)
+            continue;
+        for (unsigned j = 0; j < builder->writable->len; j++)
+            if (path_below(link, builder->writable->pdata[j]))
+                return link;
+    }
+    return NULL;
+}
+
+/* Why no rule can be about this path, or NULL. */
+static const char *out_of_bounds(const char *path)
+{
+    const char *shared_memory = path_below(path, "/dev/shm");
+
+    if (strcmp(path, "/") == 0)
+        return "no rule can cover all of /; name directories in it";
+    if (shared_memory && *shared_memory)
+        return NULL;
+    if (path_below(path, "/proc") || path_below(path, "/sys") || path_below(path, "/dev"))
+        return "the sandbox has a /proc, /sys and /dev of its own, which no rule changes; remove "
+               "the rule";
+    return NULL;
+}
+
+/* Why the rule cannot do what it says, or NULL. */
+static const char *fault_of(const Target *target)
+{
+    const Rule *rule = target->rule;
+    const Route *route = target->route;
+
+    if (route->error == ENOENT && strpbrk(rule->value, "*?") &&
+        (route_anchor(rule->value) != ROUTE_WORKSPACE || rule->verb == RULE_NATIVE))
+        return "wildcards work only in ro, rw and hide patterns within the workspace, such as "
+               "./src/*.key; name a file or directory";
+    if (rule->verb == RULE_SOCKET)
+        return NULL;
+    /* People link files such as a shell's history to /dev/null. */
+    return out_of_bounds(rule->verb == RULE_HIDE && S_ISCHR(route->type) ? route->name
+                                                                         : route->real);
+}
+
+/* Entries. */
+
+/* Adds the entry where the path leads and, if it names a symlink, at the symlink too. */
+static void add_entries(Builder *builder, Target *target, Reach reach)
+{
+    const Rule *rule = target->rule;
+    const Route *route = target->route;
+    bool is_link = strcmp(route->name, route->real) != 0;
+    Entry entry = {rule, target->rank, effect_of(rule), reach, .firm = rule->quiet};
+
+    entry.dir_only = target->dir_only && !is_link;
+    entry.one_file = rule->verb == RULE_RW && S_ISREG(route->type) &&
+                     !path_below(route->real, builder->spec->workspace);
+    target->entry = builder_add_entry(builder, route->real, entry);
+    if (is_link) {
+        entry.reach = MAX(reach, REACH_GRANTED);
+        builder_add_entry(builder, route->name, entry);
+    }
+}
+
+/* A symlink that a run may have left can make a rule cover more, but never grant more. */
+static bool add_doubtful(Builder *builder, Target *target, const char *link, GError **error)
+{
+    const Rule *rule = target->rule;
+    const Route *route = target->route;
+    g_autofree char *why = g_strdup_printf(
+        "%s is a symlink that a run could have made; if you mean %s, name that", link, route->real);
+
+    if (rule->verb == RULE_NATIVE)
+        return builder_fail(error, rule, "%s", why);
+    if (rule->verb == RULE_RO || rule->verb == RULE_HIDE)
+        add_entries(builder, target, REACH_TIGHTEN);
+    if (rule->verb != RULE_HIDE && !path_below(route->real, builder->spec->workspace))
+        builder_warn(builder, rule, "grants nothing: %s", why);
+    else if (!target->entry)
+        builder_warn(builder, rule, "skipped: %s", why);
+    return true;
+}
+
+static void serve_directory(Builder *builder, const char *dir)
+{
+    const PolicySpec *spec = builder->spec;
+    g_auto(Verdict) verdict;
+
+    table_walk(builder->policy, dir, true, &verdict);
+    if (verdict.rule != &TABLE_NOT_GRANTED)
+        return;
+    add_built_in(builder, RULE_RO, dir, "a system directory with a hidden name", false);
+    if (spec->private_home && path_below(spec->home, dir))
+        builder_add_entry(builder, spec->home, (Entry){verdict.rule, .effect = EFFECT_PRIVATE});
+}
+
+/* The system's directories are plain binds. To hide a name there, its directory is served. */
+static bool hide_in_system(Builder *builder, const Rule *rule, const char *hidden, GError **error)
+{
+    for (char *const *system = builder->spec->system_dirs; system && *system; system++) {
+        if (path_below(*system, hidden))
+            return builder_fail(error, rule, "%s is part of every sandbox; hide paths in it",
+                                *system);
+        if (!path_below(hidden, *system))
+            continue;
+
+        g_autofree char *dir = g_strdup(hidden);
+        do
+            *strrchr(dir, '/') = '\0';
+        while (strcmp(dir, *system) != 0 && !g_file_test(dir, G_FILE_TEST_IS_DIR));
+        serve_directory(builder, dir);
+    }
+    return true;
+}
+
+/*
+ * A profile grants single files so that the rest of their directory is private to the workspace. It
+ * stays so under a broad grant.
+ */
+static void keep_directory_private(Builder *builder, const Target *target)
+{
+    const PolicySpec *spec = builder->spec;
+    g_autofree char *dir = g_path_get_dirname(target->route->real);
+    const char *in_home = path_below(dir, spec->home);
+
+    if (spec->private_home && in_home && *in_home && target->route->links->len == 0 &&
+        !path_below(dir, spec->workspace))
+        builder_add_entry(builder, dir, (Entry){target->rule, 0, EFFECT_PRIVATE, .firm = true});
+}
+
+/* Within a grant, the socket's name has to be there for the launcher to bind over it. */
+static void add_socket(Builder *builder, Target *target)
+{
+    Entry entry = {target->rule, target->rank, EFFECT_RO, REACH_GRANTED, .firm = true};
+
+    if (S_ISSOCK(target->route->type))
+        target->entry = builder_add_entry(builder, target->route->real, entry);
+    else
+        target->entry = table_keep(builder->policy, g_memdup2(&entry, sizeof entry));
+}
+
+static bool place_target(Builder *builder, Target *target, GError **error)
+{
+    const Rule *rule = target->rule;
+    const Route *route = target->route;
+    const char *link = doubtful_link(builder, route);
+    const char *fault = fault_of(target);
+
+    if (link)
+        return add_doubtful(builder, target, link, error);
+    if (fault)
+        return strcmp(rule->origin, RULE_BUILT_IN) == 0 || builder_fail(error, rule, "%s", fault);
+    if (rule->verb == RULE_SOCKET) {
+        add_socket(builder, target);
+        return true;
+    }
+    if (rule->verb == RULE_RW && rule->quiet && !S_ISDIR(route->type))
+        keep_directory_private(builder, target);
+
+    bool can_grant = S_ISDIR(route->type) || S_ISREG(route->type);
+    bool anywhere = can_grant || rule->verb == RULE_HIDE || rule->verb == RULE_NATIVE;
+    add_entries(builder, target, anywhere ? REACH_ANYWHERE : REACH_GRANTED);
+    return true;
+}
+
+static bool serve_system_dirs(Builder *builder, GError **error)
+{
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+
+        if (target->rule->verb != RULE_HIDE || !target->entry ||
+            target->entry->reach != REACH_ANYWHERE)
+            continue;
+        if (!hide_in_system(builder, target->rule, target->route->real, error) ||
+            !hide_in_system(builder, target->rule, target->route->name, error))
+            return false;
+    }
+    return true;
+}
+
+bool targets_add(Builder *builder, GError **error)
+{
+    const GPtrArray *rules = builder->policy->rules;
+
+    add_roots(builder);
+    unsigned roots = builder->targets->len;
+    for (unsigned i = 0; i < rules->len; i++) {
+        Rule *rule = rules->pdata[i];
+
+        g_ptr_array_add(builder->policy->in_force, rule);
+        if (rule_verb_takes_path(rule->verb))
+            read_rule(builder, rule, i + 1);
+    }
+
+    list_writable(builder);
+    for (unsigned i = roots; i < builder->targets->len; i++)
+        if (!place_target(builder, builder->targets->pdata[i], error))
+            return false;
+    return serve_system_dirs(builder, error);
+}

@@ -1,0 +1,294 @@
+/* Once every rule has had its say: which paths are mounted, which are pinned, which are skipped. */
+#include <errno.h>
+
+#include "policy/base/text.h"
+#include "policy/build/builder.h"
+
+static PolicyTree *add_tree(Builder *builder, GPtrArray *trees, const Target *target, bool writable)
+{
+    Policy *policy = builder->policy;
+    PolicyTree *tree = table_keep(policy, g_new(PolicyTree, 1));
+
+    *tree = (PolicyTree){
+        .path = table_keep(policy, g_strdup(target->route->real)),
+        .as_written = table_keep(policy, g_strdup(target->as_written)),
+        .is_dir = S_ISDIR(target->route->type) || target->rule->verb == RULE_NATIVE,
+        .writable = writable,
+        .rule = target->rule,
+    };
+    g_ptr_array_add(trees, tree);
+    return tree;
+}
+
+/* In a directory that is writable anyway, siblings need no help. */
+static void allow_siblings(Builder *builder, const Target *target)
+{
+    g_autofree char *dir = g_path_get_dirname(target->route->real);
+    const char *name = strrchr(target->route->real, '/') + 1;
+    g_auto(Verdict) verdict;
+
+    table_walk(builder->policy, dir, true, &verdict);
+    if (verdict_shows_host(&verdict) && verdict.access == POLICY_RW)
+        return;
+
+    Node *node = table_node(builder->policy, dir);
+    FileGrant *file = table_keep(builder->policy, g_malloc(sizeof *file + strlen(name) + 1));
+    file->entry = target->entry;
+    memcpy(file->name, name, strlen(name) + 1);
+    node->files = g_slist_prepend(node->files, file);
+}
+
+/* A workspace that is read-only at the top is still writable where a rule makes an exception. */
+static bool has_exception(const Builder *builder)
+{
+    const GPtrArray *patterns = builder->policy->pattern_entries;
+
+    for (unsigned i = 0; i < patterns->len; i++)
+        if (patterns->pdata[i] && ((const Entry *)patterns->pdata[i])->effect == EFFECT_RW)
+            return true;
+    return false;
+}
+
+static bool holds_writable(const Builder *builder, const char *dir)
+{
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+        const char *below = path_below(target->route->real, dir);
+
+        /* These make no tree of their own. */
+        if (below && *below && target->entry && target->entry->effect == EFFECT_RW &&
+            (!target->route->type || path_below(dir, builder->spec->workspace)))
+            return true;
+    }
+    return strcmp(dir, builder->spec->workspace) == 0 && has_exception(builder);
+}
+
+static bool has_tree(const GPtrArray *trees, const Target *target)
+{
+    for (unsigned i = 0; i < trees->len; i++) {
+        const PolicyTree *tree = trees->pdata[i];
+
+        if (strcmp(tree->path, target->route->real) == 0 &&
+            (target->route->links->len == 0 || strcmp(tree->as_written, target->as_written) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* `verdict` is on the target's path, which is shown. */
+static void settle_shown(Builder *builder, const Target *target, const Verdict *verdict)
+{
+    const Route *route = target->route;
+    bool writable = verdict->access == POLICY_RW;
+    bool inside = path_below(route->real, builder->spec->workspace) && !target->entry->root;
+
+    if (target->entry->reach == REACH_TIGHTEN)
+        return;
+    builder_open_way(builder, route->real, route->type != 0);
+    if (writable && S_ISREG(route->type))
+        allow_siblings(builder, target);
+    if (inside || target->entry->reach != REACH_ANYWHERE || !route->type)
+        return;
+
+    if (S_ISDIR(route->type)) {
+        table_node(builder->policy, route->real)->frozen = target->entry;
+        writable = writable || holds_writable(builder, route->real);
+    }
+    if (!has_tree(builder->policy->trees, target))
+        add_tree(builder, builder->policy->trees, target, writable)->rule = verdict->rule;
+}
+
+static void warn_if_idle(Builder *builder, const Target *target, const Verdict *verdict)
+{
+    const Rule *rule = target->rule;
+    const Route *route = target->route;
+    bool granted = verdict->grant && verdict->grant->effect != EFFECT_PRIVATE;
+
+    if (target->entry->reach == REACH_TIGHTEN || rule->verb == RULE_NATIVE)
+        return;
+    if (route->error && !granted && *rule->value == '/') {
+        /* In a gitignore file, a leading slash means the top. */
+        g_autofree char *meant = g_build_filename(builder->spec->workspace, rule->value, NULL);
+
+        if (g_file_test(meant, G_FILE_TEST_EXISTS)) {
+            builder_warn(builder, rule, "skipped: %s; for the workspace's, write .%s",
+                         g_strerror(route->error), rule->value);
+            return;
+        }
+    }
+    if (rule->verb == RULE_HIDE)
+        return;
+    if (route->error && !granted)
+        builder_warn(builder, rule, "skipped: %s", g_strerror(route->error));
+    else if (target->entry->reach == REACH_GRANTED && !granted)
+        builder_warn(builder, rule, "skipped: it is neither a file nor a directory%s",
+                     S_ISSOCK(route->type) ? "; use the rule \"socket\"" : "");
+    else if (verdict->rule->verb == RULE_GUARD && verdict->access < POLICY_RO)
+        builder_warn(builder, rule, "skipped: %s", verdict->rule->reason);
+}
+
+static void settle_socket(Builder *builder, const Target *target, const Verdict *verdict)
+{
+    const Route *route = target->route;
+
+    if (!S_ISSOCK(route->type))
+        builder_warn(builder, target->rule, "skipped: %s",
+                     route->error ? g_strerror(route->error) : "it is not a socket");
+    else if (verdict->guard && verdict->guard->effect == EFFECT_HIDE)
+        builder_warn(builder, target->rule, "skipped: %s", verdict->guard->rule->reason);
+    else if (!has_tree(builder->policy->sockets, target))
+        add_tree(builder, builder->policy->sockets, target, true);
+}
+
+/* Whether a run could get round the rule, or widen it for the next run, by changing its path. */
+static bool needs_pin(const Builder *builder, const Target *target, const Verdict *verdict)
+{
+    RuleVerb verb = target->rule->verb;
+
+    if (verb == RULE_NATIVE || target->entry->root ||
+        !path_below(target->route->real, builder->spec->workspace))
+        return true;
+    return verb != RULE_RW && verb != RULE_SOCKET && verdict->access != POLICY_RW;
+}
+
+static void settle(Builder *builder, const Target *target)
+{
+    const Route *route = target->route;
+    g_auto(Verdict) verdict;
+
+    table_walk(builder->policy, route->real, !route->type || S_ISDIR(route->type), &verdict);
+    if (needs_pin(builder, target, &verdict))
+        builder_pin(builder, route, target->entry);
+    if (target->rule->verb == RULE_SOCKET)
+        settle_socket(builder, target, &verdict);
+    else
+        warn_if_idle(builder, target, &verdict);
+    if (target->rule->verb != RULE_HIDE && verdict_shows_host(&verdict) &&
+        (target->rule->verb != RULE_SOCKET || S_ISSOCK(route->type)))
+        settle_shown(builder, target, &verdict);
+}
+
+static int compare_trees(const void *first, const void *second)
+{
+    return strcmp((*(const PolicyTree *const *)first)->path,
+                  (*(const PolicyTree *const *)second)->path);
+}
+
+bool trees_settle(Builder *builder, GError **error)
+{
+    const char *workspace = builder->spec->workspace;
+    g_auto(Verdict) verdict;
+
+    table_walk(builder->policy, workspace, true, &verdict);
+    if (!verdict_shows_host(&verdict))
+        return builder_fail(error, verdict.rule, "it hides the workspace %s", workspace);
+
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+
+        if (target->entry)
+            settle(builder, target);
+    }
+    g_ptr_array_sort(builder->policy->trees, compare_trees);
+    return true;
+}
+
+/* Native paths. No rule holds below a plain bind, so none may be expected to. */
+
+static const Rule *restriction_at(const Node *node)
+{
+    for (const GSList *item = node->entries; item; item = item->next) {
+        const Entry *entry = item->data;
+
+        if (entry->effect == EFFECT_RO || entry->effect == EFFECT_HIDE || entry->root)
+            return entry->rule;
+    }
+    if (node->guard)
+        return node->guard->rule;
+    /* A symlink that some restricting rule was followed through. */
+    return node->frozen && node->frozen->effect != EFFECT_RW ? node->frozen->rule : NULL;
+}
+
+static const Rule *restriction_below(const Policy *policy, const Node *top)
+{
+    for (unsigned i = 0; i < policy->nodes->len; i++) {
+        const Node *node = policy->nodes->pdata[i];
+        const Node *above = node;
+
+        while (above && above != top)
+            above = above->parent;
+        if (above && restriction_at(node))
+            return restriction_at(node);
+    }
+    return NULL;
+}
+
+static const Rule *native_conflict(const Policy *policy, const Target *target)
+{
+    const char *path = target->route->real;
+    g_auto(Verdict) at;
+    g_auto(Verdict) parent;
+    g_autofree char *dir = g_path_get_dirname(path);
+
+    table_walk(policy, path, true, &at);
+    table_walk(policy, dir, true, &parent);
+    const Entry *pending = table_pattern(policy, pattern_cursor_pending(&at.cursor, false));
+    const Rule *below = restriction_below(policy, at.node);
+
+    if (at.access != POLICY_RW)
+        return at.rule;
+    if (parent.hider && !parent.home_hidden)
+        return parent.hider->rule;
+    if (at.matched && at.matched->effect != EFFECT_RW)
+        return at.matched->rule;
+    if (below)
+        return below;
+    return pending ? pending->rule : git_guard_covered_by(policy->git, path);
+}
+
+static bool check_native(Builder *builder, const Target *target, GError **error)
+{
+    const Route *route = target->route;
+    const Rule *rule = target->rule;
+
+    if (!S_ISDIR(route->type) && route->error != ENOENT)
+        return builder_fail(error, rule, "%s", g_strerror(route->error ? route->error : ENOTDIR));
+    if (path_below(builder->spec->workspace, route->real))
+        return builder_fail(error, rule,
+                            "it would take the whole workspace out of the rules; name a "
+                            "directory of build output or a cache");
+
+    const Rule *conflict = native_conflict(builder->policy, target);
+    if (conflict) {
+        g_autofree char *text = rule_text(conflict);
+        return builder_fail(error, rule,
+                            "a plain bind would switch off \"%s\" (%s); name another directory%s",
+                            text, conflict->origin,
+                            conflict->liftable ? ", or lift the guard with --no-guard" : "");
+    }
+
+    g_autoptr(GError) cause = NULL;
+    return git_guard_add_native(builder->policy->git, route->real, &cause) ||
+           builder_fail(error, rule,
+                        "%s; git would obey a repository made there, so name another directory, or "
+                        "use --no-guard nested-repos",
+                        cause->message);
+}
+
+bool trees_check_native(Builder *builder, GError **error)
+{
+    Policy *policy = builder->policy;
+
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+
+        if (target->rule->verb != RULE_NATIVE)
+            continue;
+        if (!check_native(builder, target, error))
+            return false;
+        if (!has_tree(policy->native_trees, target))
+            add_tree(builder, policy->native_trees, target, true);
+    }
+    g_ptr_array_sort(policy->native_trees, compare_trees);
+    return true;
+}

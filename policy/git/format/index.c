@@ -1,0 +1,370 @@
+#include "policy/git/format/index.h"
+
+#include <errno.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "policy/git/file.h"
+#include "policy/git/format/config.h"
+
+#define HEADER_SIZE 12
+#define STAT_SIZE 40 /* of an entry's fields before its object id */
+#define MODE_OFFSET 24
+#define FLAG_EXTENDED 0x4000U
+#define NAME_MASK 0xfffU
+#define MODE_DIGITS 6
+#define MODE_SUBMODULE 0160000U
+
+/* What is still to be read. */
+typedef struct {
+    const uint8_t *at, *end;
+} Span;
+
+typedef struct {
+    const uint8_t *start;
+    GitHash hash;
+    bool shared;
+    const char *const *avoided;
+    uint32_t version, count;
+    bool has_nameless;
+    const uint8_t *base; /* its id; NULL unless the index is split */
+    GString *name;       /* of the last entry */
+    GString *why;
+} Reader;
+
+static size_t left(const Span *span)
+{
+    return (size_t)(span->end - span->at);
+}
+
+/* These two are the only ways forward, and give NULL at the end. */
+static const uint8_t *take(Span *span, size_t size)
+{
+    if (size > left(span))
+        return NULL;
+    span->at += size;
+    return span->at - size;
+}
+
+static const char *take_string(Span *span)
+{
+    const uint8_t *nul = memchr(span->at, '\0', left(span));
+
+    return nul ? (const char *)take(span, (size_t)(nul - span->at) + 1) : NULL;
+}
+
+static uint32_t number_at(const uint8_t *at)
+{
+    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
+}
+
+/* Each component has to be a name. A sparse directory alone ends with a slash. */
+static bool is_safe_path(const char *path, bool is_dir)
+{
+    for (;;) {
+        size_t length = (size_t)(strchrnul(path, '/') - path);
+
+        if (length == 0 ||
+            (*path == '.' && (length == 1 || (length == 2 && path[1] == '.') ||
+                              (length == 4 && !g_ascii_strncasecmp(path, ".git", 4)))))
+            return false;
+        if (!path[length])
+            return !is_dir;
+        path += length + 1;
+        if (!*path)
+            return is_dir;
+    }
+}
+
+/* Case is ignored, as the filesystem may ignore it. */
+static bool is_within(const char *path, const char *dir, size_t length)
+{
+    return g_ascii_strncasecmp(path, dir, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* What the entry is called, if it is or may turn into a submodule in `dir`; else NULL. */
+static const char *submodule_in(const Reader *reader, const char *dir, const char *path,
+                                uint32_t mode)
+{
+    bool inside = is_within(path, dir, strlen(dir));
+
+    if (S_ISDIR(mode))
+        return inside || is_within(dir, path, strlen(path) - 1) ? "sparse directory" : NULL;
+    if (inside && (mode & S_IFMT) == MODE_SUBMODULE)
+        return "submodule";
+    return inside && reader->shared ? "split index entry" : NULL;
+}
+
+static bool allow_place(Reader *reader, const char *path, uint32_t mode)
+{
+    for (const char *const *dir = reader->avoided; dir && *dir; dir++) {
+        const char *kind = submodule_in(reader, *dir, path, mode);
+
+        if (kind) {
+            g_string_printf(reader->why, "%s '%.110s' overlaps a native path", kind, path);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool allow_path(Reader *reader, const char *path, uint32_t mode)
+{
+    /* A split index gives the paths of its base other modes. */
+    if (is_safe_path(path, S_ISDIR(mode)) && !(S_ISDIR(mode) && reader->shared))
+        return allow_place(reader, path, mode);
+    g_string_printf(reader->why, "index entry '%.140s'", path);
+    return false;
+}
+
+/* Version 4 says how much to drop from the end of the name before. */
+static bool drop_suffix(Span *span, GString *name)
+{
+    uint64_t drop = 0;
+
+    for (const uint8_t *byte; drop <= name->len && (byte = take(span, 1)); drop = (drop + 1) << 7) {
+        drop |= *byte & 0x7fU;
+        if (*byte < 0x80 && drop <= name->len) {
+            g_string_truncate(name, name->len - drop);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A thread that `starts_block` with this entry does not know the name before. */
+static bool read_entry(Reader *reader, Span *span, bool starts_block)
+{
+    const uint8_t *entry = take(span, STAT_SIZE + reader->hash + 2);
+    GString *name = reader->name;
+
+    if (!entry)
+        return false;
+
+    unsigned flags = (unsigned)span->at[-2] << 8 | span->at[-1];
+    if ((flags & FLAG_EXTENDED) && !take(span, 2))
+        return false;
+    if (reader->version < 4)
+        g_string_truncate(name, 0);
+    else if (!drop_suffix(span, name) || (starts_block && name->len > 0))
+        return false;
+
+    const char *text = take_string(span);
+    if (!text)
+        return false;
+    g_string_append(name, text);
+    if ((flags & NAME_MASK) != MIN(name->len, NAME_MASK))
+        return false;
+    if (reader->version < 4 && !take(span, (size_t)(entry - span->at) % 8))
+        return false;
+
+    uint32_t mode = number_at(entry + MODE_OFFSET);
+    reader->has_nameless |= name->len == 0;
+    return (name->len == 0 && !S_ISDIR(mode)) || allow_path(reader, name->str, mode);
+}
+
+static bool read_block(Reader *reader, Span *span, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (!read_entry(reader, span, i == 0))
+            return false;
+    return true;
+}
+
+/* Threads read the blocks that this table lists, which must be the same entries again. */
+static bool read_offset_table(Reader *reader, Span table, Span entries)
+{
+    const uint8_t *version = take(&table, 4);
+
+    if (!version || number_at(version) != 1)
+        return false;
+    g_string_truncate(reader->name, 0);
+    for (const uint8_t *row; (row = take(&table, 8));)
+        if (number_at(row) != (size_t)(entries.at - reader->start) ||
+            !read_block(reader, &entries, number_at(row + 4)))
+            return false;
+    return left(&table) == 0 && left(&entries) == 0;
+}
+
+/* `git checkout -m` makes entries of these: a path, three modes, and an id for each but 0. */
+static bool read_resolve_undo(Reader *reader, Span span)
+{
+    while (left(&span) > 0) {
+        const char *path = take_string(&span);
+        size_t ids = 0;
+
+        if (!path)
+            return false;
+        for (int stage = 0; stage < 3; stage++) {
+            const char *mode = take_string(&span);
+
+            if (!mode || !*mode || mode[strspn(mode, "01234567")] || strlen(mode) > MODE_DIGITS)
+                return false;
+
+            uint32_t bits = (uint32_t)g_ascii_strtoull(mode, NULL, 8);
+            if (!allow_path(reader, path, bits))
+                return false;
+            ids += bits != 0;
+        }
+        if (!take(&span, ids * reader->hash))
+            return false;
+    }
+    return true;
+}
+
+/* Git names each nameless entry from the base, or gives up. An id of zeros stands for no base. */
+static bool read_link(Reader *reader, Span span)
+{
+    static const uint8_t zeros[GIT_HASH_SHA256];
+    const uint8_t *id = take(&span, reader->hash);
+
+    reader->base = id && !reader->shared && memcmp(id, zeros, reader->hash) != 0 ? id : NULL;
+    return id != NULL;
+}
+
+static bool read_extension(Reader *reader, Span *span, Span entries)
+{
+    const uint8_t *header = take(span, 8);
+    const uint8_t *data = header ? take(span, number_at(header + 4)) : NULL;
+    Span body = {data, span->at};
+
+    if (!data)
+        return false;
+    if (memcmp(header, "IEOT", 4) == 0)
+        return read_offset_table(reader, body, entries);
+    if (memcmp(header, "REUC", 4) == 0)
+        return read_resolve_undo(reader, body);
+    return memcmp(header, "link", 4) != 0 || read_link(reader, body);
+}
+
+/*
+ * With threads, git looks for the offset of the extensions at a fixed distance from the end, even
+ * if that is in the middle of something else. It is followed by an id of `id_size` bytes.
+ */
+static bool end_marker_agrees(const Reader *reader, Span entries, const uint8_t *end,
+                              size_t id_size)
+{
+    size_t size = 12 + id_size;
+
+    if ((size_t)(end - entries.at) < size)
+        return true;
+
+    const uint8_t *marker = end - size;
+    return memcmp(marker, "EOIE", 4) != 0 || number_at(marker + 4) != 4 + id_size ||
+           number_at(marker + 8) == (size_t)(entries.end - reader->start);
+}
+
+static bool read_index(Reader *reader, Span span)
+{
+    Span entries = span;
+
+    if (reader->version < 2 || reader->version > 4 || !read_block(reader, &span, reader->count))
+        return false;
+    entries.end = span.at;
+    while (left(&span) > 0)
+        if (!read_extension(reader, &span, entries))
+            return false;
+    return end_marker_agrees(reader, entries, span.end, GIT_HASH_SHA1) &&
+           end_marker_agrees(reader, entries, span.end, reader->hash) &&
+           (!reader->has_nameless || reader->base || allow_path(reader, "", S_IFREG));
+}
+
+bool git_index_has_signature(GBytes *content)
+{
+    return g_bytes_get_size(content) >= 4 &&
+           memcmp(g_bytes_get_data(content, NULL), "DIRC", 4) == 0;
+}
+
+static char *name_of_base(const Reader *reader)
+{
+    GString *name = g_string_new("sharedindex.");
+
+    for (size_t i = 0; i < reader->hash; i++)
+        g_string_append_printf(name, "%02x", reader->base[i]);
+    return g_string_free(name, FALSE);
+}
+
+bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **base, GString *why)
+{
+    size_t size;
+    const uint8_t *data = g_bytes_get_data(index->content, &size);
+    GitHash hash = index->hash;
+    g_autoptr(GString) name = g_string_new(NULL);
+    Reader reader = {.start = data,
+                     .hash = hash,
+                     .shared = index->shared,
+                     .avoided = dirs,
+                     .name = name,
+                     .why = why};
+
+    g_string_assign(why, hash ? "not valid as a git index" : "the object format is unclear");
+    if (!hash || size < HEADER_SIZE + hash || !git_index_has_signature(index->content))
+        return false;
+    reader.version = number_at(data + 4);
+    reader.count = number_at(data + 8);
+    /* The checksum at the end proves nothing, and git does not verify it. */
+    if (!read_index(&reader, (Span){data + HEADER_SIZE, data + size - hash}))
+        return false;
+    if (base && reader.base)
+        *base = name_of_base(&reader);
+    g_string_truncate(why, 0);
+    return true;
+}
+
+bool git_index_allow(const GitIndex *index, GString *why)
+{
+    return git_index_avoids(index, NULL, NULL, why);
+}
+
+/* The repository's hash. */
+
+static bool mentions(GBytes *content, const char *word)
+{
+    size_t size = 0, length = strlen(word);
+    const char *text = content ? g_bytes_get_data(content, &size) : NULL;
+
+    for (size_t i = 0; i + length <= size; i++)
+        if (g_ascii_strncasecmp(text + i, word, length) == 0)
+            return true;
+    return false;
+}
+
+static bool is_set_to(const GitConfig *config, const char *key, const char *value)
+{
+    const GitSetting *setting = git_config_find(config, key);
+
+    return setting && g_strcmp0(setting->value, value) == 0;
+}
+
+GitHash git_hash_of_config(GBytes *content)
+{
+    if (!mentions(content, "objectformat"))
+        return GIT_HASH_SHA1;
+
+    g_autoptr(GitConfig) config = git_config_parse(content);
+    if (!config->valid)
+        return GIT_HASH_UNKNOWN;
+    if (!git_config_find(config, "extensions.objectformat") ||
+        is_set_to(config, "extensions.objectformat", "sha1"))
+        return GIT_HASH_SHA1;
+    /* Without a version git ignores the extensions. */
+    return is_set_to(config, "extensions.objectformat", "sha256") &&
+                   is_set_to(config, "core.repositoryformatversion", "1")
+               ? GIT_HASH_SHA256
+               : GIT_HASH_UNKNOWN;
+}
+
+GitHash git_hash_of_repository(const char *common_dir)
+{
+    g_autofree char *path = git_path_resolve(common_dir, "config", NULL);
+    g_autoptr(GBytes) content = git_file_read(path, GIT_FILE_LIMIT);
+
+    return content || errno == ENOENT ? git_hash_of_config(content) : GIT_HASH_UNKNOWN;
+}
+
+bool git_hash_is_in_use(const char *common_dir)
+{
+    return git_file_type(common_dir, "index") || git_file_type(common_dir, "index.lock") ||
+           git_file_type(common_dir, "worktrees");
+}

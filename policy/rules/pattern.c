@@ -1,0 +1,290 @@
+#include "policy/rules/pattern.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "policy/rules/glob.h"
+
+#define AFFIX_LIMIT 31
+
+/* Wildcard edges, filed under the plain text that their names must start, or end, with. */
+typedef struct {
+    GHashTable *chains; /* affix -> the first PatternState of a chain */
+    guint32 lengths;    /* bit N: some affix has N bytes */
+} AffixIndex;
+
+/* What is left to match of all the patterns that begin alike. */
+struct PatternState {
+    GHashTable *by_name; /* edges without a wildcard */
+    GHashTable *by_glob; /* the others by their text, to share them while adding */
+    AffixIndex by_prefix, by_suffix;
+    PatternState *any_depth; /* the `**` edge, which is taken without reading a name */
+
+    char *glob;          /* of the edge that leads here, if it has a wildcard */
+    PatternState *chain; /* the next state filed under the same affix */
+    bool repeats;        /* reached by `**`: it stays, whatever is read */
+    bool started;        /* reached by more than a leading `**` */
+    bool names_git;      /* ".git" is spelled out on the way here */
+    unsigned rank[2];    /* of the latest pattern that ends here: for a file, for a directory */
+    unsigned restricts_below; /* the rank of the latest restricting pattern that goes on */
+};
+
+struct PatternSet {
+    GPtrArray *states; /* the first is the start */
+};
+
+static void state_free(void *data)
+{
+    PatternState *state = data;
+
+    g_clear_pointer(&state->by_name, g_hash_table_unref);
+    g_clear_pointer(&state->by_glob, g_hash_table_unref);
+    g_clear_pointer(&state->by_prefix.chains, g_hash_table_unref);
+    g_clear_pointer(&state->by_suffix.chains, g_hash_table_unref);
+    g_free(state->glob);
+    g_free(state);
+}
+
+static PatternState *add_state(PatternSet *set, const PatternState *parent)
+{
+    PatternState *state = g_new0(PatternState, 1);
+
+    state->started = parent != NULL;
+    state->names_git = parent && parent->names_git;
+    g_ptr_array_add(set->states, state);
+    return state;
+}
+
+PatternSet *pattern_set_new(void)
+{
+    PatternSet *set = g_new0(PatternSet, 1);
+
+    set->states = g_ptr_array_new_with_free_func(state_free);
+    add_state(set, NULL);
+    return set;
+}
+
+void pattern_set_free(PatternSet *set)
+{
+    g_ptr_array_unref(set->states);
+    g_free(set);
+}
+
+/* Adding. */
+
+static void index_glob(PatternState *from, PatternState *to)
+{
+    size_t length = strlen(to->glob);
+    size_t prefix = strcspn(to->glob, "*?[\\");
+    size_t suffix = 0;
+
+    while (suffix < length && !strchr("*?[]\\", to->glob[length - suffix - 1]))
+        suffix++;
+
+    AffixIndex *index = prefix > suffix ? &from->by_prefix : &from->by_suffix;
+    size_t kept = MIN(MAX(prefix, suffix), AFFIX_LIMIT);
+    Name affix = {prefix > suffix ? to->glob : to->glob + length - kept, kept};
+
+    to->chain = name_map_get(index->chains, affix);
+    name_map_add(&index->chains, affix, to);
+    index->lengths |= 1U << kept;
+}
+
+static PatternState *add_edge(PatternSet *set, PatternState *from, const char *glob)
+{
+    g_autofree char *literal = glob_literal(glob);
+    GHashTable **edges = literal ? &from->by_name : &from->by_glob;
+    Name key = name_of(literal ? literal : glob);
+    PatternState *to = name_map_get(*edges, key);
+
+    if (to)
+        return to;
+    to = add_state(set, from);
+    to->names_git |= name_is(key, ".git");
+    name_map_add(edges, key, to);
+    if (!literal) {
+        to->glob = g_strdup(glob);
+        index_glob(from, to);
+    }
+    return to;
+}
+
+static PatternState *add_any_depth(PatternSet *set, PatternState *from)
+{
+    if (from->repeats)
+        return from;
+    if (!from->any_depth) {
+        from->any_depth = add_state(set, from);
+        from->any_depth->repeats = true;
+        from->any_depth->started = from->started;
+    }
+    return from->any_depth;
+}
+
+void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool restricts)
+{
+    PatternState *state = set->states->pdata[0];
+    const char *rest = pattern + strcspn(pattern, "/");
+    Name name;
+
+    if (!name_next(&rest, &name))
+        state = add_any_depth(set, state);
+    for (rest = pattern; name_next(&rest, &name);) {
+        g_autofree char *glob = g_strndup(name.text, name.length);
+        bool any_depth = name.length > 1 && strspn(glob, "*") == name.length;
+
+        if (name_is(name, "."))
+            continue;
+        if (restricts)
+            state->restricts_below = rank;
+        state = any_depth ? add_any_depth(set, state) : add_edge(set, state, glob);
+    }
+    /* A final `**` matches everything inside, but not the directory itself. */
+    if (state->repeats) {
+        if (restricts)
+            state->restricts_below = rank;
+        state = add_edge(set, state, "*");
+    }
+    state->rank[true] = rank;
+    if (!g_str_has_suffix(pattern, "/"))
+        state->rank[false] = rank;
+}
+
+/* Matching. */
+
+static const PatternState *const *states_of(const PatternStates *states)
+{
+    return states->items ? states->items : states->few;
+}
+
+static void states_push(PatternStates *states, const PatternState *state)
+{
+    unsigned count = states->count++;
+
+    if (count < G_N_ELEMENTS(states->few)) {
+        states->few[count] = state;
+        return;
+    }
+    if (!states->items)
+        states->items = g_memdup2(states->few, sizeof states->few);
+    if ((count & (count - 1)) == 0)
+        states->items = g_renew(const PatternState *, states->items, (size_t)count * 2);
+    states->items[count] = state;
+}
+
+static int compare_states(const void *first, const void *second)
+{
+    uintptr_t a = (uintptr_t) * (const PatternState *const *)first;
+    uintptr_t b = (uintptr_t) * (const PatternState *const *)second;
+
+    return (a > b) - (a < b);
+}
+
+/* Sorted and without repeats, a set is never larger than the automaton, and can be compared. */
+static void states_tidy(PatternStates *states)
+{
+    const PatternState **items = states->items ? states->items : states->few;
+    unsigned kept = 1;
+
+    if (states->count < 2)
+        return;
+    qsort(items, states->count, sizeof(const PatternState *), compare_states);
+    for (unsigned i = 1; i < states->count; i++)
+        if (items[i] != items[kept - 1])
+            items[kept++] = items[i];
+    states->count = kept;
+}
+
+typedef struct {
+    Name name;
+    bool is_dir;
+    bool in_git_dir;
+    unsigned rank;
+    PatternStates next;
+} Step;
+
+static void enter(Step *step, const PatternState *state)
+{
+    /* As with git's own ignore rules: `ro *.lock` is not about .git/index.lock. */
+    if (!step->in_git_dir || state->names_git)
+        step->rank = MAX(step->rank, state->rank[step->is_dir]);
+    if (state->by_name || state->by_glob || state->any_depth)
+        states_push(&step->next, state);
+    if (state->any_depth)
+        states_push(&step->next, state->any_depth);
+}
+
+static void follow_globs(Step *step, const AffixIndex *index, bool at_end)
+{
+    Name name = step->name;
+
+    for (guint32 lengths = index->lengths; lengths; lengths &= lengths - 1) {
+        size_t length = __builtin_ctz(lengths);
+
+        if (length > name.length)
+            return;
+        Name affix = {at_end ? name.text + name.length - length : name.text, length};
+        for (const PatternState *to = name_map_get(index->chains, affix); to; to = to->chain)
+            if (glob_match(to->glob, name))
+                enter(step, to);
+    }
+}
+
+void pattern_cursor_start(PatternCursor *cursor, const PatternSet *set)
+{
+    Step step = {0};
+
+    enter(&step, set->states->pdata[0]);
+    states_tidy(&step.next);
+    *cursor = (PatternCursor){.states = step.next};
+}
+
+void pattern_cursor_clear(PatternCursor *cursor)
+{
+    g_clear_pointer(&cursor->states.items, g_free);
+    cursor->states.count = 0;
+}
+
+unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir)
+{
+    if (cursor->states.count == 0)
+        return 0;
+    cursor->in_git_dir |= name_is(name, ".git");
+
+    Step step = {.name = name, .is_dir = is_dir, .in_git_dir = cursor->in_git_dir};
+    for (unsigned i = 0; i < cursor->states.count; i++) {
+        const PatternState *state = states_of(&cursor->states)[i];
+        const PatternState *named = name_map_get(state->by_name, name);
+
+        if (state->repeats)
+            states_push(&step.next, state);
+        if (named)
+            enter(&step, named);
+        follow_globs(&step, &state->by_prefix, false);
+        follow_globs(&step, &state->by_suffix, true);
+    }
+    states_tidy(&step.next);
+    pattern_cursor_clear(cursor);
+    cursor->states = step.next;
+    return step.rank;
+}
+
+bool pattern_cursor_equal(const PatternCursor *a, const PatternCursor *b)
+{
+    return a->in_git_dir == b->in_git_dir && a->states.count == b->states.count &&
+           memcmp(states_of(&a->states), states_of(&b->states),
+                  a->states.count * sizeof(const PatternState *)) == 0;
+}
+
+unsigned pattern_cursor_pending(const PatternCursor *cursor, bool by_name)
+{
+    unsigned rank = 0;
+
+    for (unsigned i = 0; i < cursor->states.count; i++) {
+        const PatternState *state = states_of(&cursor->states)[i];
+
+        if (state->started && !(by_name && (state->glob || state->repeats)))
+            rank = MAX(rank, state->restricts_below);
+    }
+    return rank;
+}

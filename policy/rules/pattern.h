@@ -1,0 +1,44 @@
+/*
+ * Many gitignore patterns, matched at once. They form one automaton that reads a path a name at a
+ * time, so nothing is ever tried twice, and its edges are indexed, so patterns that have nothing to
+ * do with a name cost nothing.
+ */
+#pragma once
+
+#include "policy/base/name.h"
+
+typedef struct PatternSet PatternSet;
+typedef struct PatternState PatternState;
+
+PatternSet *pattern_set_new(void);
+void pattern_set_free(PatternSet *set);
+
+/* `rank` is positive, and higher for each pattern added. A leading "./" anchors. */
+void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool restricts);
+
+typedef struct {
+    const PatternState **items; /* NULL while they fit in `few` */
+    unsigned count;
+    const PatternState *few[16];
+} PatternStates;
+
+/* A position in the tree. All zeros is one outside it, where nothing matches. */
+typedef struct {
+    PatternStates states;
+    bool in_git_dir;
+} PatternCursor;
+
+void pattern_cursor_start(PatternCursor *cursor, const PatternSet *set);
+void pattern_cursor_clear(PatternCursor *cursor);
+
+/* Moves down to `name`, and returns the highest rank that matches that very path, or 0. */
+unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir);
+
+/* Whether the same relative paths match below both positions. */
+bool pattern_cursor_equal(const PatternCursor *a, const PatternCursor *b);
+
+/*
+ * The rank of a restricting pattern that has matched in part and goes on below here, or 0. With
+ * `by_name`, only one that spells out the name just read.
+ */
+unsigned pattern_cursor_pending(const PatternCursor *cursor, bool by_name);
