@@ -8,11 +8,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "launcher/check/stamp.h"
-#include "launcher/hostpath.h"
-#include "launcher/mounts.h"
-#include "launcher/system.h"
+#include "launcher/plan/hostpath.h"
+#include "launcher/plan/mounts.h"
+#include "launcher/plan/system.h"
 #include "policy/base/route.h"
+#include "policy/base/stamp.h"
 
 #define DIGEST_LENGTH 64
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/plan.h"
+#include "launcher/plan/plan.h"
 
 /* One line for each input: a digest, so that no secret is stored, and what to call it. */
 GStrv context_capture(const Plan *plan);

@@ -6,6 +6,9 @@
 #include "launcher/check/names.h"
 #include "policy/base/fd.h"
 
+/* Well past a filesystem's tick; a write that has set ctime can also copy its data. */
+#define SETTLING_TIME (3 * NS_PER_SECOND)
+
 G_STATIC_ASSERT(sizeof(Fact) == 10 * sizeof(guint64));
 
 typedef struct {
@@ -151,10 +154,15 @@ bool facts_well_formed(GVariant *facts)
     return table.text_size == 0 || table.text[table.text_size - 1] == '\0';
 }
 
+bool facts_stamp_settled(const Stamp *stamp, gint64 time)
+{
+    return stamp->ctime < time - SETTLING_TIME;
+}
+
 static bool stamp_suffices(const Verifier *verifier, const Fact *fact)
 {
     if (fact->compare == COMPARE_UNTIL_SETTLED)
-        return stamp_settled_at(&fact->stamp, verifier->verified_at);
+        return facts_stamp_settled(&fact->stamp, verifier->verified_at);
     return fact->compare == COMPARE_NEVER;
 }
 

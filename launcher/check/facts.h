@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/check/stamp.h"
+#include "launcher/check/digest.h"
 #include "policy/policy.h"
 
 #define FACTS_TYPE "(atay)"
@@ -32,6 +32,9 @@ typedef struct {
     guint32 dir;     /* offsets in the text; facts_add() sets them */
     guint32 name;
 } Fact;
+
+/* Whether a change after `time` is sure to alter the stamp, on a filesystem with a true ctime. */
+bool facts_stamp_settled(const Stamp *stamp, gint64 time);
 
 typedef struct FactsBuilder FactsBuilder;
 

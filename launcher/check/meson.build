@@ -1,12 +1,10 @@
 launcher_sources += files(
-  'bytes.c',
-  'cmd_check.c',
   'context.c',
+  'digest.c',
   'facts.c',
   'names.c',
   'record.c',
   'sealed.c',
-  'stamp.c',
   'tracked.c',
   'tracker.c',
   'transcript.c',

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "launcher/check/stamp.h"
+#include "launcher/check/digest.h"
 #include "policy/policy.h"
 
 /* False for tool caches, the check's home, and paths whose look the rules alone decide. */

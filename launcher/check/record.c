@@ -4,9 +4,9 @@
 #include <glib/gstdio.h>
 #include <string.h>
 
-#include "launcher/check/bytes.h"
 #include "launcher/check/facts.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 #define MIB ((size_t)1024 * 1024)
@@ -29,15 +29,15 @@ typedef struct {
     struct stat st;
 } StoredFile;
 
-Record *record_new(void)
+CheckRecord *check_record_new(void)
 {
-    Record *record = g_new0(Record, 1);
+    CheckRecord *record = g_new0(CheckRecord, 1);
 
     record->fd = -1;
     return record;
 }
 
-void record_free(Record *record)
+void check_record_free(CheckRecord *record)
 {
     g_free(record->doubt);
     g_free(record->refusals);
@@ -48,7 +48,7 @@ void record_free(Record *record)
     g_free(record);
 }
 
-char *record_path(const char *dir, const char *cwd, char *const *command)
+char *check_record_path(const char *dir, const char *cwd, char *const *command)
 {
     g_autoptr(GChecksum) key = g_checksum_new(G_CHECKSUM_SHA256);
 
@@ -66,7 +66,7 @@ static Header header_for(GBytes *body)
     return (Header){MAGIC, FORMAT_VERSION, digest_finish(checksum)};
 }
 
-static void unpack(Record *record, GBytes *body)
+static void unpack(CheckRecord *record, GBytes *body)
 {
     g_autoptr(GVariant) all =
         g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BODY_TYPE), body, false));
@@ -83,7 +83,7 @@ static void unpack(Record *record, GBytes *body)
 }
 
 /* Returns what is wrong with the file, or NULL. */
-static const char *parse(Record *record, GBytes *file)
+static const char *parse(CheckRecord *record, GBytes *file)
 {
     const Header *header = g_bytes_get_region(file, sizeof(Header), 0, 1);
 
@@ -104,15 +104,15 @@ static const char *parse(Record *record, GBytes *file)
     return "is damaged";
 }
 
-Record *record_load(const char *path)
+CheckRecord *check_record_load(const char *path)
 {
-    Record *record = record_new();
+    CheckRecord *record = check_record_new();
     g_autoptr(GBytes) file = NULL;
     struct stat st;
 
     record->fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (record->fd >= 0 && fstat(record->fd, &st) == 0)
-        file = bytes_read(record->fd, RECORD_MAX_MIB * MIB);
+        file_read(record->fd, CHECK_RECORD_MAX_MIB * MIB, &file);
     if (!file) {
         record->doubt = errno == ENOENT ? g_strdup("no run of this command here has finished")
                                         : g_strdup_printf("the record %s cannot be read: %s", path,
@@ -137,12 +137,12 @@ static void set_time(int fd, gint64 time)
     futimens(fd, (struct timespec[]){when, when});
 }
 
-void record_mark_verified(const Record *record, gint64 time)
+void check_record_mark_verified(const CheckRecord *record, gint64 time)
 {
     set_time(record->fd, time);
 }
 
-static GBytes *pack(const Record *record)
+static GBytes *pack(const CheckRecord *record)
 {
     bool whole = !record->doubt;
     g_autoptr(GBytes) transcript = whole ? g_bytes_ref(record->transcript) : g_bytes_new("", 0);
@@ -188,7 +188,7 @@ static void prune(const char *dir)
         const StoredFile *file = &g_array_index(files, StoredFile, i);
 
         total += file->st.st_size;
-        if (i >= RECORDS_MAX_COUNT || total > RECORDS_MAX_MIB * MIB)
+        if (i >= CHECK_RECORDS_MAX_COUNT || total > CHECK_RECORDS_MAX_MIB * MIB)
             unlink(file->path);
     }
 }
@@ -202,8 +202,8 @@ static bool write_file(const char *path, GBytes *body, gint64 verified_at)
 
     if (fd < 0)
         return false;
-    if (bytes_write(fd, &header, sizeof(header)) &&
-        bytes_write(fd, g_bytes_get_data(body, NULL), g_bytes_get_size(body))) {
+    if (file_send(fd, &header, sizeof(header)) == 0 &&
+        file_send(fd, g_bytes_get_data(body, NULL), g_bytes_get_size(body)) == 0) {
         set_time(fd, verified_at);
         if (rename(scratch, path) == 0)
             return true;
@@ -214,14 +214,14 @@ static bool write_file(const char *path, GBytes *body, gint64 verified_at)
     return false;
 }
 
-bool record_save(const Record *record, const char *path, GError **error)
+bool check_record_save(const CheckRecord *record, const char *path, GError **error)
 {
     g_autofree char *dir = g_path_get_dirname(path);
     g_autoptr(GBytes) body = pack(record);
 
-    if (sizeof(Header) + g_bytes_get_size(body) > RECORD_MAX_MIB * MIB)
+    if (sizeof(Header) + g_bytes_get_size(body) > CHECK_RECORD_MAX_MIB * MIB)
         return text_fail(error, "store the result in %s: it is larger than %d MiB", dir,
-                         RECORD_MAX_MIB);
+                         CHECK_RECORD_MAX_MIB);
     if (g_mkdir_with_parents(dir, 0700) < 0 || !write_file(path, body, record->verified_at))
         return text_fail_errno(error, "store the result in %s", dir);
     prune(dir);

@@ -4,9 +4,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#define RECORD_MAX_MIB 128
-#define RECORDS_MAX_COUNT 256
-#define RECORDS_MAX_MIB 256
+#define CHECK_RECORD_MAX_MIB 128
+#define CHECK_RECORDS_MAX_COUNT 256
+#define CHECK_RECORDS_MAX_MIB 256
 
 typedef struct {
     char *doubt; /* why it may not be replayed, or NULL */
@@ -19,19 +19,19 @@ typedef struct {
     GBytes *transcript; /* NULL past the limit */
     gint64 verified_at; /* see facts_hold(); kept as the file's mtime */
     int fd;             /* the file that it was loaded from, or -1 */
-} Record;
+} CheckRecord;
 
-Record *record_new(void);
-void record_free(Record *record);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Record, record_free)
+CheckRecord *check_record_new(void);
+void check_record_free(CheckRecord *record);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CheckRecord, check_record_free)
 
-char *record_path(const char *dir, const char *cwd, char *const *command);
+char *check_record_path(const char *dir, const char *cwd, char *const *command);
 
 /* A record that is missing, damaged or of another version comes back as one with that doubt. */
-Record *record_load(const char *path);
+CheckRecord *check_record_load(const char *path);
 
 /* Replaces the file in one step, and drops the least recently used records beyond the limits. */
-bool record_save(const Record *record, const char *path, GError **error);
+bool check_record_save(const CheckRecord *record, const char *path, GError **error);
 
 /* Notes in a loaded record that a verification which began at `time` succeeded. */
-void record_mark_verified(const Record *record, gint64 time);
+void check_record_mark_verified(const CheckRecord *record, gint64 time);

@@ -7,51 +7,37 @@
 #include "launcher/check/facts.h"
 #include "launcher/check/tracker.h"
 #include "launcher/check/transcript.h"
-#include "launcher/sandbox/sandbox.h"
-#include "launcher/store/runs.h"
+#include "launcher/session/session.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 
 /* How timeout(1) reports that it killed its command. */
 #define EXIT_TIMED_OUT 124
 
-static StoreRun *begin_run(const Plan *plan, GError **error)
-{
-    g_auto(GStrv) native = plan_native_paths(plan);
-
-    return store_run_begin(plan->workspace, plan->command, native, error);
-}
-
-static bool execute(const Plan *plan, GVariant *earlier, int result_fd, Record *record,
+static bool execute(const Plan *plan, GVariant *earlier, int result_fd, CheckRecord *record,
                     bool *killed, GError **error)
 {
     g_autoptr(Capture) capture = capture_start(record->merged, true, error);
-    g_autoptr(StoreRun) run = capture ? begin_run(plan, error) : NULL;
     g_autoptr(Tracker) tracker = tracker_new(plan->policy, result_fd, earlier);
-    SandboxExit exit = {0};
-
-    if (!run)
-        return false;
-    ServerHooks hooks = {
-        .journal_fd = store_run_journal_fd(run),
+    const ServerHooks hooks = {
         .observer = tracker_observe,
         .finish = tracker_finish,
         .data = tracker,
         .keep_fd = result_fd,
         .exact = true,
     };
-    if (!sandbox_run(plan, &hooks, capture_stdio(capture), &exit, error))
+    SessionResult result;
+
+    if (!capture || !session_run(plan, hooks, capture_stdio(capture), &result, error))
         return false;
-    store_run_end(run, exit.status);
-    record->status = exit.status;
-    *killed = exit.killed;
-    if (exit.status != 0)
-        record->refusals = store_run_describe_refusals(run);
+    record->status = result.status;
+    record->refusals = result.refusals;
+    *killed = result.killed;
     return capture_finish(capture, &record->transcript, error);
 }
 
 /* The facts are as the command met them, so verifying them now finds what changed since. */
-static char *verify_inputs(const Plan *plan, int result_fd, Record *record)
+static char *verify_inputs(const Plan *plan, int result_fd, CheckRecord *record)
 {
     g_auto(GStrv) context = context_capture(plan);
     const char *changed = context_difference(record->context, context);
@@ -69,7 +55,7 @@ static char *verify_inputs(const Plan *plan, int result_fd, Record *record)
     return g_strdup_printf("by the end of the run, %s %s", path, change.what);
 }
 
-static char *find_doubt(const Plan *plan, int result_fd, Record *record, bool killed)
+static char *find_doubt(const Plan *plan, int result_fd, CheckRecord *record, bool killed)
 {
     char *leak = context_leak(plan);
 
@@ -86,9 +72,9 @@ static char *find_doubt(const Plan *plan, int result_fd, Record *record, bool ki
     return verify_inputs(plan, result_fd, record);
 }
 
-Record *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error)
+CheckRecord *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error)
 {
-    g_autoptr(Record) record = record_new();
+    g_autoptr(CheckRecord) record = check_record_new();
     g_auto(Fd) result_fd = memfd_create("wsfs-inputs", MFD_CLOEXEC);
 
     if (result_fd < 0) {

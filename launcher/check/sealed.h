@@ -2,10 +2,10 @@
 #pragma once
 
 #include "launcher/check/record.h"
-#include "launcher/plan.h"
+#include "launcher/plan/plan.h"
 
 /*
  * The output is passed on as it comes. `earlier` is for tracker_new(). *killed says that a signal
  * ended the command.
  */
-Record *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error);
+CheckRecord *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error);

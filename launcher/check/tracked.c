@@ -1,12 +1,49 @@
 #include "launcher/check/tracked.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "launcher/check/names.h"
 #include "policy/base/open.h"
 
 /* Above this, a reliable stamp is taken alone even while it is young. */
 #define YOUNG_DIGEST_LIMIT (64 * 1024 * 1024)
+
+/* File times advance with the scheduler's tick, 10 ms at most, or in whole seconds. */
+#define FINE_TICK (NS_PER_SECOND / 50)
+#define COARSE_TICK (NS_PER_SECOND + FINE_TICK)
+
+#define ZFS_MAGIC 0x2fc12fc1
+#define BCACHEFS_MAGIC 0xca451a4e
+
+/* NFS and SMB go by another machine's clock; FAT and most FUSE filesystems have no true ctime. */
+static const guint32 RELIABLE_FILESYSTEMS[] = {
+    EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+    TMPFS_MAGIC,      ZFS_MAGIC,       BCACHEFS_MAGIC,    OVERLAYFS_SUPER_MAGIC,
+};
+
+bool tracked_has_true_ctime(int fd)
+{
+    struct statfs fs;
+
+    if (fstatfs(fd, &fs) < 0)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(RELIABLE_FILESYSTEMS); i++) {
+        if ((guint32)fs.f_type == RELIABLE_FILESYSTEMS[i])
+            return true;
+    }
+    return false;
+}
+
+void tracked_await_tick(const Stamp *stamp)
+{
+    gint64 tick = stamp->ctime % NS_PER_SECOND ? FINE_TICK : COARSE_TICK;
+    gint64 now = stamp_now();
+
+    if (stamp->ctime > now - tick && stamp->ctime < now + tick)
+        g_usleep((stamp->ctime + tick - now) / 1000);
+}
 
 void tracked_doubt(Tracker *tracker, const char *format, ...)
 {
@@ -29,7 +66,7 @@ static bool is_reliable(Tracker *tracker, const char *path, dev_t device)
 
         if (fd < 0)
             return false;
-        reliable = stamp_reliable_on(fd) ? tracker : NULL;
+        reliable = tracked_has_true_ctime(fd) ? tracker : NULL;
         g_hash_table_insert(tracker->devices, g_memdup2(&key, sizeof(key)), reliable);
     }
     return reliable != NULL;
@@ -44,9 +81,9 @@ FactCompare tracked_digest(Tracker *tracker, const char *path, const struct stat
         return COMPARE_NEVER;
 
     /* From here on, a change that is undone again still leaves another ctime. */
-    stamp_await_tick(&stamp);
+    tracked_await_tick(&stamp);
     bool reliable = is_reliable(tracker, path, st->st_dev);
-    if (reliable && (stamp_settled_at(&stamp, stamp_now()) || st->st_size > YOUNG_DIGEST_LIMIT))
+    if (reliable && (facts_stamp_settled(&stamp, stamp_now()) || st->st_size > YOUNG_DIGEST_LIMIT))
         return COMPARE_NEVER;
 
     g_auto(Fd) fd = open_real(path, O_RDONLY | O_NONBLOCK);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "launcher/check/facts.h"
-#include "launcher/check/tracker.h"
 
 /* A path that the command touched. A stamp whose mode is 0 stands for an absent name. */
 typedef struct {
@@ -19,6 +18,7 @@ typedef struct {
     GPtrArray *listings; /* each one shown, or NULL */
 } Tracked;
 
+typedef struct Tracker Tracker;
 struct Tracker {
     const Policy *policy;
     int result_fd;
@@ -30,6 +30,12 @@ struct Tracker {
     char *doubt;         /* the first reason to distrust the run */
     char *unsettled;     /* the first reason to trust only a further run; the facts do hold */
 };
+
+/* Whether the filesystem moves ctime at every change, by this machine's clock. */
+bool tracked_has_true_ctime(int fd);
+
+/* Sleeps until the filesystem's clock has moved on from the stamp's ctime, if it has not yet. */
+void tracked_await_tick(const Stamp *stamp);
 
 void tracked_doubt(Tracker *tracker, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/check/bytes.h"
 #include "launcher/check/names.h"
 #include "launcher/check/tracked.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 /* The doubt, empty when there is none; whether the facts are whole; and the facts. */
@@ -373,14 +373,16 @@ void tracker_finish(void *data)
     guint64 size = g_variant_get_size(result);
 
     /* With its size, so that a result cut short is never taken for one with fewer facts. */
-    if (bytes_write(tracker->result_fd, &size, sizeof(size)))
-        bytes_write(tracker->result_fd, g_variant_get_data(result), size);
+    if (file_send(tracker->result_fd, &size, sizeof(size)) == 0)
+        file_send(tracker->result_fd, g_variant_get_data(result), size);
 }
 
 static GVariant *read_result(int fd)
 {
-    g_autoptr(GBytes) bytes = bytes_read(fd, G_MAXINT32);
-    const guint64 *size = bytes ? g_bytes_get_region(bytes, sizeof(*size), 0, 1) : NULL;
+    g_autoptr(GBytes) bytes = NULL;
+    const guint64 *size = file_read(fd, G_MAXINT32, &bytes) == 0
+                              ? g_bytes_get_region(bytes, sizeof(*size), 0, 1)
+                              : NULL;
 
     if (!size || *size != g_bytes_get_size(bytes) - sizeof(*size))
         return NULL;

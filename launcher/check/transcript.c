@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "launcher/check/bytes.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 #define LIMIT ((size_t)TRANSCRIPT_LIMIT_MIB * 1024 * 1024)
@@ -58,7 +58,7 @@ static void pump_keep(Pump *pump, int fd, const char *data, size_t size)
     if (pump->size > LIMIT)
         return;
     pump->size += size;
-    if (!bytes_write(pump->store, &chunk, sizeof(chunk)) || !bytes_write(pump->store, data, size))
+    if (file_send(pump->store, &chunk, sizeof(chunk)) < 0 || file_send(pump->store, data, size) < 0)
         pump->error = errno;
 }
 
@@ -75,7 +75,7 @@ static void pump_once(Pump *pump, int fd)
         pump->error = errno;
     if (size > 0)
         pump_keep(pump, fd, data, size);
-    if (size > 0 && pump->live[fd] && !bytes_write(fd, data, size)) {
+    if (size > 0 && pump->live[fd] && file_send(fd, data, size) < 0) {
         pump->live[fd] = false;
         if (errno != EPIPE)
             pump->error = errno;
@@ -182,7 +182,9 @@ bool capture_finish(Capture *capture, GBytes **transcript, GError **error)
     int status = capture_wait(capture);
 
     errno = status;
-    *transcript = status == 0 ? bytes_read(capture->store, G_MAXINT32) : NULL;
+    *transcript = NULL;
+    if (status == 0)
+        file_read(capture->store, G_MAXINT32, transcript);
     return *transcript || status == EXIT_PAST_LIMIT ||
            text_fail_errno(error, "pass on the command's output");
 }
@@ -213,7 +215,7 @@ bool transcript_play(GBytes *transcript, GError **error)
     Chunk chunk;
 
     for (size_t offset = 0; (data = next_chunk(transcript, &offset, &chunk));) {
-        if (!bytes_write((int)chunk.fd, data, chunk.size) && errno != EPIPE)
+        if (file_send((int)chunk.fd, data, chunk.size) < 0 && errno != EPIPE)
             return text_fail_errno(error, "pass on the command's output");
     }
     return true;

@@ -43,12 +43,12 @@ GStrv trial_normalize(GString *output, const char *link, const char *project)
 }
 
 /* The caller's own, with the values that `--env` sets. */
-static GStrv host_environment(const Options *options, const char *cwd)
+static GStrv host_environment(const PlanRequest *request, const char *cwd)
 {
     GStrv environment = g_environ_setenv(g_get_environ(), "PWD", cwd, true);
 
-    for (guint i = 0; i < options->rules->len; i++) {
-        const Rule *rule = options->rules->pdata[i];
+    for (guint i = 0; i < request->rules->len; i++) {
+        const Rule *rule = request->rules->pdata[i];
         g_auto(GStrv) parts = g_strsplit(rule->value, "=", 2);
 
         if (rule->verb == RULE_ENV && parts[0] && parts[1])
@@ -57,10 +57,11 @@ static GStrv host_environment(const Options *options, const char *cwd)
     return environment;
 }
 
-static bool run_on_host(const Plan *plan, const Options *options, Record *result, GError **error)
+static bool run_on_host(const Plan *plan, const PlanRequest *request, CheckRecord *result,
+                        GError **error)
 {
     g_autofree char *cwd = g_build_filename(plan->workspace->project, plan->workspace->start, NULL);
-    g_auto(GStrv) environment = host_environment(options, cwd);
+    g_auto(GStrv) environment = host_environment(request, cwd);
     g_autoptr(Capture) capture = capture_start(result->merged, false, error);
     g_autoptr(GError) cause = NULL;
     int status;
@@ -80,15 +81,15 @@ static bool run_on_host(const Plan *plan, const Options *options, Record *result
     return capture_finish(capture, &result->transcript, error);
 }
 
-static GStrv lines_of(const Workspace *workspace, const Record *result, int fd)
+static GStrv lines_of(const Workspace *workspace, const CheckRecord *result, int fd)
 {
     g_autoptr(GString) output = transcript_stream(result->transcript, fd);
 
     return trial_normalize(output, workspace->link, workspace->project);
 }
 
-static bool compare_stream(const Workspace *workspace, const Record *sealed, const Record *host,
-                           int fd)
+static bool compare_stream(const Workspace *workspace, const CheckRecord *sealed,
+                           const CheckRecord *host, int fd)
 {
     g_auto(GStrv) inside = lines_of(workspace, sealed, fd);
     g_auto(GStrv) outside = lines_of(workspace, host, fd);
@@ -105,12 +106,13 @@ static bool compare_stream(const Workspace *workspace, const Record *sealed, con
     return false;
 }
 
-bool trial_run(const Plan *plan, const Options *options, const Record *sealed, GError **error)
+bool trial_run(const Plan *plan, const PlanRequest *request, const CheckRecord *sealed,
+               GError **error)
 {
-    g_autoptr(Record) host = record_new();
+    g_autoptr(CheckRecord) host = check_record_new();
 
     host->merged = sealed->merged;
-    if (!run_on_host(plan, options, host, error))
+    if (!run_on_host(plan, request, host, error))
         return false;
 
     bool same = host->status == sealed->status;

@@ -10,7 +10,7 @@
 
 typedef enum {
     MESSAGE_FAILED,     /* `text` says why */
-    MESSAGE_ENTER,      /* `wsfs enter` to init; see guest.h */
+    MESSAGE_ENTER,      /* `wsfs enter` to init; see enter.h */
     MESSAGE_VIEW,       /* init to the server: fuse_fd, spare_fd and view_fd */
     MESSAGE_DEVICE,     /* the server to the supervisor: spare_fd; see drain.h */
     MESSAGE_SERVED,     /* the server has finished in good order */

@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "launcher/commands.h"
+#include "launcher/plan/plan.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/process.h"
 

@@ -6,10 +6,9 @@
 
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/command.h"
-#include "launcher/sandbox/guest.h"
+#include "launcher/sandbox/enter.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/namespaces.h"
-#include "launcher/sandbox/probes.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/root.h"
 #include "launcher/sandbox/tree.h"
@@ -18,7 +17,7 @@
 
 static bool shed(const InitSpec *spec, GError **error)
 {
-    const int keep[] = {spec->supervisor, spec->server, spec->door};
+    const int keep[] = {spec->supervisor, spec->server, spec->enter_socket};
 
     /* Had the supervisor died before this, its channel would hang up before the command starts. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
@@ -79,7 +78,7 @@ static bool build(const InitSpec *spec, GError **error)
         namespaces_map_ids(spec->uid, spec->gid, error) ? mount_view(spec->server, error) : -1;
 
     if (view < 0)
-        return probes_recommend(error);
+        return process_recommend_doctor(error);
     return set_up_network(spec, error) && root_enter(spec->plan, view, find_terminal(), error) &&
            (spec->plan->mode != PLAN_SEALED || leave_terminal(error));
 }
@@ -155,8 +154,8 @@ int init_main(const InitSpec *spec)
         channel_send_error(spec->supervisor, error);
         return 1;
     }
-    while (command_tend(&command, spec->door))
-        guest_admit(spec->plan, spec->door);
+    while (command_tend(&command, spec->enter_socket))
+        enter_accept(spec->plan, spec->enter_socket);
     if (!command.exited)
         return 1;
     end_the_rest(&command);

@@ -14,7 +14,7 @@
 
 #include <signal.h>
 
-#include "launcher/plan.h"
+#include "launcher/plan/plan.h"
 
 typedef struct {
     const Plan *plan;
@@ -24,7 +24,7 @@ typedef struct {
     sigset_t mask;  /* the caller's, for the command */
     int supervisor; /* channels */
     int server;
-    int door; /* the socket that `wsfs enter` connects to, or -1 */
+    int enter_socket; /* the socket that `wsfs enter` connects to, or -1 */
 } InitSpec;
 
 /* Returns init's exit status. The supervisor gets MESSAGE_EXITED or MESSAGE_FAILED before that. */

@@ -134,3 +134,11 @@ char *process_describe_end(int wait_status)
                                strsignal(WTERMSIG(wait_status)));
     return g_strdup_printf("exited with status %d", WEXITSTATUS(wait_status));
 }
+
+bool process_recommend_doctor(GError **error)
+{
+    g_autofree char *cause = (*error)->message;
+
+    (*error)->message = g_strconcat(cause, "; run `wsfs doctor`", NULL);
+    return false;
+}

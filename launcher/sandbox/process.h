@@ -30,3 +30,6 @@ long process_read_setting(const char *path, long fallback);
 
 /* "was killed by signal 9 (Killed)" or "exited with status 1". */
 char *process_describe_end(int wait_status);
+
+/* Adds a pointer to `wsfs doctor` to an error that it would explain, and returns false. */
+bool process_recommend_doctor(GError **error);

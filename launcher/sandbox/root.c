@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 
 #include "launcher/sandbox/copy.h"
-#include "launcher/sandbox/probes.h"
-#include "launcher/sandbox/targets.h"
+#include "launcher/sandbox/mountpoint.h"
+#include "launcher/sandbox/process.h"
 #include "launcher/sandbox/tree.h"
 
 /*
@@ -23,7 +23,7 @@
 typedef struct {
     Fd stage;
     int view;
-    Targets targets;
+    MountPoints points;
     const char *terminal;
     unsigned copies;
 } Root;
@@ -31,8 +31,8 @@ typedef struct {
 static void root_clear(Root *root)
 {
     fd_clear(&root->stage);
-    fd_clear(&root->targets.root);
-    g_array_unref(root->targets.own);
+    fd_clear(&root->points.root);
+    g_array_unref(root->points.own);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Root, root_clear)
@@ -46,7 +46,7 @@ static bool attach(const Root *root, int tree, const char *path)
 
     if (tree < 0 || statx(tree, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &st) < 0)
         return false;
-    g_auto(Fd) target = targets_open(&root->targets, path, S_ISDIR(st.stx_mode));
+    g_auto(Fd) target = mountpoint_open(&root->points, path, S_ISDIR(st.stx_mode));
     return target >= 0 && tree_attach(tree, target, "");
 }
 
@@ -188,14 +188,14 @@ static bool furnish(Root *root, MountKind kind, int tree)
     if (kind == MOUNT_DEV && !fill_dev(root, tree))
         return false;
     if (kind == MOUNT_DEV || kind == MOUNT_TMPFS || kind == MOUNT_BIND)
-        return targets_adopt(&root->targets, tree);
+        return mountpoint_adopt(&root->points, tree);
     return true;
 }
 
 static bool make_mount(Root *root, const PlanMount *mount, GError **error)
 {
     if (mount->kind == MOUNT_SYMLINK)
-        return targets_symlink(&root->targets, mount->target, mount->source) ||
+        return mountpoint_symlink(&root->points, mount->target, mount->source) ||
                text_fail_errno(error, "make the symlink %s in the sandbox", mount->target);
 
     g_auto(Fd) tree = make_tree(root, mount);
@@ -204,7 +204,7 @@ static bool make_mount(Root *root, const PlanMount *mount, GError **error)
                                mount->kind == MOUNT_TEXT ? mount->target : mount->source);
     if (tree < 0) {
         text_fail_errno(error, "mount a new %s", mount->target);
-        return probes_recommend(error);
+        return process_recommend_doctor(error);
     }
     if (!attach(root, tree, mount->target) || !furnish(root, mount->kind, tree))
         return text_fail_errno(error, "mount %s in the sandbox", mount->target);
@@ -221,7 +221,7 @@ static bool reserve_in_home(const Root *root, const Plan *plan, GError **error)
         if ((!is_dir && mount->kind != MOUNT_SOCKET && mount->kind != MOUNT_TEXT) ||
             policy_see(plan->policy, mount->target, is_dir).source != POLICY_FROM_HOME)
             continue;
-        g_auto(Fd) target = targets_open(&root->targets, mount->target, is_dir);
+        g_auto(Fd) target = mountpoint_open(&root->points, mount->target, is_dir);
         if (target < 0)
             return text_fail_errno(error, "make room for %s in the private home", mount->target);
     }
@@ -238,9 +238,9 @@ static bool set_stage(Root *root)
     root->stage = tree_new_tmpfs("700");
     if (!tree_attach(root->stage, AT_FDCWD, STAGE) || !stage_tree(root, root->view, "view"))
         return false;
-    root->targets.root = tree_new_tmpfs("755");
-    return root->targets.root >= 0 && stage_tree(root, root->targets.root, "root") &&
-           targets_adopt(&root->targets, root->targets.root);
+    root->points.root = tree_new_tmpfs("755");
+    return root->points.root >= 0 && stage_tree(root, root->points.root, "root") &&
+           mountpoint_adopt(&root->points, root->points.root);
 }
 
 /* Pivoting onto "." stacks the old root on the new one, from where it is taken off. */
@@ -255,7 +255,7 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
     g_auto(Root) root = {
         .stage = -1,
         .view = view,
-        .targets = {.root = -1, .own = g_array_new(FALSE, FALSE, sizeof(guint64))},
+        .points = {.root = -1, .own = g_array_new(FALSE, FALSE, sizeof(guint64))},
         .terminal = terminal,
     };
     struct statx st;
@@ -272,5 +272,5 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
     /* The view's root belongs to an unmapped uid 0, and refuses creates, until its first stat. */
     if (statx(view, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) < 0)
         return text_fail_errno(error, "reach the view's server");
-    return pivot(root.targets.root) || text_fail_errno(error, "move into the sandbox's root");
+    return pivot(root.points.root) || text_fail_errno(error, "move into the sandbox's root");
 }

@@ -1,7 +1,7 @@
 /* The sandbox's root directory, built by init from the plan's mounts. */
 #pragma once
 
-#include "launcher/plan.h"
+#include "launcher/plan/plan.h"
 
 /*
  * Builds the root and makes it the caller's, with nothing else of the host left in the namespace.

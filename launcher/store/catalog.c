@@ -25,14 +25,9 @@ bool catalog_check_name(const char *name, GError **error)
                      name, NAME_LIMIT);
 }
 
-char *catalog_dir(const StorePaths *paths, const char *name)
-{
-    return g_build_filename(paths->state_dir, "workspaces", name, NULL);
-}
-
 static char *file_of(const StorePaths *paths, const char *name, const char *file)
 {
-    g_autofree char *dir = catalog_dir(paths, name);
+    g_autofree char *dir = workspace_dir(paths, name);
 
     return g_build_filename(dir, file, NULL);
 }
@@ -42,50 +37,6 @@ static char *index_entry(const StorePaths *paths, const char *index, const char 
     g_autofree char *digest = store_digest(key);
 
     return g_build_filename(paths->state_dir, index, digest, NULL);
-}
-
-Workspace *catalog_draft(const StorePaths *paths, const char *name, const char *project,
-                         const char *link)
-{
-    Workspace *workspace = g_new0(Workspace, 1);
-    g_autofree char *dir = catalog_dir(paths, name);
-    g_autofree char *digest = store_digest(dir);
-
-    workspace->paths = (StorePaths){
-        .home = g_strdup(paths->home),
-        .config_dir = g_strdup(paths->config_dir),
-        .data_dir = g_strdup(paths->data_dir),
-        .links_dir = g_strdup(paths->links_dir),
-        .state_dir = g_strdup(paths->state_dir),
-        .runtime_dir = g_strdup(paths->runtime_dir),
-    };
-    workspace->name = g_strdup(name);
-    workspace->project = g_strdup(project);
-    workspace->link = link ? g_strdup(link) : g_build_filename(paths->links_dir, name, NULL);
-    workspace->start = g_strdup("");
-    workspace->home = g_build_filename(dir, "home", NULL);
-    workspace->check_home = g_build_filename(dir, "check-home", NULL);
-    workspace->check_dir = g_build_filename(dir, "checks", NULL);
-    workspace->socket_dir = g_strdup_printf("%s/%.16s", paths->runtime_dir, digest);
-    workspace->dir = g_steal_pointer(&dir);
-    return workspace;
-}
-
-void workspace_free(Workspace *workspace)
-{
-    if (!workspace)
-        return;
-    store_paths_clear(&workspace->paths);
-    g_free(workspace->name);
-    g_free(workspace->project);
-    g_free(workspace->link);
-    g_free(workspace->start);
-    g_free(workspace->dir);
-    g_free(workspace->home);
-    g_free(workspace->check_home);
-    g_free(workspace->check_dir);
-    g_free(workspace->socket_dir);
-    g_free(workspace);
 }
 
 bool catalog_is_archived(const StorePaths *paths, const char *name)
@@ -153,7 +104,7 @@ static Workspace *read_record(const StorePaths *paths, const char *name, GError 
         fail_damaged(paths, name, path, error);
         return NULL;
     }
-    return catalog_draft(paths, name, project, link);
+    return workspace_new(paths, name, project, link);
 }
 
 static bool write_record(const Workspace *workspace, const char *dir, GError **error)
@@ -172,7 +123,7 @@ static bool write_record(const Workspace *workspace, const char *dir, GError **e
 
 bool catalog_find(const StorePaths *paths, const char *name, Workspace **workspace, GError **error)
 {
-    g_autofree char *dir = catalog_dir(paths, name);
+    g_autofree char *dir = workspace_dir(paths, name);
 
     *workspace = NULL;
     if (access(dir, F_OK) < 0)
@@ -224,7 +175,7 @@ bool catalog_find_by_link(const StorePaths *paths, const char *link, Workspace *
 
 GPtrArray *catalog_names(const StorePaths *paths, GError **error)
 {
-    g_autofree char *dir = catalog_dir(paths, "");
+    g_autofree char *dir = workspace_dir(paths, "");
     GPtrArray *names = store_list_dir(dir, error);
 
     for (guint i = names ? names->len : 0; i-- > 0;) {
@@ -309,7 +260,7 @@ static bool claim_link(const Workspace *draft, GError **error)
 bool catalog_publish(const Workspace *draft, GError **error)
 {
     /* Under the lock one name will do, and the next caller reuses what a killed one left. */
-    g_autofree char *stage = catalog_dir(&draft->paths, ".new");
+    g_autofree char *stage = workspace_dir(&draft->paths, ".new");
 
     if (!store_make_dir(stage, error) || !write_record(draft, stage, error) ||
         !claim_link(draft, error) || !link_make(draft, error) || !index_project(draft, error))

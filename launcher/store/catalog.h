@@ -4,13 +4,9 @@
  */
 #pragma once
 
-#include "launcher/store/paths.h"
+#include "launcher/store/workspace.h"
 
 bool catalog_check_name(const char *name, GError **error);
-
-/* A workspace that is not stored yet. `link` is NULL for the usual one. */
-Workspace *catalog_draft(const StorePaths *paths, const char *name, const char *project,
-                         const char *link);
 
 /* *workspace is NULL when the name is not in use. A damaged record is an error. */
 bool catalog_find(const StorePaths *paths, const char *name, Workspace **workspace, GError **error);
@@ -29,9 +25,8 @@ GPtrArray *catalog_names_of_project(const StorePaths *paths, const char *project
 /* Whether the directory has ever been a workspace's project. */
 bool catalog_knows_project(const StorePaths *paths, const char *project);
 
-/* Both hold whatever the state of the record. */
+/* This holds whatever the state of the record. */
 bool catalog_is_archived(const StorePaths *paths, const char *name);
-char *catalog_dir(const StorePaths *paths, const char *name);
 
 /* Sets the error for a run in an archived workspace, and returns false. */
 bool catalog_fail_archived(const char *name, GError **error);

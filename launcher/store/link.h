@@ -1,7 +1,7 @@
 /* A workspace's link on the host: a symlink to its project that never replaces anything. */
 #pragma once
 
-#include "launcher/store/store.h"
+#include "launcher/store/workspace.h"
 
 typedef enum {
     LINK_INTACT,

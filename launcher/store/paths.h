@@ -1,9 +1,25 @@
 /* Where the store is, and the file operations that its parts share. */
 #pragma once
 
-#include "launcher/store/store.h"
+#include <glib.h>
+#include <stdbool.h>
 
 #define STORE_FORMAT 1
+
+/* Real paths. They need not exist yet. */
+typedef struct {
+    char *home;        /* the user's */
+    char *config_dir;  /* $XDG_CONFIG_HOME/wsfs */
+    char *data_dir;    /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
+    char *links_dir;   /* in data_dir */
+    char *state_dir;   /* in data_dir: all else that wsfs stores, hidden from every sandbox */
+    char *runtime_dir; /* on this machine alone, for sockets */
+} StorePaths;
+
+/* Reads the environment, and writes nothing. */
+bool store_paths_init(StorePaths *paths, GError **error);
+void store_paths_clear(StorePaths *paths);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StorePaths, store_paths_clear)
 
 /* Fails when the store, if there is one, is someone else's or of another format. */
 bool store_check(const StorePaths *paths, GError **error);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "launcher/store/link.h"
-#include "launcher/store/route.h"
+#include "launcher/store/locate.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 
@@ -75,7 +75,7 @@ static Workspace *find_automatic(const StorePaths *paths, const char *project, b
         if (successor)
             return catalog_get(paths, successor, error);
         if (!found)
-            return retired ? g_steal_pointer(&retired) : catalog_draft(paths, name, project, NULL);
+            return retired ? g_steal_pointer(&retired) : workspace_new(paths, name, project, NULL);
         if (strcmp(found->project, project) == 0)
             return g_steal_pointer(&found);
     }
@@ -111,7 +111,7 @@ static Workspace *find_only_named(const StorePaths *paths, const char *project, 
 static Workspace *find_by_project(const StorePaths *paths, const char *dir, StoreIntent intent,
                                   GError **error)
 {
-    g_autofree char *project = route_project(paths, dir, error);
+    g_autofree char *project = locate_project(paths, dir, error);
     bool stored = false;
 
     if (!project || (intent != STORE_HISTORY && !store_check_project(paths, project, error)))
@@ -135,9 +135,9 @@ static Workspace *find(const StorePaths *paths, const char *name, const char *di
         *inside = g_strdup(directory);
         return catalog_get(paths, name, error);
     }
-    if (!route_by_link(paths, directory, &workspace, inside, error) || workspace)
+    if (!locate_by_link(paths, directory, &workspace, inside, error) || workspace)
         return workspace;
-    *inside = route_real_dir(directory, error);
+    *inside = locate_real_dir(directory, error);
     return *inside ? find_by_project(paths, *inside, intent, error) : NULL;
 }
 
@@ -148,7 +148,7 @@ static bool check_usable(const Workspace *workspace, GError **error)
     if (workspace->archived)
         return catalog_fail_archived(name, error);
 
-    g_autofree char *real = route_real_dir(workspace->project, NULL);
+    g_autofree char *real = locate_real_dir(workspace->project, NULL);
     if (!real)
         return text_fail(
             error, "use workspace %s: its project %s: %s; put it back, or run `wsfs archive %s`",
@@ -165,7 +165,7 @@ static bool check_usable(const Workspace *workspace, GError **error)
 
 static bool set_start(Workspace *workspace, const char *inside, GError **error)
 {
-    g_autofree char *real = route_real_dir(inside, inside ? error : NULL);
+    g_autofree char *real = locate_real_dir(inside, inside ? error : NULL);
     const char *start = real ? path_below(real, workspace->project) : NULL;
 
     if (start) {

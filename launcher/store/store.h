@@ -1,37 +1,7 @@
-/* The workspace store: names, links, private homes and the records of runs. */
+/* Finding the workspace that a command means, and making it on first use. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-
-/* Real paths. They need not exist yet. */
-typedef struct {
-    char *home;        /* the user's */
-    char *config_dir;  /* $XDG_CONFIG_HOME/wsfs */
-    char *data_dir;    /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
-    char *links_dir;   /* in data_dir */
-    char *state_dir;   /* in data_dir: all else that wsfs stores, hidden from every sandbox */
-    char *runtime_dir; /* on this machine alone, for sockets */
-} StorePaths;
-
-/* Reads the environment, and writes nothing. */
-bool store_paths_init(StorePaths *paths, GError **error);
-void store_paths_clear(StorePaths *paths);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StorePaths, store_paths_clear)
-
-typedef struct {
-    StorePaths paths;
-    char *name;
-    char *project;    /* real */
-    char *link;       /* its parent is real */
-    char *start;      /* the caller's directory relative to the project; "" at its top or outside */
-    char *dir;        /* in state_dir: all that is stored about it */
-    char *home;       /* the private home */
-    char *check_home; /* the home of `wsfs check` */
-    char *check_dir;  /* for its records */
-    char *socket_dir; /* in runtime_dir, for `wsfs enter`; short enough for a socket address */
-    bool archived;
-} Workspace;
+#include "launcher/store/workspace.h"
 
 typedef enum {
     STORE_USE,     /* to run in: made on first use, its link and homes too; archived is an error */
@@ -48,5 +18,3 @@ typedef enum {
  */
 Workspace *store_resolve(const char *name, const char *directory, StoreIntent intent,
                          GError **error);
-void workspace_free(Workspace *workspace);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workspace, workspace_free)

@@ -2,8 +2,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "launcher/net/proxy/address.h"
-#include "launcher/net/proxy/http.h"
+#include "launcher/proxy/address.h"
+#include "launcher/proxy/http.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

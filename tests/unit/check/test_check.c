@@ -10,12 +10,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "launcher/check/bytes.h"
 #include "launcher/check/facts.h"
 #include "launcher/check/record.h"
 #include "launcher/check/tracked.h"
+#include "launcher/check/tracker.h"
 #include "launcher/check/trial.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/build/build.h"
 
 static int make_file(void **state)
@@ -70,8 +71,8 @@ static void only_known_filesystems_are_reliable(void **state)
     g_auto(Fd) proc = open("/proc", O_PATH | O_CLOEXEC);
 
     (void)state;
-    assert_true(stamp_reliable_on(tmpfs));
-    assert_false(stamp_reliable_on(proc));
+    assert_true(tracked_has_true_ctime(tmpfs));
+    assert_false(tracked_has_true_ctime(proc));
 }
 
 static void a_fresh_stamp_is_waited_out(void **state)
@@ -80,9 +81,9 @@ static void a_fresh_stamp_is_waited_out(void **state)
     Stamp coarse = {.ctime = stamp_now() / NS_PER_SECOND * NS_PER_SECOND};
 
     (void)state;
-    stamp_await_tick(&fine);
+    tracked_await_tick(&fine);
     assert_true(stamp_now() > fine.ctime + NS_PER_SECOND / 100);
-    stamp_await_tick(&coarse);
+    tracked_await_tick(&coarse);
     assert_true(stamp_now() > coarse.ctime + NS_PER_SECOND);
 }
 
@@ -202,7 +203,7 @@ static void a_fresh_file_is_waited_for_and_hashed(void **state)
     Fact output = first_fact_after(*state, (FsEvent){.kind = FS_EVENT_CREATE, .st = &st});
 
     assert_true(stamp_now() > output.stamp.ctime + NS_PER_SECOND / 100);
-    assert_true(output.compare != COMPARE_NEVER || stamp_settled_at(&output.stamp, stamp_now()));
+    assert_true(output.compare != COMPARE_NEVER || facts_stamp_settled(&output.stamp, stamp_now()));
 }
 
 static void a_file_with_unreliable_times_is_always_hashed(void **state)
@@ -267,14 +268,14 @@ static void what_cannot_be_examined_does_not_hold(void **state)
 
 static bool loads(const char *path)
 {
-    g_autoptr(Record) record = record_load(path);
+    g_autoptr(CheckRecord) record = check_record_load(path);
 
     return !record->doubt;
 }
 
-static Record *record_of(GVariant *facts, size_t output)
+static CheckRecord *record_of(GVariant *facts, size_t output)
 {
-    Record *record = record_new();
+    CheckRecord *record = check_record_new();
 
     record->context = g_strsplit("one two", " ", -1);
     record->facts = facts;
@@ -291,39 +292,41 @@ static void facts_that_point_beyond_their_text_are_refused(void **state)
 {
     g_autoptr(GVariant) whole = some_facts();
     g_autoptr(GVariant) rows = g_variant_get_child_value(whole, 0);
-    g_autoptr(Record) record =
+    g_autoptr(CheckRecord) record =
         record_of(g_variant_ref_sink(g_variant_new("(@at^ay)", rows, "")), 0);
 
-    assert_true(record_save(record, *state, NULL));
+    assert_true(check_record_save(record, *state, NULL));
     assert_false(loads(*state));
 }
 
 static void a_record_past_the_limit_is_not_stored(void **state)
 {
-    g_autoptr(Record) record = record_of(some_facts(), (size_t)RECORD_MAX_MIB * 1024 * 1024);
+    g_autoptr(CheckRecord) record =
+        record_of(some_facts(), (size_t)CHECK_RECORD_MAX_MIB * 1024 * 1024);
 
-    assert_false(record_save(record, *state, NULL));
+    assert_false(check_record_save(record, *state, NULL));
 }
 
 static void a_verification_in_the_future_does_not_count(void **state)
 {
-    g_autoptr(Record) record = record_of(some_facts(), 0);
+    g_autoptr(CheckRecord) record = record_of(some_facts(), 0);
 
     record->verified_at = stamp_now() + 3600 * NS_PER_SECOND;
-    assert_true(record_save(record, *state, NULL));
-    g_autoptr(Record) loaded = record_load(*state);
+    assert_true(check_record_save(record, *state, NULL));
+    g_autoptr(CheckRecord) loaded = check_record_load(*state);
     assert_int_equal(loaded->verified_at, 0);
 }
 
 static void damage_to_any_byte_of_a_record_is_noticed(void **state)
 {
-    g_autoptr(Record) record = record_of(some_facts(), 0);
+    g_autoptr(CheckRecord) record = record_of(some_facts(), 0);
 
-    assert_true(record_save(record, *state, NULL));
+    assert_true(check_record_save(record, *state, NULL));
     assert_true(loads(*state));
 
     g_auto(Fd) fd = open(*state, O_RDWR | O_CLOEXEC);
-    g_autoptr(GBytes) whole = bytes_read(fd, 4096);
+    g_autoptr(GBytes) whole = NULL;
+    assert_int_equal(file_read(fd, 4096, &whole), 0);
     gsize size;
     const guint8 *bytes = g_bytes_get_data(whole, &size);
     for (off_t at = 0; at < (off_t)size; at++) {

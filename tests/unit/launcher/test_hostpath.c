@@ -8,7 +8,7 @@
 #include <cmocka.h>
 #include <glib/gstdio.h>
 
-#include "launcher/hostpath.h"
+#include "launcher/plan/hostpath.h"
 
 static const char *const LINKS[][2] = {
     {"near", "dir"},         {"chain", "./near/"}, {"dir/up", ".."},

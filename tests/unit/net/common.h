@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "launcher/net/host.h"
+#include "launcher/plan/host.h"
 
 /* For a table's row, whose input a failure should name. NULL is a value. */
 static inline void expect_text(const char *input, const char *actual, const char *expected)

@@ -1,4 +1,4 @@
-foreach name : ['address', 'confine', 'host', 'http', 'session', 'upstream']
+foreach name : ['address', 'confine', 'host', 'http', 'connection', 'upstream']
   test('net ' + name,
     executable('test-net-' + name, 'test_' + name + '.c', dependencies: [proxy, cmocka]))
 endforeach

@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "launcher/net/proxy/confine.h"
+#include "launcher/proxy/confine.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/landlock.h"
 #include "tests/unit/net/common.h"

@@ -1,4 +1,4 @@
-#include "launcher/net/proxy/http.h"
+#include "launcher/proxy/http.h"
 #include "tests/unit/net/common.h"
 
 #define POST "POST http://a.example/ HTTP/1.1\r\n"

@@ -1,4 +1,4 @@
-#include "launcher/net/net.h"
+#include "launcher/plan/net.h"
 #include "tests/unit/net/common.h"
 
 /* "--net=none" is an option, "net=none" a line of a file, and "+net=none" a line of a profile. */

@@ -1,5 +1,5 @@
 /* Nothing here is resolved or connected to. */
-#include "launcher/net/proxy/upstream.h"
+#include "launcher/proxy/upstream.h"
 #include "tests/unit/net/common.h"
 
 #define BOTH "all_proxy=proxy.example:3128|"

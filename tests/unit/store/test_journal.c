@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "fs/record/journal.h"
+#include "launcher/history/recorder.h"
+#include "launcher/history/review.h"
 #include "launcher/store/catalog.h"
-#include "launcher/store/review.h"
-#include "launcher/store/runs.h"
 #include "policy/base/fd.h"
 
 #define FILE_MODE (S_IFREG | 0644)
@@ -22,23 +22,23 @@
 typedef struct {
     char *top;
     Workspace *workspace;
-    StoreRun *run;
+    Recorder *run;
     Journal *journal;
 } Fixture;
 
 static void begin_run(Fixture *f)
 {
-    f->run = store_run_begin(f->workspace, NULL, NULL, NULL);
+    f->run = recorder_begin(f->workspace, NULL, NULL, NULL);
     assert_non_null(f->run);
-    f->journal = journal_new(store_run_journal_fd(f->run), NULL);
+    f->journal = journal_new(recorder_journal_fd(f->run), NULL);
 }
 
 static void end_run(Fixture *f)
 {
     g_clear_pointer(&f->journal, journal_free);
     if (f->run)
-        store_run_end(f->run, 0);
-    g_clear_pointer(&f->run, store_run_free);
+        recorder_end(f->run, 0);
+    g_clear_pointer(&f->run, recorder_free);
 }
 
 static int set_up(void **state)
@@ -48,7 +48,7 @@ static int set_up(void **state)
     StorePaths paths = {top, top, top, top, top, top};
 
     f->top = top;
-    f->workspace = catalog_draft(&paths, "w", "/p", NULL);
+    f->workspace = workspace_new(&paths, "w", "/p", NULL);
     assert_true(store_make_dir(f->workspace->dir, NULL));
     begin_run(f);
     *state = f;
@@ -100,7 +100,7 @@ static void flood(Fixture *f, const char *name)
 
 static off_t journal_size(const Fixture *f)
 {
-    return lseek(store_run_journal_fd(f->run), 0, SEEK_END);
+    return lseek(recorder_journal_fd(f->run), 0, SEEK_END);
 }
 
 static const ReviewItem *find_item(const Review *review, const char *path)
@@ -183,7 +183,7 @@ static void a_torn_record_spares_the_next(void **state)
     static const char torn[] = "\036c\t100644\t0\t/p/half\0\0\0";
     Fixture *f = *state;
 
-    assert_true(write(store_run_journal_fd(f->run), torn, sizeof torn) > 0);
+    assert_true(write(recorder_journal_fd(f->run), torn, sizeof torn) > 0);
     change(f, FS_EVENT_CREATE, "/p/a\tb\nc\036d\\n\377", NULL);
 
     g_autoptr(Review) review = review_new(f->workspace, false, NULL);
@@ -195,7 +195,7 @@ static void a_torn_record_spares_the_next(void **state)
 static void a_failed_write_is_owned_up_to(void **state)
 {
     Fixture *f = *state;
-    int fd = store_run_journal_fd(f->run);
+    int fd = recorder_journal_fd(f->run);
     g_auto(Fd) saved = dup(fd);
     g_auto(Fd) full = open("/dev/full", O_WRONLY | O_CLOEXEC);
 
@@ -212,7 +212,7 @@ static void *write_many(void *data)
 {
     Fixture own = *(Fixture *)data;
 
-    own.journal = journal_new(store_run_journal_fd(own.run), NULL);
+    own.journal = journal_new(recorder_journal_fd(own.run), NULL);
     for (int i = 0; i < PER_WRITER; i++) {
         g_autofree char *path = g_strdup_printf("/p/%p/%d", (void *)g_thread_self(), i);
 
@@ -242,7 +242,7 @@ static void writers_do_not_mix_their_records(void **state)
 static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
 {
     Fixture *f = *state;
-    g_autoptr(StoreRun) live = NULL;
+    g_autoptr(Recorder) live = NULL;
 
     change(f, FS_EVENT_CREATE, "/p/Makefile", NULL);
     for (unsigned i = 0; i < HISTORY_RUN_LIMIT + 10; i++) {
@@ -253,7 +253,7 @@ static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
     assert_non_null(find_item(before, "Makefile"));
     assert_int_equal(before->gaps->len, 0);
 
-    live = store_run_begin(f->workspace, NULL, NULL, NULL);
+    live = recorder_begin(f->workspace, NULL, NULL, NULL);
     for (unsigned i = 0; i < HISTORY_RUN_LIMIT + 10; i++) {
         change(f, FS_EVENT_WRITE, "/p/file", NULL);
         end_run(f);
@@ -271,7 +271,7 @@ static void large_runs_are_pruned_by_size(void **state)
     Fixture *f = *state;
 
     for (int i = 0; i < 5; i++) {
-        assert_int_equal(ftruncate(store_run_journal_fd(f->run), HISTORY_SIZE_LIMIT / 3), 0);
+        assert_int_equal(ftruncate(recorder_journal_fd(f->run), HISTORY_SIZE_LIMIT / 3), 0);
         end_run(f);
         begin_run(f);
     }

@@ -1,0 +1,180 @@
+/* `wsfs log`: what was refused, run by run. */
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/cli/report.h"
+#include "launcher/cli/subcommand.h"
+#include "launcher/store/store.h"
+#include "policy/base/text.h"
+
+/* `-f` polls, because inotify does not see what another NFS client writes. */
+#define FOLLOW_INTERVAL_MS 200
+
+/* How much of one run has been printed. */
+typedef struct {
+    off_t size;
+    guint refusals;
+    guint gaps;
+} Progress;
+
+typedef struct {
+    const Workspace *workspace;
+    bool as_json;
+    GHashTable *progress; /* of Progress, by run number */
+    unsigned last_run;    /* under whose title the text is */
+
+    /* The JSON report in the making. */
+    json_object *refusals;
+    json_object *gaps;
+} Log;
+
+static void print_refusal(const Log *log, const HistoryRefusal *refusal)
+{
+    g_autoptr(GString) line = history_refusal_subject(refusal, log->workspace->project);
+
+    if (refusal->count > 1)
+        g_string_append_printf(line, " (%" G_GUINT64_FORMAT " times)", refusal->count);
+    g_string_append_printf(line, ": %s", refusal->rule);
+    if (*refusal->origin)
+        g_string_append_printf(line, " [%s]", refusal->origin);
+    if (*refusal->detail)
+        g_string_append_printf(line, ": %s", refusal->detail);
+    if (*refusal->remedy)
+        g_string_append_printf(line, "; allow it with %s", refusal->remedy);
+    report_line("  %-8s %s", refusal->op, line->str);
+}
+
+static void add_if_any(json_object *object, const char *key, const char *text)
+{
+    output_add_text(object, key, *text ? text : NULL);
+}
+
+static json_object *refusal_json(const HistoryRun *run, const HistoryRefusal *refusal)
+{
+    json_object *object = json_object_new_object();
+
+    json_object_object_add(object, "run", json_object_new_int64(run->number));
+    json_object_object_add(object, "time", json_object_new_int64(refusal->time));
+    json_object_object_add(object, "count", json_object_new_int64((gint64)refusal->count));
+    output_add_text(object, "operation", refusal->op);
+    output_add_text(object, "path", refusal->subject);
+    output_add_text(object, "rule", refusal->rule);
+    add_if_any(object, "from", refusal->from);
+    add_if_any(object, "origin", refusal->origin);
+    add_if_any(object, "detail", refusal->detail);
+    add_if_any(object, "remedy", refusal->remedy);
+    return object;
+}
+
+static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *refusal)
+{
+    if (log->as_json) {
+        json_object_array_add(log->refusals, refusal_json(run, refusal));
+        return;
+    }
+    if (log->last_run != run->number)
+        report_run(run);
+    log->last_run = run->number;
+    print_refusal(log, refusal);
+}
+
+static void add_gap(Log *log, const char *gap)
+{
+    if (log->as_json)
+        json_object_array_add(log->gaps, output_text(gap));
+    else
+        report_line("INCOMPLETE: %s", gap);
+}
+
+static void add_news(Log *log, unsigned number)
+{
+    g_autofree char *path = history_path(log->workspace, number);
+    Progress *progress = g_hash_table_lookup(log->progress, &number);
+    struct stat st;
+
+    if (!progress) {
+        progress = g_new0(Progress, 1);
+        g_hash_table_insert(log->progress, g_memdup2(&number, sizeof number), progress);
+    }
+    if (stat(path, &st) < 0 || st.st_size == progress->size)
+        return;
+    progress->size = st.st_size;
+
+    g_autoptr(HistoryRun) run = history_read(log->workspace, number);
+    while (progress->refusals < run->refusals->len)
+        add_refusal(log, run, run->refusals->pdata[progress->refusals++]);
+    while (progress->gaps < run->refusal_gaps->len)
+        add_gap(log, run->refusal_gaps->pdata[progress->gaps++]);
+}
+
+/* Prints what is new since the last call. The first prints a JSON report even if it is empty. */
+static bool print_news(Log *log, bool first, GError **error)
+{
+    g_autoptr(GArray) numbers = history_numbers(log->workspace, error);
+    const char *pruned = first ? history_pruned_notice(log->workspace) : NULL;
+
+    if (!numbers)
+        return false;
+
+    json_object *report = output_report();
+    output_add_text(report, "workspace", log->workspace->name);
+    json_object_object_add(report, "incomplete", log->gaps = json_object_new_array());
+    json_object_object_add(report, "refusals", log->refusals = json_object_new_array());
+    if (pruned)
+        add_gap(log, pruned);
+    for (guint i = 0; i < numbers->len; i++)
+        add_news(log, g_array_index(numbers, unsigned, i));
+
+    size_t news = json_object_array_length(log->gaps) + json_object_array_length(log->refusals);
+    if (log->as_json && (first || news > 0))
+        output_print(report);
+    else
+        json_object_put(report);
+    return (fflush(stdout) == 0 && !ferror(stdout)) || text_fail_errno(error, "write the report");
+}
+
+/* False when nobody reads any more, as after `wsfs log -f | head -1`. */
+static bool pause_while_read(void)
+{
+    struct pollfd out = {.fd = STDOUT_FILENO};
+
+    return poll(&out, 1, FOLLOW_INTERVAL_MS) <= 0;
+}
+
+static int run_log(const Options *options, GError **error)
+{
+    bool follow = options_flag(options, "follow");
+
+    /* A follower may be started before the project's first run. */
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Workspace) workspace = store_resolve(
+        options->request.workspace, options->request.directory, STORE_HISTORY, &cause);
+    if (!workspace && follow)
+        workspace = store_resolve(options->request.workspace, options->request.directory,
+                                  STORE_PREVIEW, NULL);
+    if (!workspace) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return -1;
+    }
+
+    g_autoptr(GHashTable) progress = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, g_free);
+    Log log = {.workspace = workspace, .as_json = options->json, .progress = progress};
+    bool ok = print_news(&log, true, error);
+
+    if (ok && !follow && !log.as_json && log.last_run == 0)
+        report_line("No refusals are on record for workspace %s.", workspace->name);
+    while (ok && follow && pause_while_read())
+        ok = print_news(&log, false, error);
+    return ok ? 0 : -1;
+}
+
+const Subcommand cmd_log = {
+    .brief = "List what was refused",
+    .spec.name = "log",
+    .spec.summary = "List what the workspace's runs were refused.",
+    .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
+    .spec.own = {{"follow", 'f', NULL, "Keep printing, across runs"}},
+    .run = run_log,
+};

@@ -1,0 +1,23 @@
+# Each is a file NAME.c; see subcommand.h. `wsfs --help` lists them in this order.
+subcommands = [
+  'run',
+  'enter',
+  'mount',
+  'umount',
+  'create',
+  'list',
+  'archive',
+  'explain',
+  'log',
+  'review',
+  'check',
+  'doctor',
+]
+
+cli_sources = files('main.c', 'options.c', 'output.c', 'report.c')
+each = []
+foreach name : subcommands
+  cli_sources += files(name + '.c')
+  each += 'EACH(@0@)'.format(name)
+endforeach
+configure_file(output: 'subcommand-list.h', configuration: {'SUBCOMMAND_LIST': ' '.join(each)})

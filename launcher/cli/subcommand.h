@@ -1,0 +1,14 @@
+/*
+ * A subcommand is a file NAME.c here that defines `const Subcommand cmd_NAME`, and a row in this
+ * folder's meson.build. main() parses its command line and reports its error.
+ */
+#pragma once
+
+#include "launcher/cli/options.h"
+
+typedef struct {
+    const char *brief; /* its line in `wsfs --help` */
+    OptionsSpec spec;
+    /* Returns the exit status, or -1 with *error set, which becomes one line and status 125. */
+    int (*run)(const Options *options, GError **error);
+} Subcommand;

@@ -1,0 +1,288 @@
+#include "launcher/history/history.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/record/format.h"
+#include "launcher/store/live.h"
+#include "launcher/store/paths.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
+
+/* A large odd factor, which keeps one device's inode numbers apart from another's. */
+#define DEVICE_SPREAD G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)
+
+char *history_dir(const Workspace *workspace)
+{
+    return g_build_filename(workspace->dir, "runs", NULL);
+}
+
+char *history_path(const Workspace *workspace, unsigned number)
+{
+    return g_strdup_printf("%s/runs/%08u", workspace->dir, number);
+}
+
+static char *pruned_mark(const Workspace *workspace)
+{
+    return g_build_filename(workspace->dir, "pruned", NULL);
+}
+
+GArray *history_numbers(const Workspace *workspace, GError **error)
+{
+    g_autofree char *dir = history_dir(workspace);
+    g_autoptr(GPtrArray) names = store_list_dir(dir, error);
+
+    if (!names)
+        return NULL;
+
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    for (guint i = 0; i < names->len; i++) {
+        guint64 value = 0;
+
+        if (g_ascii_string_to_unsigned(names->pdata[i], 10, 1, G_MAXINT, &value, NULL))
+            g_array_append_vals(numbers, &(unsigned){(unsigned)value}, 1);
+    }
+    return numbers;
+}
+
+/* The mark comes first, so that no run ever goes missing in silence. */
+static void drop_run(const Workspace *workspace, const char *path)
+{
+    g_autofree char *mark = pruned_mark(workspace);
+    g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd >= 0)
+        unlink(path);
+}
+
+void history_prune(const Workspace *workspace)
+{
+    g_autoptr(GArray) numbers = history_numbers(workspace, NULL);
+    gint64 size = 0;
+
+    for (guint kept = 1; numbers && kept <= numbers->len; kept++) {
+        unsigned number = g_array_index(numbers, unsigned, numbers->len - kept);
+        g_autofree char *path = history_path(workspace, number);
+        struct stat st;
+
+        if (stat(path, &st) == 0)
+            size += st.st_size;
+        if (kept > 1 && (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT) &&
+            !live_test(workspace->dir, number))
+            drop_run(workspace, path);
+    }
+}
+
+const char *history_pruned_notice(const Workspace *workspace)
+{
+    g_autofree char *mark = pruned_mark(workspace);
+
+    if (access(mark, F_OK) < 0)
+        return NULL;
+    return "the oldest runs are no longer kept: the workspace's history reached its limit";
+}
+
+static guint64 number_in(const char *field, unsigned base)
+{
+    return g_ascii_strtoull(field, NULL, base);
+}
+
+static void add_gap(GPtrArray *gaps, unsigned number, const char *what)
+{
+    char *gap = g_strdup_printf("run %u: %s", number, what);
+
+    if (g_ptr_array_find_with_equal_func(gaps, gap, g_str_equal, NULL))
+        g_free(gap);
+    else
+        g_ptr_array_add(gaps, gap);
+}
+
+static void add_general_gap(HistoryRun *run, const char *what)
+{
+    add_gap(run->change_gaps, run->number, what);
+    add_gap(run->refusal_gaps, run->number, what);
+}
+
+static void take_gap(HistoryRun *run, const char *which)
+{
+    if (strcmp(which, RECORD_GAP_CHANGES) == 0)
+        add_gap(run->change_gaps, run->number,
+                "the journal reached its limit; of the later changes it has only those that could "
+                "run outside");
+    else if (strcmp(which, RECORD_GAP_NOTABLE) == 0)
+        add_gap(run->change_gaps, run->number,
+                "even changes that could run outside went unrecorded; inspect the whole tree");
+    else if (strcmp(which, RECORD_GAP_REFUSALS) == 0)
+        add_gap(run->refusal_gaps, run->number,
+                "the journal reached its limit; later refusals are missing");
+    else
+        add_general_gap(run, "the journal could not be written for a time; records are missing");
+}
+
+static void take_refusal(HistoryRun *run, GHashTable *seen, const char *const *fields)
+{
+    g_autofree char *key =
+        g_strjoin("\n", fields[2], fields[3], fields[4], fields[8], fields[6], NULL);
+    HistoryRefusal *refusal = g_hash_table_lookup(seen, key);
+
+    if (!refusal) {
+        refusal = g_new(HistoryRefusal, 1);
+        *refusal = (HistoryRefusal){
+            .time = (gint64)number_in(fields[0], 10),
+            .op = fields[2],
+            .subject = fields[3],
+            .rule = fields[4],
+            .origin = fields[5],
+            .detail = fields[6],
+            .remedy = fields[7],
+            .from = fields[8],
+        };
+        g_ptr_array_add(run->refusals, refusal);
+        g_hash_table_insert(seen, g_steal_pointer(&key), refusal);
+    }
+    refusal->count += number_in(fields[1], 10);
+}
+
+gint64 history_last_change(const HistoryRun *run)
+{
+    guint count = run->changes->len;
+
+    return count > 0 ? g_array_index(run->changes, HistoryChange, count - 1).time : 0;
+}
+
+static void take_change(HistoryRun *run, const Record *record)
+{
+    HistoryChange change = {
+        .kind = record->kind,
+        .mode = (mode_t)number_in(record->fields[0], 8),
+        .mode_before = (mode_t)number_in(record->fields[1], 8),
+        .path = record->fields[2],
+        .from = record->fields[3],
+        .detail = record->fields[4],
+        .time = (gint64)number_in(record->fields[5], 10),
+        .file = number_in(record->fields[6], 10) * DEVICE_SPREAD + number_in(record->fields[7], 10),
+        .links = number_in(record->fields[8], 10),
+    };
+
+    /* The clock may have been set back. */
+    change.time = MAX(change.time, history_last_change(run));
+    g_array_append_val(run->changes, change);
+}
+
+/* Returns false when the rest cannot be understood. */
+static bool take_record(HistoryRun *run, GHashTable *seen, const Record *record)
+{
+    const char *first = record->fields[0];
+
+    switch (record->kind) {
+    case RECORD_BEGIN:
+        if (number_in(first, 10) > RECORD_FORMAT) {
+            add_general_gap(run, "a newer wsfs wrote its journal; upgrade to read it");
+            return false;
+        }
+        run->started = (gint64)number_in(record->fields[1], 10);
+        break;
+    case RECORD_ARGUMENT:
+        g_ptr_array_add(run->command, (char *)first);
+        break;
+    case RECORD_NATIVE:
+        g_ptr_array_add(run->native, (char *)first);
+        break;
+    case RECORD_END:
+        run->status = (int)number_in(first, 10);
+        break;
+    case RECORD_GAP:
+        take_gap(run, first);
+        break;
+    case RECORD_REFUSAL:
+        take_refusal(run, seen, record->fields);
+        break;
+    case RECORD_CREATE:
+    case RECORD_WRITE:
+    case RECORD_MODE:
+    case RECORD_REMOVE:
+    case RECORD_RENAME:
+    case RECORD_EXCHANGE:
+        take_change(run, record);
+        break;
+    default:
+        add_general_gap(run, "part of its journal is damaged");
+    }
+    return true;
+}
+
+static void take_content(HistoryRun *run, size_t length)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    char *end = run->content + length;
+
+    for (char *at = run->content; at < end;) {
+        Record record;
+
+        record_parse(&at, end, &record);
+        /* A live run's last record may be on its way. */
+        if (record.kind == RECORD_TORN && at == end && run->live)
+            break;
+        if (!take_record(run, seen, &record))
+            return;
+    }
+    if (run->status < 0 && !run->live)
+        add_gap(run->change_gaps, run->number,
+                "wsfs was killed or the disk was full; its last changes may be missing");
+}
+
+HistoryRun *history_read(const Workspace *workspace, unsigned number)
+{
+    g_autofree char *path = history_path(workspace, number);
+    g_autoptr(GError) cause = NULL;
+    HistoryRun *run = g_new(HistoryRun, 1);
+    gsize length = 0;
+
+    *run = (HistoryRun){
+        .number = number,
+        .status = -1,
+        .live = live_test(workspace->dir, number),
+        .command = g_ptr_array_new(),
+        .native = g_ptr_array_new(),
+        .changes = g_array_new(FALSE, FALSE, sizeof(HistoryChange)),
+        .refusals = g_ptr_array_new_with_free_func(g_free),
+        .change_gaps = g_ptr_array_new_with_free_func(g_free),
+        .refusal_gaps = g_ptr_array_new_with_free_func(g_free),
+    };
+    if (g_file_get_contents(path, &run->content, &length, &cause))
+        take_content(run, length);
+    else if (!g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOENT))
+        add_general_gap(run, cause->message);
+    return run;
+}
+
+void history_run_free(HistoryRun *run)
+{
+    g_ptr_array_unref(run->command);
+    g_ptr_array_unref(run->native);
+    g_array_unref(run->changes);
+    g_ptr_array_unref(run->refusals);
+    g_ptr_array_unref(run->change_gaps);
+    g_ptr_array_unref(run->refusal_gaps);
+    g_free(run->content);
+    g_free(run);
+}
+
+const char *history_short_path(const char *path, const char *project)
+{
+    const char *relative = path_below(path, project);
+
+    if (!relative)
+        return path;
+    return *relative ? relative : ".";
+}
+
+GString *history_refusal_subject(const HistoryRefusal *refusal, const char *project)
+{
+    GString *text = g_string_new(NULL);
+
+    if (*refusal->from)
+        g_string_printf(text, "%s -> ", history_short_path(refusal->from, project));
+    return g_string_append(text, history_short_path(refusal->subject, project));
+}

@@ -1,0 +1,73 @@
+/* The journals that a workspace keeps, one file for each run: listing, reading and pruning them. */
+#pragma once
+
+#include "launcher/store/workspace.h"
+
+#define HISTORY_RUN_LIMIT 200U
+#define HISTORY_SIZE_LIMIT ((gint64)128 * 1024 * 1024)
+
+/* Paths are absolute. Strings are never NULL; one that does not apply is empty. */
+typedef struct {
+    char kind;          /* a RecordKind */
+    mode_t mode;        /* of what is at `path`, or was for a removal; 0 when unknown */
+    mode_t mode_before; /* of what it replaced; 0 for nothing */
+    const char *path;
+    const char *from;
+    const char *detail;
+    gint64 time;   /* in microseconds; never before that of the run's previous change */
+    guint64 file;  /* the same for all hard links to one file */
+    guint64 links; /* how many it had */
+} HistoryChange;
+
+/* Equal refusals, folded. Likewise. */
+typedef struct {
+    const char *op;
+    const char *subject;
+    const char *rule;
+    const char *origin;
+    const char *detail;
+    const char *remedy;
+    const char *from; /* of a rename or link to `subject` */
+    gint64 time;      /* of the first */
+    guint64 count;
+} HistoryRefusal;
+
+typedef struct {
+    unsigned number;
+    gint64 started;
+    int status; /* -1 when it has not ended, or wsfs was killed */
+    bool live;
+    GPtrArray *command;      /* of const char * */
+    GPtrArray *native;       /* of const char * */
+    GArray *changes;         /* of HistoryChange, in order */
+    GPtrArray *refusals;     /* of HistoryRefusal, by first occurrence */
+    GPtrArray *change_gaps;  /* of char *: sentences on what the journal lacks */
+    GPtrArray *refusal_gaps; /* likewise */
+    char *content;           /* backs the strings */
+} HistoryRun;
+
+char *history_dir(const Workspace *workspace);
+char *history_path(const Workspace *workspace, unsigned number);
+
+/* Of unsigned, oldest first. */
+GArray *history_numbers(const Workspace *workspace, GError **error);
+
+/* Never fails: what cannot be read is a gap. A journal that has gone reads as empty. */
+HistoryRun *history_read(const Workspace *workspace, unsigned number);
+void history_run_free(HistoryRun *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryRun, history_run_free)
+
+/* The time of the run's last change; 0 for none. */
+gint64 history_last_change(const HistoryRun *run);
+
+/* Removes the oldest finished runs that are past the limits. */
+void history_prune(const Workspace *workspace);
+
+/* A sentence that says that runs were pruned, or NULL. */
+const char *history_pruned_notice(const Workspace *workspace);
+
+/* A path relative to the project if it lies there ("." for its top), and else as it is. */
+const char *history_short_path(const char *path, const char *project);
+
+/* What was refused, as "PATH" or "FROM -> PATH", to start a line with. */
+GString *history_refusal_subject(const HistoryRefusal *refusal, const char *project);

@@ -1,0 +1,6 @@
+launcher_sources += files(
+  'effect.c',
+  'history.c',
+  'recorder.c',
+  'review.c',
+)

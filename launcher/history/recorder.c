@@ -1,0 +1,170 @@
+#include "launcher/history/recorder.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/record/format.h"
+#include "launcher/history/history.h"
+#include "launcher/store/catalog.h"
+#include "launcher/store/live.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
+
+/* An agent's prompt is often an argument. The start of the command is enough to tell runs apart. */
+#define ARGUMENT_COUNT_LIMIT 32
+#define ARGUMENT_LENGTH_LIMIT 256
+#define REFUSALS_SHOWN 5U
+
+struct Recorder {
+    Workspace *workspace;
+    Fd live;
+    Fd journal;
+    unsigned number;
+    off_t idle_size; /* of the journal while it has nothing to tell */
+    bool has_native;
+    bool began;
+};
+
+static bool open_journal(Recorder *run, GError **error)
+{
+    g_autofree char *dir = history_dir(run->workspace);
+    g_autoptr(GArray) numbers = history_numbers(run->workspace, error);
+
+    if (!numbers || (numbers->len == 0 && !store_make_dir(dir, error)))
+        return false;
+    /* Runs prune as they end. This is for a series of them that were killed. */
+    if (numbers->len > HISTORY_RUN_LIMIT)
+        history_prune(run->workspace);
+
+    run->number = numbers->len > 0 ? g_array_index(numbers, unsigned, numbers->len - 1) : 0;
+    do {
+        g_autofree char *path = history_path(run->workspace, ++run->number);
+
+        run->journal = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    } while (run->journal < 0 && errno == EEXIST);
+    return (run->journal >= 0 && live_claim(run->live, run->number)) ||
+           text_fail_errno(error, "start a journal in %s", dir);
+}
+
+static bool write_own(Recorder *run, const GString *records)
+{
+    run->idle_size += (off_t)records->len;
+    return record_write(run->journal, records);
+}
+
+static bool write_header(Recorder *run, char *const *command, char *const *native, GError **error)
+{
+    g_autoptr(GString) header = g_string_new(NULL);
+
+    record_add(header, RECORD_BEGIN, "uu", (guint64)RECORD_FORMAT, (guint64)time(NULL));
+    for (size_t i = 0; command && command[i] && i < ARGUMENT_COUNT_LIMIT; i++) {
+        g_autofree char *argument = g_strndup(command[i], ARGUMENT_LENGTH_LIMIT);
+
+        record_add(header, RECORD_ARGUMENT, "s", argument);
+    }
+    for (size_t i = 0; native && native[i]; i++) {
+        record_add(header, RECORD_NATIVE, "s", native[i]);
+        run->has_native = true;
+    }
+    return write_own(run, header) ||
+           text_fail_errno(error, "write a journal in %s", run->workspace->dir);
+}
+
+Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
+                         GError **error)
+{
+    g_autoptr(Recorder) run = g_new0(Recorder, 1);
+
+    run->workspace =
+        workspace_new(&workspace->paths, workspace->name, workspace->project, workspace->link);
+    run->journal = -1;
+    run->live = live_enter(workspace->dir, error);
+    if (run->live < 0)
+        return NULL;
+    /* `archive` may have come between resolving the workspace and taking the lock. */
+    if (catalog_is_archived(&workspace->paths, workspace->name)) {
+        catalog_fail_archived(workspace->name, error);
+        return NULL;
+    }
+    if (!open_journal(run, error) || !write_header(run, command, native, error))
+        return NULL;
+    run->began = true;
+    return g_steal_pointer(&run);
+}
+
+int recorder_journal_fd(const Recorder *run)
+{
+    return run->journal;
+}
+
+void recorder_end(Recorder *run, int status)
+{
+    g_autoptr(GString) record = g_string_new(NULL);
+
+    record_add(record, RECORD_END, "uu", (guint64)status, (guint64)time(NULL));
+    if (!write_own(run, record))
+        text_warn("write a journal in %s: %s; `wsfs review` may miss changes", run->workspace->dir,
+                  strerror(errno));
+    futimens(run->live, NULL);
+}
+
+/* A run with nothing to tell is not kept, so that no number of them pushes out one that has. */
+static void close_journal(Recorder *run)
+{
+    g_autofree char *path = history_path(run->workspace, run->number);
+    struct stat st;
+    bool idle = !run->has_native && fstat(run->journal, &st) == 0 && st.st_size == run->idle_size;
+
+    /* On NFS, a file that is unlinked while open lingers under another name. */
+    fd_clear(&run->journal);
+    if (idle || !run->began)
+        unlink(path);
+    else
+        history_prune(run->workspace);
+}
+
+void recorder_free(Recorder *run)
+{
+    if (!run)
+        return;
+    if (run->journal >= 0)
+        close_journal(run);
+    fd_clear(&run->live);
+    workspace_free(run->workspace);
+    g_free(run);
+}
+
+static char *describe_refusal(const HistoryRefusal *refusal, const char *project)
+{
+    g_autoptr(GString) line = history_refusal_subject(refusal, project);
+
+    g_string_append_printf(line, ": %s", refusal->rule);
+    if (*refusal->detail)
+        g_string_append_printf(line, " (%s)", refusal->detail);
+    if (*refusal->remedy)
+        g_string_append_printf(line, "; allow it with %s", refusal->remedy);
+    return text_escape(line->str);
+}
+
+char *recorder_describe_refusals(const Recorder *run)
+{
+    g_autoptr(HistoryRun) history = history_read(run->workspace, run->number);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    if (history->refusals->len == 0)
+        return NULL;
+
+    /* The latest come first: they are the likeliest cause of a failure. */
+    GString *text = g_string_new(NULL);
+    for (guint i = history->refusals->len; i-- > 0;) {
+        char *line = describe_refusal(history->refusals->pdata[i], run->workspace->project);
+
+        if (g_hash_table_add(seen, line) && g_hash_table_size(seen) <= REFUSALS_SHOWN)
+            g_string_append_printf(text, "wsfs: refused %s\n", line);
+    }
+    if (g_hash_table_size(seen) > REFUSALS_SHOWN)
+        g_string_append_printf(text, "wsfs: and %u more; see `wsfs log -w %s`\n",
+                               g_hash_table_size(seen) - REFUSALS_SHOWN, run->workspace->name);
+    return g_string_free(text, FALSE);
+}

@@ -1,0 +1,25 @@
+/* A run's place in the store: the mark that it is live, and its journal. */
+#pragma once
+
+#include <stdio.h>
+
+#include "launcher/store/workspace.h"
+
+typedef struct Recorder Recorder;
+
+/*
+ * Marks the workspace as running until the Recorder is freed or its holders die, and starts a
+ * journal. `native` lists the paths that the journal cannot see, and may be NULL.
+ */
+Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
+                         GError **error);
+int recorder_journal_fd(const Recorder *run);
+void recorder_end(Recorder *run, int status);
+void recorder_free(Recorder *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
+
+/*
+ * A few escaped lines on the run's refusals: path, rule and remedy. Each starts with "wsfs: " and
+ * ends with a newline. NULL when it had none.
+ */
+char *recorder_describe_refusals(const Recorder *run);

@@ -1,0 +1,163 @@
+#include "launcher/plan/explanation.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "launcher/plan/mounts.h"
+#include "launcher/plan/searchpath.h"
+#include "policy/base/fd.h"
+#include "policy/base/text.h"
+
+static const char *const VERDICT_OF_MOUNT[] = {
+    [MOUNT_SYSTEM] = "ro",     [MOUNT_BIND] = "private", [MOUNT_NATIVE] = "native",
+    [MOUNT_SOCKET] = "socket", [MOUNT_SYMLINK] = "ro",   [MOUNT_COPY] = "ro",
+    [MOUNT_TEXT] = "ro",       [MOUNT_TMPFS] = "fresh",  [MOUNT_PROC] = "fresh",
+    [MOUNT_DEV] = "fresh",
+};
+
+static Explanation by_rule(const char *name, const Rule *rule)
+{
+    return (Explanation){name, rule, rule->reason};
+}
+
+/* Git's config and index change only when their lock is renamed into place. */
+static bool is_replaceable(const Plan *plan, const char *path)
+{
+    g_autofree char *lock = g_strconcat(path, ".lock", NULL);
+    const PolicyChange change = {.op = POLICY_RENAME, .type = S_IFREG, .path = lock, .to = path};
+    PolicyDecision decision = policy_decide(plan->policy, &change);
+
+    return !decision.error && decision.validation;
+}
+
+/* Asks what the server would ask before it changed the file, or made it. */
+static Explanation by_policy(const Plan *plan, const char *path)
+{
+    struct stat st;
+    bool exists = lstat(path, &st) == 0;
+    mode_t type = exists ? st.st_mode & S_IFMT : S_IFREG;
+    PolicySight sight = policy_see(plan->policy, path, type == S_IFDIR);
+
+    if (sight.access == POLICY_HIDDEN)
+        return by_rule("hidden", sight.rule);
+    if (sight.source == POLICY_FROM_HOME)
+        return by_rule("private", sight.rule);
+    if (sight.access == POLICY_ANCESTOR)
+        return by_rule("passage", sight.rule);
+
+    PolicyOp op = type == S_IFREG ? POLICY_WRITE : POLICY_ATTRIBUTES;
+    const PolicyChange change = {.op = exists ? op : POLICY_CREATE, .type = type, .path = path};
+    PolicyDecision decision = policy_decide(plan->policy, &change);
+    if (decision.error && type == S_IFREG && is_replaceable(plan, path))
+        return by_rule("judged", decision.rule);
+    if (decision.error)
+        return by_rule("ro", decision.rule);
+    return decision.validation ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
+}
+
+static const Rule *native_rule(const Plan *plan, const char *path)
+{
+    const GPtrArray *trees = policy_native_trees(plan->policy);
+
+    for (guint i = 0; i < trees->len; i++) {
+        const PolicyTree *tree = trees->pdata[i];
+
+        if (path_below(path, tree->path))
+            return tree->rule;
+    }
+    return NULL;
+}
+
+Explanation explanation_for(const Plan *plan, const char *path)
+{
+    const PlanMount *mount = mounts_find(plan->mounts, path);
+    Explanation verdict = by_policy(plan, path);
+    bool is_hidden_on_purpose = strcmp(verdict.name, "hidden") == 0 &&
+                                (verdict.rule->verb == RULE_HIDE || path_below(path, plan->home));
+
+    if (!mount || mount->kind == MOUNT_VIEW || is_hidden_on_purpose)
+        return verdict;
+    return (Explanation){VERDICT_OF_MOUNT[mount->kind], native_rule(plan, path), mount->reason};
+}
+
+/* The tracked names, each ended by a NUL; or NULL if git cannot tell. */
+static GBytes *list_tracked(const Plan *plan)
+{
+    g_autofree char *git = searchpath_find_helper(plan, "git");
+    const char *argv[] = {git, "-c", "core.fsmonitor=false", "ls-files", "-z", NULL};
+    g_autoptr(GByteArray) names = g_byte_array_new();
+    g_auto(Fd) output = -1;
+    guint8 chunk[BUFSIZ];
+    GPid pid;
+    int status = 0;
+
+    if (!git || !g_spawn_async_with_pipes(plan->workspace->project, (char **)argv, NULL,
+                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL,
+                                          NULL, NULL, &pid, NULL, &output, NULL, NULL))
+        return NULL;
+    for (ssize_t got; (got = read(output, chunk, sizeof(chunk))) > 0;)
+        g_byte_array_append(names, chunk, (guint)got);
+    waitpid(pid, &status, 0);
+    return status == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&names)) : NULL;
+}
+
+typedef struct {
+    const char *first;
+    unsigned count;
+} Covered;
+
+/* Maps each `hide` or `ro` rule that decides on a tracked file to its Covered. */
+static GHashTable *count_covered(const Plan *plan, GBytes *tracked)
+{
+    GHashTable *table = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    gsize size;
+    const char *names = g_bytes_get_data(tracked, &size);
+
+    for (gsize at = 0; at < size; at += strlen(names + at) + 1) {
+        g_autofree char *path = g_build_filename(plan->workspace->project, names + at, NULL);
+        const Rule *rule = policy_see(plan->policy, path, false).rule;
+
+        if (rule->verb != RULE_HIDE && rule->verb != RULE_RO)
+            continue;
+        if (!g_hash_table_contains(table, rule))
+            g_hash_table_insert(table, (gpointer)rule,
+                                g_memdup2(&(Covered){names + at, 0}, sizeof(Covered)));
+        ((Covered *)g_hash_table_lookup(table, rule))->count++;
+    }
+    return table;
+}
+
+static char *describe_covered(const Rule *rule, const Covered *covered)
+{
+    g_autofree char *text = rule_text(rule);
+    g_autofree char *more =
+        covered->count > 1 ? g_strdup_printf(" and %u more", covered->count - 1) : g_strdup("");
+
+    return g_strdup_printf(
+        "%s: %s covers the tracked file %s%s; %s", rule->origin, text, covered->first, more,
+        rule->verb == RULE_HIDE ? "git inside sees a deletion, and can still show what is committed"
+                                : "a checkout or merge that brings a change there will fail");
+}
+
+void explanation_warn_of_tracked(Plan *plan)
+{
+    if (!plan->git)
+        return;
+    g_autoptr(GBytes) tracked = list_tracked(plan);
+    if (!tracked) {
+        g_ptr_array_add(
+            plan->warnings,
+            g_strdup("'git ls-files' failed, so rules over tracked files go unnoticed"));
+        return;
+    }
+    g_autoptr(GHashTable) table = count_covered(plan, tracked);
+    const GPtrArray *rules = policy_rules(plan->policy);
+    for (guint i = 0; i < rules->len; i++) {
+        const Covered *covered = g_hash_table_lookup(table, rules->pdata[i]);
+
+        if (covered)
+            g_ptr_array_add(plan->warnings, describe_covered(rules->pdata[i], covered));
+    }
+}

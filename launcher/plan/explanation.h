@@ -1,0 +1,16 @@
+/* What a plan means for one path, in the words of `wsfs explain`. */
+#pragma once
+
+#include "launcher/plan/plan.h"
+
+typedef struct {
+    const char *name;   /* "rw", "ro", "hidden", ...; docs/commands.md lists them */
+    const Rule *rule;   /* NULL where a mount decides and no rule is asked */
+    const char *reason; /* or NULL */
+} Explanation;
+
+/* For a real path. The strings live as long as the plan. */
+Explanation explanation_for(const Plan *plan, const char *path);
+
+/* Adds a warning for each `hide` or `ro` rule that covers files which git tracks. */
+void explanation_warn_of_tracked(Plan *plan);

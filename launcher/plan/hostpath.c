@@ -1,0 +1,65 @@
+#include "launcher/plan/hostpath.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "policy/base/route.h"
+#include "policy/base/text.h"
+
+char *hostpath_resolve(const char *path, GPtrArray *links)
+{
+    g_autoptr(Route) route = route_find("/", path, NULL, NULL);
+
+    for (guint i = 0; links && i < route->links->len; i++)
+        g_ptr_array_add(links, g_strdup(route->links->pdata[i]));
+    return g_strdup(route->real);
+}
+
+char *hostpath_absolute(const char *path)
+{
+    g_autofree char *here = path[0] == '/' ? g_strdup("/") : g_get_current_dir();
+
+    return g_build_filename(here, path, NULL);
+}
+
+char *hostpath_resolve_here(const char *path)
+{
+    g_autofree char *absolute = hostpath_absolute(path);
+
+    return hostpath_resolve(absolute, NULL);
+}
+
+char *hostpath_expand(const char *value, const char *home, const char *base)
+{
+    const char *in_home = path_below(value, "~");
+
+    if (in_home)
+        return g_build_filename(home, in_home, NULL);
+    return value[0] == '/' ? g_strdup(value) : g_build_filename(base, value, NULL);
+}
+
+char *hostpath_in_home(const char *path, const char *home)
+{
+    const char *variable = g_getenv("HOME");
+
+    if (path[0] != '/')
+        return NULL;
+    g_autofree char *plain = g_canonicalize_filename(path, "/");
+    g_autofree char *written =
+        g_canonicalize_filename(variable && *variable ? variable : home, "/");
+    const char *rest = path_below(plain, home) ?: path_below(plain, written);
+    return rest ? g_build_filename(home, rest, NULL) : NULL;
+}
+
+bool hostpath_exists(const char *path)
+{
+    struct stat st;
+
+    return lstat(path, &st) == 0;
+}
+
+bool hostpath_is_absent(const char *path)
+{
+    return !hostpath_exists(path) && (errno == ENOENT || errno == ENOTDIR);
+}

@@ -1,0 +1,27 @@
+/* From paths as people write them to real paths on the host. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/*
+ * The real path of the absolute `path`, which need not exist. The real location of each symlink on
+ * the way is appended to `links`, an array of owned strings, unless that is NULL.
+ */
+char *hostpath_resolve(const char *path, GPtrArray *links);
+
+/* For a path that may be relative to the current directory: as written, and real. */
+char *hostpath_absolute(const char *path);
+char *hostpath_resolve_here(const char *path);
+
+/* `value` made absolute: "~" is `home`, and a relative one starts at `base`. Touches no disk. */
+char *hostpath_expand(const char *value, const char *home, const char *base);
+
+/* The same place below the real `home`, if `path` is written below it or below $HOME; or NULL. */
+char *hostpath_in_home(const char *path, const char *home);
+
+/* Whether there is such a name, even a dangling symlink. */
+bool hostpath_exists(const char *path);
+
+/* Whether there is surely none: not when the look-up is refused or fails. */
+bool hostpath_is_absent(const char *path);

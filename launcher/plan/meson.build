@@ -1,0 +1,17 @@
+launcher_sources += files(
+  'account.c',
+  'agents.c',
+  'environment.c',
+  'explanation.c',
+  'host.c',
+  'hostpath.c',
+  'mounts.c',
+  'net.c',
+  'placement.c',
+  'plan.c',
+  'planner.c',
+  'searchpath.c',
+  'system.c',
+  'tools.c',
+  'user_gitconfig.c',
+)

@@ -1,0 +1,56 @@
+#include "launcher/plan/mounts.h"
+
+#include <string.h>
+
+#include "launcher/plan/hostpath.h"
+#include "policy/base/text.h"
+
+static void mount_free(gpointer data)
+{
+    PlanMount *mount = data;
+
+    g_free(mount->source);
+    g_free(mount->target);
+    g_free(mount);
+}
+
+GPtrArray *mounts_new(void)
+{
+    return g_ptr_array_new_with_free_func(mount_free);
+}
+
+void mounts_add(GPtrArray *mounts, MountKind kind, const char *source, const char *target,
+                const char *reason)
+{
+    PlanMount *mount = g_new(PlanMount, 1);
+
+    *mount = (PlanMount){kind, g_strdup(source), g_strdup(target), reason};
+    g_ptr_array_add(mounts, mount);
+}
+
+char *mounts_add_symlinks(GPtrArray *mounts, const char *path, const char *reason)
+{
+    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
+    char *real = hostpath_resolve(path, links);
+
+    for (guint i = 0; i < links->len; i++) {
+        g_autofree char *content = g_file_read_link(links->pdata[i], NULL);
+
+        if (content)
+            mounts_add(mounts, MOUNT_SYMLINK, content, links->pdata[i], reason);
+    }
+    return real;
+}
+
+const PlanMount *mounts_find(const GPtrArray *mounts, const char *path)
+{
+    const PlanMount *found = NULL;
+
+    for (guint i = 0; i < mounts->len; i++) {
+        const PlanMount *mount = mounts->pdata[i];
+
+        if (path_below(path, mount->target) && (!found || path_below(mount->target, found->target)))
+            found = mount;
+    }
+    return found;
+}

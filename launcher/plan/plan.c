@@ -1,0 +1,74 @@
+#include "launcher/plan/plan.h"
+
+#include "policy/base/text.h"
+
+void plan_free(Plan *plan)
+{
+    if (!plan)
+        return;
+
+    net_plan_clear(&plan->net);
+    g_clear_pointer(&plan->policy, policy_free);
+    g_clear_pointer(&plan->git, git_layout_free);
+    g_clear_pointer(&plan->workspace, workspace_free);
+    g_ptr_array_unref(plan->mounts);
+    g_ptr_array_unref(plan->rules);
+    g_ptr_array_unref(plan->warnings);
+    g_strfreev(plan->command);
+    g_strfreev(plan->environment);
+    g_strfreev(plan->git_files);
+    g_strfreev(plan->writable);
+    g_free(plan->home);
+    g_free(plan->private_home);
+    g_free(plan->cwd);
+    g_free(plan->caller_dir);
+    g_free(plan->profile);
+    g_free(plan);
+}
+
+bool plan_is_private(const Plan *plan, const char *path)
+{
+    return policy_see(plan->policy, path, true).source == POLICY_FROM_HOME;
+}
+
+bool plan_host_is_writable(const Plan *plan, const char *path)
+{
+    PolicySight sight = policy_see(plan->policy, path, false);
+
+    return sight.access == POLICY_RW && sight.source != POLICY_FROM_HOME;
+}
+
+bool plan_may_be_planted(const Plan *plan, const char *path)
+{
+    for (char **dir = plan->writable; *dir; dir++)
+        if (path_below(path, *dir))
+            return true;
+    return false;
+}
+
+void plan_grant(Plan *plan, const char *path, const char *reason)
+{
+    Rule *rule = rule_new(RULE_RO, path, RULE_BUILT_IN, NULL);
+
+    if (!rule)
+        return;
+    rule->reason = reason;
+    rule->quiet = true;
+    g_ptr_array_add(plan->rules, rule);
+}
+
+GStrv plan_native_paths(const Plan *plan)
+{
+    const GPtrArray *trees = policy_native_trees(plan->policy);
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+
+    for (guint i = 0; i < trees->len; i++)
+        g_strv_builder_add(paths, ((const PolicyTree *)trees->pdata[i])->path);
+    return g_strv_builder_end(paths);
+}
+
+void plan_warn(const Plan *plan)
+{
+    for (guint i = 0; i < plan->warnings->len; i++)
+        text_warn("warning: %s", (const char *)plan->warnings->pdata[i]);
+}

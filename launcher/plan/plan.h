@@ -1,0 +1,93 @@
+/* Everything about a run, settled before it starts. `explain` prints it; the sandbox obeys it. */
+#pragma once
+
+#include "launcher/plan/net.h"
+#include "launcher/store/workspace.h"
+#include "policy/build/build.h"
+
+/* A file that exists only inside a sandbox. It holds the workspace's name. */
+#define PLAN_MARKER "/.wsfs"
+
+/* The exit status of wsfs's own errors. */
+#define EXIT_WSFS 125
+
+typedef enum {
+    MOUNT_SYSTEM,  /* `source` on the host, with its submounts, read-only */
+    MOUNT_BIND,    /* `source` on the host, writable: the private home */
+    MOUNT_NATIVE,  /* the same for a real path, with no symlink followed */
+    MOUNT_SOCKET,  /* the socket file `source` */
+    MOUNT_VIEW,    /* the file or directory `source` in the FUSE view */
+    MOUNT_SYMLINK, /* a symlink that reads `source` */
+    MOUNT_COPY,    /* a read-only copy of the file or small tree `source`, owned by the user */
+    MOUNT_TEXT,    /* a read-only file whose content is `source` */
+    MOUNT_TMPFS,
+    MOUNT_PROC,
+    MOUNT_DEV,
+} MountKind;
+
+typedef struct {
+    MountKind kind;
+    char *source; /* NULL for the last three kinds */
+    char *target; /* inside; no symlink on the way to it is followed */
+    const char *reason;
+} PlanMount;
+
+typedef enum {
+    PLAN_RUN,
+    PLAN_EXPLAIN, /* as a run, for a workspace that need not exist yet */
+    PLAN_MOUNT,   /* the view alone: no private home, mounts or command */
+    PLAN_SEALED,  /* `wsfs check`: no profile, no network unless asked, no repository, a fixed
+                     environment plus --env, and the workspace's check home */
+} PlanMode;
+
+/* What the command line asks of a plan. */
+typedef struct {
+    char *directory; /* -C, or NULL */
+    char *workspace; /* -w, or NULL */
+    char *profile;
+    GStrv policy_files;
+    GPtrArray *rules; /* of Rule, in the order given */
+} PlanRequest;
+
+typedef struct {
+    PlanMode mode;
+    Workspace *workspace;
+    GitLayout *git; /* or NULL */
+    Policy *policy;
+    char *home;         /* real path of the user's home */
+    char *private_home; /* what is at that path inside; NULL for PLAN_MOUNT */
+    GPtrArray *mounts;  /* of PlanMount, in the order to make them */
+    char *cwd;          /* inside: in the link */
+    GStrv command;
+    GStrv environment; /* complete */
+    NetPlan net;
+    bool nested;
+    GPtrArray *warnings; /* of char * */
+    char *profile;       /* the one in use, or NULL */
+    char *caller_dir;    /* real; -C or the current directory */
+    GStrv git_files;     /* see git_user_files(); or NULL */
+    GPtrArray *rules;    /* of Rule, weakest first: built in, profile, files, options */
+    GStrv writable;      /* real: the workspace, its repository, each `rw` and `native` path */
+
+} Plan;
+
+void plan_free(Plan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
+
+/* Of the `native` paths, for recorder_begin(). */
+GStrv plan_native_paths(const Plan *plan);
+
+/* Prints the warnings on stderr. */
+void plan_warn(const Plan *plan);
+
+/* Whether what is inside at the real `path` comes from the private home. */
+bool plan_is_private(const Plan *plan, const char *path);
+
+/* Whether the rules let the sandbox change what the host has at the real `path`. */
+bool plan_host_is_writable(const Plan *plan, const char *path);
+
+/* Whether an earlier run could have made the symlink at the real `path`. Needs no policy. */
+bool plan_may_be_planted(const Plan *plan, const char *path);
+
+/* Appends a built-in `ro` rule. For use before the policy is made. */
+void plan_grant(Plan *plan, const char *path, const char *reason);

@@ -1,0 +1,242 @@
+#include "launcher/plan/planner.h"
+
+#include <string.h>
+
+#include "launcher/plan/agents.h"
+#include "launcher/plan/environment.h"
+#include "launcher/plan/hostpath.h"
+#include "launcher/plan/mounts.h"
+#include "launcher/plan/placement.h"
+#include "launcher/plan/searchpath.h"
+#include "launcher/plan/system.h"
+#include "launcher/plan/tools.h"
+#include "policy/base/route.h"
+#include "policy/base/text.h"
+
+static void protect(GPtrArray *own_state, const char *rule_file)
+{
+    g_ptr_array_add(own_state, hostpath_absolute(rule_file));
+}
+
+static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rules, GError **error)
+{
+    const char *config_dir = plan->workspace->paths.config_dir;
+    const char *name = request->profile;
+
+    if (plan->mode == PLAN_SEALED && name)
+        return text_fail(error, "--profile %s: a check takes no profile; use --policy", name);
+    if (!name && plan->command && plan->mode != PLAN_SEALED)
+        name = rule_profile_for_command(plan->command[0]);
+    if (!name || strcmp(name, "none") == 0)
+        return true;
+
+    plan->profile = g_strdup(name);
+    return rule_profile_read(name, config_dir, rules, error);
+}
+
+/* Reads the rules that people wrote, weakest first, and notes the files that they come from. */
+static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
+                       GPtrArray *own_state, GError **error)
+{
+    g_autofree char *usual = g_build_filename(plan->workspace->paths.config_dir, "policy", NULL);
+
+    protect(own_state, usual);
+    if (!read_profile(plan, request, rules, error) ||
+        (!hostpath_is_absent(usual) && !rule_file_read(usual, rules, error)))
+        return false;
+    for (char **file = request->policy_files; file && *file; file++) {
+        if (!rule_file_read(*file, rules, error))
+            return false;
+        protect(own_state, *file);
+    }
+    for (guint i = 0; i < request->rules->len; i++) {
+        const Rule *given = request->rules->pdata[i];
+        Rule *rule = rule_new(given->verb, given->value, given->origin, error);
+
+        if (!rule)
+            return false;
+        g_ptr_array_add(rules, rule);
+    }
+    return true;
+}
+
+static GStrv list_writable(const Plan *plan, const GPtrArray *rules)
+{
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+
+    g_strv_builder_add(paths, plan->workspace->project);
+    if (plan->git)
+        g_strv_builder_add(paths, plan->git->common_dir);
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+
+        if ((rule->verb != RULE_RW && rule->verb != RULE_NATIVE) ||
+            route_anchor(rule->value) == ROUTE_WORKSPACE)
+            continue;
+        g_autofree char *path = hostpath_expand(rule->value, plan->home, plan->caller_dir);
+        g_autofree char *real = hostpath_resolve(path, NULL);
+        g_strv_builder_add(paths, real);
+    }
+    return g_strv_builder_end(paths);
+}
+
+static bool grant_defaults(Plan *plan, GError **error)
+{
+    if (plan->mode == PLAN_MOUNT)
+        return true;
+    if (!system_check_home(plan->home, error))
+        return false;
+    tools_grant(plan);
+    if (plan->mode != PLAN_SEALED)
+        plan->git_files = git_user_files(plan->home);
+    for (char **file = plan->git_files; file && *file; file++)
+        plan_grant(plan, *file, "git's user settings");
+    return system_grant_around_link(plan, error);
+}
+
+/* Any of them may be a symlink into the workspace, and any may be the next run's. */
+static void protect_profiles(const Plan *plan, GPtrArray *own_state)
+{
+    g_autofree char *dir = g_build_filename(plan->workspace->paths.config_dir, "profiles", NULL);
+    g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
+
+    protect(own_state, dir);
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        g_ptr_array_add(own_state, g_build_filename(dir, name, NULL));
+}
+
+/*
+ * As the caller names them, so that the policy also freezes the symlinks on the way. The usual
+ * places count even when a variable has moved them: a later run may lack the variable.
+ */
+static void protect_store(GPtrArray *own_state)
+{
+    static const char *const places[][2] = {
+        {"HOME", ".config/wsfs"},  {"XDG_CONFIG_HOME", "wsfs"}, {"HOME", ".local/share/wsfs"},
+        {"XDG_DATA_HOME", "wsfs"}, {"WSFS_HOME", NULL},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        bool is_home = strcmp(places[i][0], "HOME") == 0;
+        const char *base = is_home ? g_get_home_dir() : g_getenv(places[i][0]);
+
+        if (base && base[0] == '/')
+            g_ptr_array_add(own_state, g_build_filename(base, places[i][1], NULL));
+    }
+}
+
+static bool make_policy(Plan *plan, GPtrArray *own_state, GError **error)
+{
+    const Workspace *workspace = plan->workspace;
+    g_auto(GStrv) path_dirs = searchpath_early_dirs(plan);
+    g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
+    g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
+    char wsfs[] = "wsfs";
+    char git[] = "git";
+    char *const path_names[] = {wsfs, git, launched, NULL};
+    g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
+    char *const private_state[] = {workspace->paths.state_dir, usual_state,
+                                   workspace->paths.runtime_dir, NULL};
+
+    protect_store(own_state);
+    protect_profiles(plan, own_state);
+    g_ptr_array_add(own_state, NULL);
+
+    const PolicySpec spec = {
+        .workspace = workspace->project,
+        .cwd = plan->caller_dir,
+        .home = plan->home,
+        .private_home = plan->private_home != NULL,
+        .link = workspace->link,
+        .links_dir = workspace->paths.links_dir,
+        .git = plan->git,
+        .hide_git = plan->mode == PLAN_SEALED,
+        .own_state = (char *const *)own_state->pdata,
+        .private_state = private_state,
+        .path_dirs = path_dirs,
+        .path_names = path_names,
+        .system_dirs = system_dirs,
+        .rules = plan->rules,
+    };
+    plan->policy = policy_new(&spec, error);
+    return plan->policy != NULL;
+}
+
+static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
+{
+    g_autoptr(GPtrArray) own_state = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+
+    if (!read_rules(plan, request, written, own_state, error))
+        return false;
+    plan->writable = list_writable(plan, written);
+    if (!grant_defaults(plan, error))
+        return false;
+    g_ptr_array_extend_and_steal(plan->rules, g_steal_pointer(&written));
+    if (!make_policy(plan, own_state, error))
+        return false;
+
+    const GPtrArray *skipped = policy_warnings(plan->policy);
+    for (guint i = 0; i < skipped->len; i++)
+        g_ptr_array_add(plan->warnings, g_strdup(skipped->pdata[i]));
+    for (guint i = 0; i < plan->rules->len; i++)
+        plan->nested |= ((const Rule *)plan->rules->pdata[i])->verb == RULE_NESTED;
+    return net_plan_init(&plan->net, plan->rules, plan->mode == PLAN_SEALED, error);
+}
+
+static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **error)
+{
+    const Workspace *workspace = plan->workspace;
+
+    plan->caller_dir = hostpath_resolve_here(request->directory ?: ".");
+    plan->home = g_strdup(workspace->paths.home);
+    plan->cwd = g_build_filename(workspace->link, workspace->start, NULL);
+    if (plan->mode != PLAN_MOUNT)
+        plan->private_home =
+            g_strdup(plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home);
+    if (!git_layout_find(workspace->project, &plan->git, error))
+        return false;
+    /* A repository further up, such as one for the dotfiles in the home, is no part of it. */
+    if (plan->git && strcmp(plan->git->top, workspace->project) != 0)
+        g_clear_pointer(&plan->git, git_layout_free);
+    return true;
+}
+
+static bool settle_sandbox(Plan *plan, GError **error)
+{
+    if (!placement_plan(plan, error))
+        return false;
+    plan->environment = environment_new(plan);
+    agents_check(plan);
+    return true;
+}
+
+static GStrv command_or_shell(char *const *command)
+{
+    const char *shell = g_getenv("SHELL");
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+
+    if (command && *command)
+        return g_strdupv((char **)command);
+    g_strv_builder_add(words, shell && *shell ? shell : "/bin/sh");
+    return g_strv_builder_end(words);
+}
+
+Plan *plan_new(Workspace *workspace, const PlanRequest *request, PlanMode mode,
+               char *const *command, GError **error)
+{
+    g_autoptr(Plan) plan = g_new0(Plan, 1);
+
+    plan->mode = mode;
+    plan->workspace = workspace;
+    plan->mounts = mounts_new();
+    plan->rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    plan->warnings = g_ptr_array_new_with_free_func(g_free);
+    if (mode != PLAN_MOUNT)
+        plan->command = command_or_shell(command);
+    if (!settle_workspace(plan, request, error) || !settle_rules(plan, request, error))
+        return NULL;
+    if (mode != PLAN_MOUNT && !settle_sandbox(plan, error))
+        return NULL;
+    return g_steal_pointer(&plan);
+}

@@ -1,0 +1,17 @@
+/* One connection to the HTTP proxy: a single request, which is judged, and its tunnel or answer. */
+#pragma once
+
+#include "fs/record/journal.h"
+#include "launcher/proxy/upstream.h"
+
+typedef struct {
+    GArray *patterns; /* of HostPattern */
+    Upstreams *upstreams;
+    Journal *journal; /* or NULL */
+} ConnectionConfig;
+
+/* Returns when the connection is over. Any number of threads may be in it. */
+void connection_serve(const ConnectionConfig *config, int client);
+
+/* Completes and frees the journal. Connections may still run; their refusals go unrecorded. */
+void connection_close_journal(ConnectionConfig *config);

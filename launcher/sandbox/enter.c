@@ -1,0 +1,140 @@
+#include "launcher/sandbox/enter.h"
+
+#include <fcntl.h>
+#include <pty.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "launcher/sandbox/channel.h"
+#include "launcher/sandbox/command.h"
+#include "launcher/sandbox/process.h"
+
+typedef struct {
+    char *directory;
+    GStrv variables;
+    GStrv argv;
+    GStrv environment;
+} Request;
+
+static void request_clear(Request *request)
+{
+    g_free(request->directory);
+    g_strfreev(request->variables);
+    g_strfreev(request->argv);
+    g_strfreev(request->environment);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+
+static bool read_request(const Plan *plan, int fd, Request *request, GError **error)
+{
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, FALSE, error);
+
+    if (!file)
+        return false;
+    g_autoptr(GBytes) bytes = g_mapped_file_get_bytes(file);
+    g_autoptr(GVariant) value =
+        g_variant_new_from_bytes(G_VARIANT_TYPE(ENTER_REQUEST_TYPE), bytes, FALSE);
+    g_variant_get(value, ENTER_REQUEST, &request->directory, &request->variables, &request->argv);
+
+    request->environment =
+        g_environ_setenv(g_strdupv(plan->environment), "PWD", request->directory, TRUE);
+    for (char **name = request->variables; name[0] && name[1]; name += 2)
+        request->environment = g_environ_setenv(request->environment, name[0], name[1], TRUE);
+    if (!request->argv[0]) {
+        const char *shell = g_environ_getenv(request->environment, "SHELL");
+
+        request->argv = g_renew(char *, request->argv, 2);
+        request->argv[0] = g_strdup(shell && access(shell, X_OK) == 0 ? shell : "/bin/sh");
+        request->argv[1] = NULL;
+    }
+    return true;
+}
+
+/*
+ * The caller's own terminal belongs to another session, so job control cannot work on it. This puts
+ * a new one, set up alike, in its place, and sends the master out to be relayed.
+ */
+static bool use_new_terminal(int channel, const int stdio[3], GError **error)
+{
+    g_auto(Fd) master = -1;
+    g_auto(Fd) slave = -1;
+    struct termios modes;
+    struct winsize size;
+
+    if (tcgetattr(stdio[0], &modes) < 0 || ioctl(stdio[0], TIOCGWINSZ, &size) < 0 ||
+        openpty(&master, &slave, NULL, &modes, &size) < 0 || ioctl(slave, TIOCSCTTY, 0) < 0)
+        return text_fail_errno(error, "make a terminal in the sandbox");
+    const int streams[] = {slave, slave, isatty(stdio[2]) ? slave : stdio[2]};
+    return process_set_stdio(streams, error) &&
+           channel_send_fds(channel, MESSAGE_PTY, 0, &master, 1, error);
+}
+
+static bool is_same_user(int channel)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    return getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+static bool start(const Plan *plan, int channel, Command *command, GError **error)
+{
+    g_auto(Message) message = {0};
+    g_auto(Request) request = {0};
+
+    if (!process_close_others(&channel, 1, error))
+        return false;
+    if (!channel_receive(channel, &message) || !is_same_user(channel))
+        return text_fail(error, "enter the sandbox: it belongs to another user");
+    if (message.kind != MESSAGE_ENTER || message.value != ENTER_PROTOCOL || message.fd_count != 4)
+        return text_fail(error, "enter the sandbox: another version of wsfs started it");
+    if (!read_request(plan, message.fds[3], &request, error))
+        return false;
+    if (setsid() < 0 || chdir(request.directory) < 0)
+        return text_fail_errno(error, "start in %s", request.directory);
+
+    CommandSpec spec = {.argv = request.argv,
+                        .environment = request.environment,
+                        .foreground = isatty(message.fds[0]) && isatty(message.fds[1])};
+    /* What the run's caller ignored, as under nohup, is nothing to this command. */
+    for (int number = 1; number < NSIG; number++)
+        (void)signal(number, SIG_DFL);
+    sigemptyset(&spec.mask);
+    return (spec.foreground ? use_new_terminal(channel, message.fds, error)
+                            : process_set_stdio(message.fds, error)) &&
+           command_start(command, &spec, channel, error);
+}
+
+static int enter_main(const Plan *plan, int channel)
+{
+    g_autoptr(GError) error = NULL;
+    Command command = {.signals = -1};
+
+    if (!start(plan, channel, &command, &error)) {
+        channel_send_error(channel, error);
+        return 1;
+    }
+    command_tend(&command, -1);
+    if (command.exited)
+        channel_send(channel, MESSAGE_EXITED, command.wait_status);
+    else
+        killpg(command.pid, SIGKILL);
+    return 0;
+}
+
+void enter_accept(const Plan *plan, int enter_socket)
+{
+    g_auto(Fd) channel = accept4(enter_socket, NULL, NULL, SOCK_CLOEXEC);
+    g_autoptr(GError) error = NULL;
+
+    if (channel < 0)
+        return;
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(enter_main(plan, channel));
+    if (pid < 0) {
+        text_fail_errno(&error, "start a process in the sandbox");
+        channel_send_error(channel, error);
+    }
+}

@@ -1,0 +1,152 @@
+#include "launcher/session/enter_socket.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "policy/base/text.h"
+
+struct EnterSocket {
+    Fd dir;
+    char *name; /* "TIME.PID", with a time of fixed width: names sort by age */
+};
+
+static Fd open_directory(const char *path, GError **error)
+{
+    g_auto(Fd) dir = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat st;
+
+    if (dir < 0 || fstat(dir, &st) < 0)
+        text_fail_errno(error, "open the socket directory %s", path);
+    else if (st.st_uid != geteuid() || (st.st_mode & (S_IRWXG | S_IRWXO)))
+        text_fail(error, "open the socket directory %s: it is not yours alone; remove it", path);
+    else
+        return g_steal_fd(&dir);
+    return -1;
+}
+
+/* By way of the descriptor: the directory that was checked, and a path that always fits. */
+static struct sockaddr_un address_of(int dir, const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    g_snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir, name);
+    return address;
+}
+
+static pid_t pid_of(const char *name)
+{
+    const char *dot = strchr(name, '.');
+
+    return dot ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
+}
+
+static int newest_first(gconstpointer one, gconstpointer other)
+{
+    return strcmp(*(char *const *)other, *(char *const *)one);
+}
+
+static GPtrArray *list_sockets(const char *path)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        if (pid_of(name) > 0)
+            g_ptr_array_add(names, g_strdup(name));
+    g_ptr_array_sort(names, newest_first);
+    return names;
+}
+
+static bool has_process(const char *name)
+{
+    return kill(pid_of(name), 0) == 0;
+}
+
+/* A socket refuses between bind and listen too, so it is stale only if its process is gone. */
+static Fd try_connect(int dir, const char *name)
+{
+    g_auto(Fd) fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = address_of(dir, name);
+
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        return g_steal_fd(&fd);
+    if (errno == ECONNREFUSED && !has_process(name))
+        unlinkat(dir, name, 0);
+    return -1;
+}
+
+static void sweep(int dir, const char *path)
+{
+    g_autoptr(GPtrArray) names = list_sockets(path);
+
+    for (guint i = 0; i < names->len; i++) {
+        Fd fd = has_process(names->pdata[i]) ? -1 : try_connect(dir, names->pdata[i]);
+
+        fd_clear(&fd);
+    }
+}
+
+EnterSocket *enter_socket_open(const Workspace *workspace, Fd *listener, GError **error)
+{
+    const char *path = workspace->socket_dir;
+
+    if (g_mkdir_with_parents(path, 0700) < 0) {
+        text_fail_errno(error, "make the socket directory %s", path);
+        return NULL;
+    }
+    g_autoptr(EnterSocket) self = g_new0(EnterSocket, 1);
+    self->name = g_strdup_printf("%016" G_GINT64_MODIFIER "x.%d", g_get_monotonic_time(), getpid());
+    self->dir = open_directory(path, error);
+    if (self->dir < 0)
+        return NULL;
+    sweep(self->dir, path);
+
+    struct sockaddr_un address = address_of(self->dir, self->name);
+    *listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (*listener < 0 || bind(*listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(*listener, SOMAXCONN) < 0) {
+        text_fail_errno(error, "make a socket in %s", path);
+        return NULL;
+    }
+    return g_steal_pointer(&self);
+}
+
+void enter_socket_free(EnterSocket *self)
+{
+    if (self->dir >= 0)
+        unlinkat(self->dir, self->name, 0);
+    fd_clear(&self->dir);
+    g_free(self->name);
+    g_free(self);
+}
+
+Fd enter_socket_connect(const Workspace *workspace, pid_t pid, GArray *live, GError **error)
+{
+    g_autoptr(GPtrArray) names = list_sockets(workspace->socket_dir);
+    g_auto(Fd) dir = names->len > 0 ? open_directory(workspace->socket_dir, error) : -1;
+    Fd chosen = -1;
+
+    if (names->len > 0 && dir < 0)
+        return -1;
+    for (guint i = 0; i < names->len; i++) {
+        pid_t owner = pid_of(names->pdata[i]);
+        g_auto(Fd) fd = pid == 0 || pid == owner ? try_connect(dir, names->pdata[i]) : -1;
+
+        if (fd >= 0)
+            g_array_append_val(live, owner);
+        if (chosen < 0)
+            chosen = g_steal_fd(&fd);
+    }
+    if (chosen < 0 && pid != 0)
+        text_fail(error, "enter %s: process %d is not one of its runs", workspace->name, pid);
+    else if (chosen < 0)
+        text_fail(error,
+                  "enter %s: it is not running on this machine; start it with `wsfs run -w %s`",
+                  workspace->name, workspace->name);
+    return chosen;
+}

@@ -1,0 +1,13 @@
+launcher_sources += files(
+  'drain.c',
+  'enter_socket.c',
+  'fusermount.c',
+  'home.c',
+  'job.c',
+  'probes.c',
+  'relay.c',
+  'seed.c',
+  'serve.c',
+  'session.c',
+  'supervisor.c',
+)

@@ -1,0 +1,281 @@
+#include "launcher/session/serve.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "fs/record/journal.h"
+#include "fs/server.h"
+#include "launcher/sandbox/build-config.h"
+#include "launcher/sandbox/channel.h"
+#include "launcher/sandbox/landlock.h"
+#include "launcher/sandbox/process.h"
+
+#define SMALLEST_WATCH_LIMIT 8192
+
+typedef struct {
+    const ServerHooks *hooks;
+    Journal *journal;
+    Landlock landlock;
+    FsConfig config;
+} Server;
+
+static void server_clear(Server *server)
+{
+    g_clear_pointer(&server->journal, journal_free);
+    landlock_clear(&server->landlock);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
+
+static void observe(void *data, const FsEvent *event)
+{
+    const Server *server = data;
+
+    if (server->journal)
+        journal_observe(server->journal, event);
+    if (server->hooks->observer)
+        server->hooks->observer(server->hooks->data, event);
+}
+
+/*
+ * A rule sticks to an inode, and a file may be replaced or made later. So for anything but a
+ * directory the rule goes on the nearest directory above.
+ */
+static bool grant_path(const Landlock *landlock, const char *path, bool writable, GError **error)
+{
+    LandlockGrant grant = writable ? LANDLOCK_WRITE_TREE : LANDLOCK_READ_TREE;
+    g_autofree char *dir = g_strdup(path);
+    g_auto(Fd) fd = -1;
+
+    while ((fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0) {
+        if (errno == EACCES || errno == ELOOP)
+            return true; /* out of the server's reach anyway */
+        if (errno != ENOENT && errno != ENOTDIR)
+            return text_fail_errno(error, "confine the server to %s", path);
+        if (errno == ENOTDIR)
+            grant = writable ? LANDLOCK_WRITE_FILES : LANDLOCK_READ_FILES;
+        char *parent = g_path_get_dirname(dir);
+        g_free(dir);
+        dir = parent;
+    }
+    return landlock_grant(landlock, fd, grant, error);
+}
+
+/* A sanitizer reads the program to name its functions, and writes its report to `log_path`. */
+static bool grant_sanitizer(const Landlock *landlock, GError **error)
+{
+    static const char *const variables[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"};
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
+
+    if (!grant_path(landlock, "/proc", false, error) ||
+        !grant_path(landlock, "/usr", false, error) ||
+        (program && !grant_path(landlock, program, false, error)))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
+        const char *options = getenv(variables[i]);
+        const char *option = options ? g_strrstr(options, "log_path=/") : NULL;
+        const char *value = option ? strchr(option, '/') : NULL;
+        g_autofree char *path = value ? g_strndup(value, strcspn(value, ": ")) : NULL;
+
+        if (path && !grant_path(landlock, path, true, error))
+            return false;
+    }
+    return true;
+}
+
+static bool grant_trees(const Landlock *landlock, const Plan *plan, GError **error)
+{
+    const GPtrArray *trees = policy_trees(plan->policy);
+    const GPtrArray *consulted = policy_consulted_paths(plan->policy);
+
+    for (guint i = 0; i < trees->len; i++) {
+        const PolicyTree *tree = trees->pdata[i];
+        /* Patterns can open up parts of a read-only workspace, and those are not trees. */
+        bool writable = tree->writable || path_below(tree->path, plan->workspace->project);
+
+        if (!grant_path(landlock, tree->path, writable, error))
+            return false;
+    }
+    for (guint i = 0; i < consulted->len; i++)
+        if (!grant_path(landlock, consulted->pdata[i], false, error))
+            return false;
+    return !WSFS_SANITIZED || grant_sanitizer(landlock, error);
+}
+
+static bool open_private_home(Server *server, const char *path, GError **error)
+{
+    server->config.home_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (server->config.home_fd < 0)
+        return text_fail_errno(error, "open the private home %s", path);
+    return landlock_grant(&server->landlock, server->config.home_fd, LANDLOCK_WRITE_TREE, error);
+}
+
+static bool raise_descriptor_limit(GError **error)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
+            return true;
+    }
+    return text_fail_errno(error, "raise the server's descriptor limit");
+}
+
+/* Half of the user's watches, so that editors keep theirs; WSFS_WATCHES says otherwise. */
+static unsigned watch_allowance(void)
+{
+    const char *wanted = g_getenv("WSFS_WATCHES");
+    guint64 number;
+
+    if (wanted && g_ascii_string_to_unsigned(wanted, 10, 0, G_MAXUINT, &number, NULL))
+        return (unsigned)number;
+    return (unsigned)(process_read_setting("/proc/sys/fs/inotify/max_user_watches",
+                                           SMALLEST_WATCH_LIMIT) /
+                      2);
+}
+
+/* All that can be done before the view is mounted. */
+static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, GError **error)
+{
+    unsigned watches = watch_allowance();
+
+    server->hooks = hooks;
+    if (hooks->journal_fd >= 0)
+        server->journal = journal_new(hooks->journal_fd, plan->policy);
+    server->config = (FsConfig){
+        .policy = plan->policy,
+        .workspace = plan->workspace->project,
+        .home = plan->home,
+        .home_fd = -1,
+        .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC),
+        .own_ids = plan->mode != PLAN_MOUNT,
+        .exact = hooks->exact,
+        .trace = hooks->trace,
+        .watches = watches,
+        .observer = server->journal || hooks->observer ? observe : NULL,
+        .observer_data = server,
+    };
+    return raise_descriptor_limit(error) && process_drop_privileges(error) &&
+           landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
+           grant_trees(&server->landlock, plan, error) &&
+           (!plan->private_home || open_private_home(server, plan->private_home, error));
+}
+
+static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int stop_fd,
+                  GError **error)
+{
+    if ((view_fd >= 0 && !landlock_grant(&server->landlock, view_fd, LANDLOCK_WRITE_TREE, error)) ||
+        !landlock_enforce(&server->landlock, error) || !process_filter(FILTER_SERVER, error))
+        return false;
+
+    server->config.fuse_fd = fuse_fd;
+    server->config.spare_fd = spare_fd;
+    server->config.view_fd = view_fd;
+    server->config.stop_fd = stop_fd;
+    int result = fs_serve(&server->config);
+    if (result < 0) {
+        errno = -result;
+        return text_fail_errno(error, "serve the view of %s", server->config.workspace);
+    }
+    if (server->hooks->finish)
+        server->hooks->finish(server->hooks->data);
+    return true;
+}
+
+bool serve_view(const Plan *plan, const ServerHooks *hooks, int fuse_fd, int spare_fd, int view_fd,
+                int stop_fd, GError **error)
+{
+    g_auto(Server) server = {.landlock.ruleset = -1};
+
+    return prepare(&server, plan, hooks, error) &&
+           serve(&server, fuse_fd, spare_fd, view_fd, stop_fd, error);
+}
+
+/*
+ * The server must outlive the command whatever the terminal does, so it leaves the caller's process
+ * group and keeps the supervisor's signals blocked. It stays in the session, which the scheduler
+ * treats as one group. Its name keeps it clear of `pkill -9 wsfs`: killed along with the
+ * supervisor, it could be left waiting in the kernel (fs/core/notifier.h).
+ */
+static bool detach(const ServerHooks *hooks, int from_init, int supervisor, GError **error)
+{
+    const int stdio[] = {-1, -1, hooks->trace || WSFS_SANITIZED ? STDERR_FILENO : -1};
+    const int keep[] = {from_init, supervisor, hooks->journal_fd, hooks->keep_fd};
+
+    /* Past `ulimit -f` the writer is to get EFBIG; the server is not to die. */
+    if (setpgid(0, 0) < 0 || chdir("/") < 0 || prctl(PR_SET_NAME, "view-server") < 0 ||
+        signal(SIGXFSZ, SIG_IGN) == SIG_ERR)
+        return text_fail_errno(error, "detach the server");
+    return process_close_others(keep, G_N_ELEMENTS(keep), error) && process_set_stdio(stdio, error);
+}
+
+/*
+ * The supervisor does not wait for the server's exit, so its files are let go beforehand, and their
+ * locks with them. Threads are still running: a number that was closed could come to name another
+ * file under their hands, so each is pointed at the listing.
+ */
+static void release_files(DIR *descriptors)
+{
+    int inert = dirfd(descriptors);
+
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        char path[sizeof "/dev/fuse" + 1] = "";
+
+        if (fd > STDERR_FILENO && readlinkat(inert, entry->d_name, path, sizeof path - 1) > 0 &&
+            path[0] == '/' && strcmp(path, "/dev/fuse") != 0)
+            dup2(inert, fd);
+    }
+}
+
+static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_init,
+                           int supervisor, GError **error)
+{
+    g_auto(Server) server = {.landlock.ruleset = -1};
+    Message view;
+
+    if (!prepare(&server, plan, hooks, error))
+        return false;
+    /* Init has failed. Were we to leave before the supervisor hangs up, it might not hear why. */
+    if (!channel_receive(from_init, &view))
+        return !channel_receive(supervisor, &view);
+    close(from_init);
+    if (view.fd_count != 3)
+        return text_fail(error, "receive the view: too many open files");
+    return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
+           serve(&server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
+}
+
+static bool live(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor,
+                 GError **error)
+{
+    if (!detach(hooks, from_init, supervisor, error))
+        return false;
+    /* Opened while Landlock still allows it, and never closed. */
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return text_fail_errno(error, "open /proc/self/fd");
+    if (!serve_for_init(plan, hooks, from_init, supervisor, error))
+        return false;
+    if (!WSFS_SANITIZED) /* there the supervisor waits, for any report */
+        release_files(descriptors);
+    return true;
+}
+
+int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!live(plan, hooks, from_init, supervisor, &error)) {
+        channel_send_error(supervisor, error);
+        return 1;
+    }
+    channel_send(supervisor, MESSAGE_SERVED, 0);
+    return 0;
+}

@@ -1,0 +1,59 @@
+#include "launcher/session/session.h"
+
+#include <fcntl.h>
+
+#include "launcher/history/recorder.h"
+#include "launcher/plan/planner.h"
+#include "launcher/session/home.h"
+#include "launcher/session/seed.h"
+#include "launcher/session/supervisor.h"
+#include "launcher/store/store.h"
+#include "policy/base/open.h"
+#include "policy/base/text.h"
+
+Plan *session_plan(const PlanRequest *request, PlanMode mode, char *const *command, GError **error)
+{
+    StoreIntent intent = mode == PLAN_EXPLAIN ? STORE_PREVIEW : STORE_USE;
+    Workspace *workspace = store_resolve(request->workspace, request->directory, intent, error);
+
+    return workspace ? plan_new(workspace, request, mode, command, error) : NULL;
+}
+
+/*
+ * Before the server watches: it would report a new directory to the kernel, which then drops the
+ * name and whatever is being mounted on it.
+ */
+static bool make_native_dirs(char *const *paths, GError **error)
+{
+    for (; *paths; paths++) {
+        g_auto(Fd) root = open_real("/", O_PATH);
+        g_auto(Fd) dir = open_made_dir(root, *paths + 1, 0777);
+
+        if (dir < 0)
+            return text_fail_errno(error, "make the native directory %s", *paths);
+    }
+    return true;
+}
+
+bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], SessionResult *result,
+                 GError **error)
+{
+    g_auto(Fd) mount_points = plan->mode == PLAN_RUN ? home_claim_mount_points(plan) : -1;
+    g_auto(GStrv) native = plan_native_paths(plan);
+    JobExit end = {.status = EXIT_WSFS};
+
+    if (!make_native_dirs(native, error) || !seed_home(plan, error))
+        return false;
+
+    g_autoptr(Recorder) recorder = recorder_begin(plan->workspace, plan->command, native, error);
+    if (!recorder)
+        return false;
+    hooks.journal_fd = recorder_journal_fd(recorder);
+    bool ran = supervisor_run(plan, &hooks, stdio, &end, error);
+    recorder_end(recorder, end.status);
+
+    *result = (SessionResult){.status = end.status, .killed = end.killed};
+    if (ran && end.status != 0)
+        result->refusals = recorder_describe_refusals(recorder);
+    return ran;
+}

@@ -1,0 +1,282 @@
+/*
+ * The process that the user started. It forks the server and then init, which set themselves up
+ * side by side, and stands in for the command until init reports its end.
+ */
+#include "launcher/session/supervisor.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "launcher/proxy/bridge.h"
+#include "launcher/sandbox/build-config.h"
+#include "launcher/sandbox/channel.h"
+#include "launcher/sandbox/init.h"
+#include "launcher/sandbox/namespaces.h"
+#include "launcher/sandbox/process.h"
+#include "launcher/session/drain.h"
+#include "launcher/session/enter_socket.h"
+
+#define SERVER_PATIENCE_MILLISECONDS 3000
+
+typedef struct {
+    pid_t pid; /* 0 when there is none to wait for */
+    Fd channel;
+    int wait_status;
+} Child;
+
+typedef struct {
+    const Plan *plan;
+    const ServerHooks *hooks;
+    const int *stdio;
+    Job *job;
+    Child server;
+    Child init;
+    Fd device; /* see drain.h */
+    EnterSocket *enter_socket;
+    Bridge *bridge;
+    bool exited;
+    int wait_status; /* the command's, once it has exited */
+} Supervisor;
+
+static bool start_server(Supervisor *self, Fd *for_init, GError **error)
+{
+    g_auto(Fd) from_init = -1;
+    g_auto(Fd) supervisor = -1;
+
+    if (!channel_open(for_init, &from_init, error) ||
+        !channel_open(&self->server.channel, &supervisor, error))
+        return false;
+    self->server.pid = fork();
+    if (self->server.pid == 0)
+        _exit(serve_main(self->plan, self->hooks, from_init, supervisor));
+    return self->server.pid > 0 || text_fail_errno(error, "start the server");
+}
+
+static bool start_init(Supervisor *self, int server, GError **error)
+{
+    g_auto(Fd) supervisor = -1;
+    g_auto(Fd) enter_socket = -1;
+
+    if (self->plan->mode != PLAN_SEALED) {
+        self->enter_socket = enter_socket_open(self->plan->workspace, &enter_socket, error);
+        if (!self->enter_socket)
+            return false;
+    }
+    if (!channel_open(&self->init.channel, &supervisor, error))
+        return false;
+
+    /* The kernel then gives the command's pid as it is known out here. */
+    if (setsockopt(self->init.channel, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0)
+        return text_fail_errno(error, "set up the channel to the sandbox");
+
+    InitSpec spec = {.plan = self->plan,
+                     .stdio = self->stdio,
+                     .uid = geteuid(),
+                     .gid = getegid(),
+                     .mask = self->job->caller_mask,
+                     .supervisor = supervisor,
+                     .server = server,
+                     .enter_socket = enter_socket};
+    self->job->channel = self->init.channel;
+    self->init.pid = namespaces_fork(self->plan->net.isolated, error);
+    if (self->init.pid == 0)
+        _exit(init_main(&spec));
+    return self->init.pid > 0 || process_recommend_doctor(error);
+}
+
+static void release_command(Supervisor *self)
+{
+    bool foreground = self->plan->mode != PLAN_SEALED && job_share_terminal(self->job, self->stdio);
+
+    channel_send(self->init.channel, MESSAGE_START, foreground);
+}
+
+static bool start(Supervisor *self, GError **error)
+{
+    g_auto(Fd) server = -1;
+
+    if (!start_server(self, &server, error) || !start_init(self, server, error))
+        return false;
+    if (!net_plan_needs_bridge(&self->plan->net))
+        release_command(self);
+    return true;
+}
+
+static bool start_bridge(Supervisor *self, const Message *namespaces, GError **error)
+{
+    if (namespaces->fd_count != 2)
+        return text_fail(error, "receive the sandbox's namespaces: too many open files");
+    self->bridge = bridge_start(&self->plan->net, namespaces->fds[0], namespaces->fds[1],
+                                self->hooks->journal_fd, error);
+    if (self->bridge)
+        release_command(self);
+    return self->bridge != NULL;
+}
+
+/* Returns whether the run goes on. */
+static bool hear_init(Supervisor *self, GError **error)
+{
+    g_auto(Message) message = {0};
+
+    if (!channel_receive(self->init.channel, &message))
+        return false;
+    switch (message.kind) {
+    case MESSAGE_NAMESPACES:
+        return start_bridge(self, &message, error);
+    case MESSAGE_STARTED:
+        self->job->group = message.sender;
+        return true;
+    case MESSAGE_STOPPED:
+        job_command_stopped(self->job, message.value);
+        return true;
+    case MESSAGE_EXITED:
+        self->exited = true;
+        self->wait_status = message.value;
+        return false;
+    default:
+        return text_fail(error, "%s", message.text);
+    }
+}
+
+/* Returns whether the run goes on. Set-up can hang on a dead mount, so a signal ends it. */
+static bool hear_signal(Supervisor *self)
+{
+    bool from_kernel;
+    int number = job_next_signal(self->job, &from_kernel);
+    bool started = self->job->group != 0;
+
+    if (number != 0 && !started && job_signal_is_fatal(number)) {
+        self->exited = self->job->interrupted = true;
+        self->wait_status = W_EXITCODE(0, number);
+        return false;
+    }
+    if (number != 0 && started)
+        job_pass_signal(self->job, number, from_kernel);
+    return true;
+}
+
+/* The server's first message brings the device. Any other is its last, and stays where it is. */
+static bool take_device(Supervisor *self)
+{
+    g_auto(Message) message = {0};
+    MessageKind kind;
+
+    if (recv(self->server.channel, &kind, sizeof kind, MSG_PEEK) != sizeof kind ||
+        kind != MESSAGE_DEVICE)
+        return false;
+    if (channel_receive(self->server.channel, &message) && message.fd_count == 1)
+        self->device = g_steal_fd(&message.fds[0]);
+    return true;
+}
+
+/* Until the command has exited, a step has failed, or init or the server has gone. */
+static void supervise(Supervisor *self, GError **error)
+{
+    for (bool running = true; running;) {
+        struct pollfd ready[] = {{self->init.channel, POLLIN, 0},
+                                 {self->server.channel, POLLIN, 0},
+                                 {self->job->signals, POLLIN, 0}};
+
+        if (poll(ready, G_N_ELEMENTS(ready), -1) < 0)
+            running = errno == EINTR || text_fail_errno(error, "wait for the sandbox");
+        else if (ready[0].revents)
+            running = hear_init(self, error);
+        else
+            running = ready[1].revents ? take_device(self) : hear_signal(self);
+    }
+}
+
+/* The server can hang on a dead mount. Once the user has asked wsfs to end, it gets little time. */
+static bool await_last_word(Supervisor *self)
+{
+    struct pollfd ready[] = {{self->server.channel, POLLIN, 0}, {self->job->signals, POLLIN, 0}};
+    bool hurried = self->job->interrupted;
+    bool from_kernel;
+
+    while (!hurried && poll(ready, G_N_ELEMENTS(ready), -1) > 0 && !ready[0].revents) {
+        int number = job_next_signal(self->job, &from_kernel);
+
+        hurried = number != 0 && job_signal_is_fatal(number);
+    }
+    if (hurried && poll(ready, 1, SERVER_PATIENCE_MILLISECONDS) == 0)
+        kill(self->server.pid, SIGKILL);
+    return !take_device(self);
+}
+
+static void reap(Child *child)
+{
+    if (child->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(child->pid, &child->wait_status, 0));
+    fd_clear(&child->channel);
+}
+
+/*
+ * Returns whether the server finished in good order. The sandbox is killed first: threads of a
+ * dying server can be blocked on its processes.
+ */
+static bool shut_down(Supervisor *self, GError **error)
+{
+    g_auto(Message) last = {0};
+    bool answered = false;
+
+    if (self->init.pid > 0)
+        kill(self->init.pid, SIGKILL);
+    if (self->server.pid > 0)
+        shutdown(self->server.channel, SHUT_WR);
+    g_clear_pointer(&self->enter_socket, enter_socket_free);
+    g_clear_pointer(&self->bridge, bridge_stop);
+    while (self->server.pid > 0 && !await_last_word(self))
+        continue;
+    if (self->server.pid > 0)
+        answered = channel_receive(self->server.channel, &last);
+    bool served = answered && last.kind == MESSAGE_SERVED;
+    if (!served)
+        drain_until_exit(self->device, self->server.pid);
+    fd_clear(&self->device);
+    reap(&self->init);
+
+    /* The kernel takes longer to free an inotify instance than all the rest of a short run. */
+    if (served && !WSFS_SANITIZED)
+        self->server.pid = 0;
+    reap(&self->server);
+    if (served || self->server.pid <= 0)
+        return true;
+    if (answered)
+        return text_fail(error, "%s", last.text);
+    g_autofree char *end = process_describe_end(self->server.wait_status);
+    return text_fail(error,
+                     "the file server %s, so the command was stopped; "
+                     "every write that had returned is in its file",
+                     end);
+}
+
+bool supervisor_run(const Plan *plan, const ServerHooks *hooks, const int stdio[3], JobExit *exit,
+                    GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    g_auto(Job) job;
+    Supervisor self = {.plan = plan,
+                       .hooks = hooks,
+                       .stdio = stdio,
+                       .job = &job,
+                       .server.channel = -1,
+                       .init.channel = -1,
+                       .device = -1};
+
+    if (job_begin(&job, stdio, &failure) && start(&self, &failure))
+        supervise(&self, &failure);
+    /* The server's failure comes first: init's is then only its consequence. */
+    if (!shut_down(&self, error))
+        return false;
+    if (failure) {
+        g_propagate_error(error, g_steal_pointer(&failure));
+        return false;
+    }
+    if (!self.exited) {
+        g_autofree char *end = process_describe_end(self.init.wait_status);
+        return text_fail(error, "the sandbox's init %s, and the command with it", end);
+    }
+    *exit = job_exit(&job, self.wait_status);
+    return true;
+}
