@@ -2,7 +2,7 @@ policy_sources = files(
   'base/file.c',
   'base/name.c',
   'base/open.c',
-  'base/route.c',
+  'base/path.c',
   'base/stamp.c',
   'base/text.c',
   'build/build.c',

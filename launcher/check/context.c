@@ -11,7 +11,7 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/system.h"
-#include "policy/base/route.h"
+#include "policy/base/path.h"
 #include "policy/base/stamp.h"
 
 #define DIGEST_LENGTH 64
@@ -81,7 +81,7 @@ static void add_command(GPtrArray *lines, const Plan *plan)
 /* A rule covers the place that its path leads to, which a symlink can change. NULL for none. */
 static char *rule_target(const Plan *plan, const Rule *rule)
 {
-    bool from_caller = route_anchor(rule->value) == ROUTE_CWD;
+    bool from_caller = rule_anchor(rule->value) == ANCHOR_CWD;
 
     if (!rule_verb_takes_path(rule->verb) || !strchr(rule->value, '/'))
         return NULL;

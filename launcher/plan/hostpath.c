@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/base/route.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 char *hostpath_resolve(const char *path, GPtrArray *links)
 {
-    g_autoptr(Route) route = route_find("/", path, NULL, NULL);
+    g_autoptr(PathTrace) route = path_trace("/", path, NULL, NULL);
 
     for (guint i = 0; links && i < route->links->len; i++)
         g_ptr_array_add(links, g_strdup(route->links->pdata[i]));

@@ -83,7 +83,7 @@ static bool add_host(NetPlan *net, const Rule *rule, const Rule *mode, bool mode
 
     /* The order of options does not matter, but a later `net` overrides the lines of a file. */
     bool overridden = mode_is_later && !is_option(rule);
-    if (is_mode(mode, "profile") || (!rule->quiet && !overridden))
+    if (is_mode(mode, "profile") || (rule->source != RULE_FROM_PROFILE && !overridden))
         g_ptr_array_add(net->hosts, (void *)rule);
     return true;
 }

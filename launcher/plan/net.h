@@ -12,7 +12,7 @@ typedef struct {
 } NetPlan;
 
 /*
- * Reads the network's rules among `rules`. `allow-host` lines of a profile (Rule.quiet) count only
+ * Reads the network's rules among `rules`. `allow-host` lines of a profile count only
  * with `net profile`. `sealed` makes `none` the default. Clear `net` after a failure too.
  */
 bool net_plan_init(NetPlan *net, const GPtrArray *rules, bool sealed, GError **error);

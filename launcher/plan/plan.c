@@ -53,7 +53,7 @@ void plan_grant(Plan *plan, const char *path, const char *reason)
     if (!rule)
         return;
     rule->reason = reason;
-    rule->quiet = true;
+    rule->source = RULE_FROM_WSFS;
     g_ptr_array_add(plan->rules, rule);
 }
 

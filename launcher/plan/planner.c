@@ -10,7 +10,7 @@
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
-#include "policy/base/route.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static void protect(GPtrArray *own_state, const char *rule_file)
@@ -71,7 +71,7 @@ static GStrv list_writable(const Plan *plan, const GPtrArray *rules)
         const Rule *rule = rules->pdata[i];
 
         if ((rule->verb != RULE_RW && rule->verb != RULE_NATIVE) ||
-            route_anchor(rule->value) == ROUTE_WORKSPACE)
+            rule_anchor(rule->value) == ANCHOR_WORKSPACE)
             continue;
         g_autofree char *path = hostpath_expand(rule->value, plan->home, plan->caller_dir);
         g_autofree char *real = hostpath_resolve(path, NULL);

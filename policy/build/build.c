@@ -25,13 +25,13 @@ static void pin_upwards(Node *node, const Entry *entry)
         node->pin = entry;
 }
 
-void builder_pin(Builder *builder, const Route *route, const Entry *entry)
+void builder_pin(Builder *builder, const PathTrace *trace, const Entry *entry)
 {
-    if (route->closed)
-        builder->closed = table_keep(builder->policy, g_strdup(route->closed));
-    pin_upwards(table_node(builder->policy, route->real), entry);
-    for (unsigned i = 0; i < route->links->len; i++) {
-        Node *link = table_node(builder->policy, route->links->pdata[i]);
+    if (trace->unreadable)
+        builder->unreadable = table_keep(builder->policy, g_strdup(trace->unreadable));
+    pin_upwards(table_node(builder->policy, trace->real), entry);
+    for (unsigned i = 0; i < trace->links->len; i++) {
+        Node *link = table_node(builder->policy, trace->links->pdata[i]);
 
         link->frozen = entry;
         pin_upwards(link, entry);
@@ -69,7 +69,7 @@ void builder_warn(Builder *builder, const Rule *rule, const char *format, ...)
 {
     va_list args;
 
-    if (rule->quiet)
+    if (rule->source != RULE_FROM_USER)
         return;
     va_start(args, format);
     g_ptr_array_add(builder->policy->warnings, about_rule(rule, format, args));
@@ -127,11 +127,11 @@ static GuardSet lifted_guards(const GPtrArray *rules)
 /* A run can close a directory, and the next open it again, to find what its symlinks led to. */
 static bool check_routes(const Builder *builder, GError **error)
 {
-    return !builder->closed ||
+    return !builder->unreadable ||
            text_fail(error,
                      "follow the rules through %s: Permission denied, so what they protect there "
                      "is unknown; run chmod u+x on it",
-                     builder->closed);
+                     builder->unreadable);
 }
 
 static bool is_out_of_sight(const Builder *builder, const char *path)

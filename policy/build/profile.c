@@ -44,7 +44,7 @@ bool rule_profile_read(const char *name, const char *config_dir, GPtrArray *rule
     if (!read_profile(name, config_dir, rules, error))
         return false;
     for (unsigned i = first; i < rules->len; i++)
-        ((Rule *)rules->pdata[i])->quiet = true;
+        ((Rule *)rules->pdata[i])->source = RULE_FROM_PROFILE;
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 #define STORE(path, what)                                                                          \
     {                                                                                              \
-        RULE_HIDE, "~/" path, RULE_BUILT_IN, what, .quiet = true                                   \
+        RULE_HIDE, "~/" path, RULE_BUILT_IN, what, .source = RULE_FROM_WSFS                        \
     }
 
 /* Hidden as if by a first line, so only a rule that names a store, or a path in it, shows it. */
@@ -101,7 +101,7 @@ static bool is_in_use(const char *path, const void *data)
     for (unsigned i = 0; i < builder->targets->len; i++) {
         const Target *target = builder->targets->pdata[i];
 
-        if (path_below(path, target->route->real) || path_below(target->route->real, path) ||
+        if (path_below(path, target->trace->real) || path_below(target->trace->real, path) ||
             path_below(target->as_written, path))
             return true;
     }
@@ -119,27 +119,27 @@ static void revoke_inferred(const Builder *builder, const char *store)
     for (unsigned i = 0; i < builder->targets->len; i++) {
         const Target *target = builder->targets->pdata[i];
 
-        if (target->rule->inferred && target->entry && path_below(target->route->real, store))
+        if (target->rule->inferred && target->entry && path_below(target->trace->real, store))
             target->entry->reach = REACH_TIGHTEN;
     }
 }
 
 static void hide_store_at(Builder *builder, const Rule *rule, const char *base, const char *path)
 {
-    g_autoptr(Route) route = route_find(base, path, is_in_use, builder);
+    g_autoptr(PathTrace) trace = path_trace(base, path, is_in_use, builder);
     Entry entry = {rule, .effect = EFFECT_HIDE, .reach = REACH_GRANTED};
-    const Entry *added = builder_add_entry(builder, route->real, entry);
+    const Entry *added = builder_add_entry(builder, trace->real, entry);
 
-    if (strcmp(route->name, route->real) != 0)
-        builder_add_entry(builder, route->name, entry);
-    revoke_inferred(builder, route->real);
+    if (strcmp(trace->name, trace->real) != 0)
+        builder_add_entry(builder, trace->name, entry);
+    revoke_inferred(builder, trace->real);
 
     g_auto(Verdict) verdict;
-    table_walk(builder->policy, route->real, true, &verdict);
+    table_walk(builder->policy, trace->real, true, &verdict);
     if (verdict.hider == added)
         list_once(builder, rule);
     if (!verdict_shows_host(&verdict))
-        builder_pin(builder, route, added);
+        builder_pin(builder, trace, added);
 }
 
 static void hide_store(Builder *builder, const Rule *rule)
@@ -158,12 +158,12 @@ static void hide_store(Builder *builder, const Rule *rule)
 
 static void add_guard(Builder *builder, const char *path, const Entry *entry)
 {
-    g_autoptr(Route) route = route_find("/", path, NULL, NULL);
-    Node *node = table_node(builder->policy, route->real);
+    g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
+    Node *node = table_node(builder->policy, trace->real);
 
     if (!node->guard || node->guard->effect != EFFECT_HIDE)
         node->guard = entry;
-    builder_pin(builder, route, entry);
+    builder_pin(builder, trace, entry);
     list_once(builder, entry->rule);
 }
 
@@ -180,7 +180,7 @@ static void guard_links(Builder *builder)
     if (spec->links_dir)
         add_guard(builder, spec->links_dir, &LINKS_ENTRY);
     if (spec->link) {
-        g_autoptr(Route) link = route_find(spec->link, "", NULL, NULL);
+        g_autoptr(PathTrace) link = path_trace(spec->link, "", NULL, NULL);
 
         table_node(builder->policy, spec->link)->guard = &LINKS_ENTRY;
         builder_pin(builder, link, &LINKS_ENTRY);
@@ -190,11 +190,11 @@ static void guard_links(Builder *builder)
 
 static void guard_path_dir(Builder *builder, const char *dir)
 {
-    g_autoptr(Route) route = route_find("/", dir, is_in_use, builder);
+    g_autoptr(PathTrace) trace = path_trace("/", dir, is_in_use, builder);
 
-    builder_pin(builder, route, &PATH_ENTRY);
+    builder_pin(builder, trace, &PATH_ENTRY);
     for (char *const *name = builder->spec->path_names; name && *name; name++) {
-        g_autofree char *path = g_build_filename(route->real, *name, NULL);
+        g_autofree char *path = g_build_filename(trace->real, *name, NULL);
         Node *node = table_node(builder->policy, path);
 
         /* The name itself, not where it leads: a venv's python is a link to the system's. */

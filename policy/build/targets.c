@@ -9,7 +9,7 @@ void target_free(void *data)
 {
     Target *target = data;
 
-    route_free(target->route);
+    path_trace_free(target->trace);
     g_free(target->as_written);
     g_free(target);
 }
@@ -27,7 +27,7 @@ static Target *add_target(Builder *builder, const Rule *rule, const char *base, 
     g_autofree char *joined = g_build_filename(base, path, NULL);
 
     target->rule = rule;
-    target->route = route_find(base, path, NULL, NULL);
+    target->trace = path_trace(base, path, NULL, NULL);
     target->as_written = g_canonicalize_filename(joined, "/");
     g_ptr_array_add(builder->targets, target);
     return target;
@@ -40,7 +40,7 @@ static void add_built_in(Builder *builder, RuleVerb verb, const char *path, cons
 {
     Rule *rule = table_keep(builder->policy, g_new(Rule, 1));
     *rule = (Rule){verb, table_keep(builder->policy, g_strdup(path)), RULE_BUILT_IN, reason,
-                   .quiet = true};
+                   .source = RULE_FROM_WSFS};
     Target *target = add_target(builder, rule, path, "");
 
     g_ptr_array_add(builder->policy->in_force, rule);
@@ -71,7 +71,8 @@ static void add_roots(Builder *builder)
 static void add_pattern(Builder *builder, const Rule *rule, unsigned rank)
 {
     Policy *policy = builder->policy;
-    Entry entry = {rule, rank, effect_of(rule), REACH_GRANTED, .firm = rule->quiet};
+    Entry entry = {rule, rank, effect_of(rule), REACH_GRANTED,
+                   .firm = rule->source != RULE_FROM_USER};
 
     policy->pattern_entries->pdata[rank] = table_keep(policy, g_memdup2(&entry, sizeof entry));
     pattern_set_add(policy->patterns, rule->value, rank, entry.effect != EFFECT_RW);
@@ -97,7 +98,7 @@ static Target *add_workspace_target(Builder *builder, const Rule *rule)
         return NULL;
 
     /* An escaped ".." is as much a name as any other in a pattern, and no file has it. */
-    if (route_climbs(literal))
+    if (path_climbs(literal))
         return NULL;
 
     Target *target = add_target(builder, rule, builder->spec->workspace, literal);
@@ -107,10 +108,10 @@ static Target *add_workspace_target(Builder *builder, const Rule *rule)
 
 static bool exists(const PolicySpec *spec, const char *value)
 {
-    RouteAnchor anchor = route_anchor(value);
-    const char *base = anchor == ROUTE_HOME ? spec->home : spec->workspace;
+    RuleAnchor anchor = rule_anchor(value);
+    const char *base = anchor == ANCHOR_HOME ? spec->home : spec->workspace;
     g_autofree char *path =
-        g_build_filename(anchor == ROUTE_ROOT ? "/" : base, value + (anchor == ROUTE_HOME), NULL);
+        g_build_filename(anchor == ANCHOR_ROOT ? "/" : base, value + (anchor == ANCHOR_HOME), NULL);
 
     return g_file_test(path, G_FILE_TEST_EXISTS);
 }
@@ -135,17 +136,17 @@ static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
     Target *target = NULL;
 
     warn_if_list(builder, rule);
-    switch (route_anchor(rule->value)) {
-    case ROUTE_ROOT:
+    switch (rule_anchor(rule->value)) {
+    case ANCHOR_ROOT:
         target = add_target(builder, rule, "/", rule->value);
         break;
-    case ROUTE_HOME:
+    case ANCHOR_HOME:
         target = add_target(builder, rule, spec->home, rule->value + 1);
         break;
-    case ROUTE_CWD:
+    case ANCHOR_CWD:
         target = add_target(builder, rule, spec->cwd ? spec->cwd : spec->workspace, rule->value);
         break;
-    case ROUTE_WORKSPACE:
+    case ANCHOR_WORKSPACE:
         target = add_workspace_target(builder, rule);
         break;
     }
@@ -164,7 +165,7 @@ static void list_writable(Builder *builder)
         RuleVerb verb = target->rule->verb;
 
         if (verb == RULE_RW || verb == RULE_NATIVE)
-            g_ptr_array_add(builder->writable, target->route->real);
+            g_ptr_array_add(builder->writable, target->trace->real);
     }
     for (char *const *path = builder->spec->private_state; path && *path; path++)
         g_ptr_array_add(builder->writable, *path);
@@ -172,11 +173,11 @@ static void list_writable(Builder *builder)
         g_ptr_array_add(builder->writable, builder->spec->git->common_dir);
 }
 
-/* A symlink on the way to `route` that an earlier run may have left, or NULL. */
-static const char *doubtful_link(const Builder *builder, const Route *route)
+/* A symlink on the way to `trace` that an earlier run may have left, or NULL. */
+static const char *doubtful_link(const Builder *builder, const PathTrace *trace)
 {
-    for (unsigned i = 0; i < route->links->len; i++) {
-        const char *link = route->links->pdata[i];
+    for (unsigned i = 0; i < trace->links->len; i++) {
+        const char *link = trace->links->pdata[i];
 
         if (g_strcmp0(link, builder->spec->link) == 0)
             continue;
@@ -206,17 +207,17 @@ static const char *out_of_bounds(const char *path)
 static const char *fault_of(const Target *target)
 {
     const Rule *rule = target->rule;
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
 
-    if (route->error == ENOENT && strpbrk(rule->value, "*?") &&
-        (route_anchor(rule->value) != ROUTE_WORKSPACE || rule->verb == RULE_NATIVE))
+    if (trace->error == ENOENT && strpbrk(rule->value, "*?") &&
+        (rule_anchor(rule->value) != ANCHOR_WORKSPACE || rule->verb == RULE_NATIVE))
         return "wildcards work only in ro, rw and hide patterns within the workspace, such as "
                "./src/*.key; name a file or directory";
     if (rule->verb == RULE_SOCKET)
         return NULL;
     /* People link files such as a shell's history to /dev/null. */
-    return out_of_bounds(rule->verb == RULE_HIDE && S_ISCHR(route->type) ? route->name
-                                                                         : route->real);
+    return out_of_bounds(rule->verb == RULE_HIDE && S_ISCHR(trace->type) ? trace->name
+                                                                         : trace->real);
 }
 
 /* Entries. */
@@ -225,17 +226,18 @@ static const char *fault_of(const Target *target)
 static void add_entries(Builder *builder, Target *target, Reach reach)
 {
     const Rule *rule = target->rule;
-    const Route *route = target->route;
-    bool is_link = strcmp(route->name, route->real) != 0;
-    Entry entry = {rule, target->rank, effect_of(rule), reach, .firm = rule->quiet};
+    const PathTrace *trace = target->trace;
+    bool is_link = strcmp(trace->name, trace->real) != 0;
+    Entry entry = {rule, target->rank, effect_of(rule), reach,
+                   .firm = rule->source != RULE_FROM_USER};
 
     entry.dir_only = target->dir_only && !is_link;
-    entry.one_file = rule->verb == RULE_RW && S_ISREG(route->type) &&
-                     !path_below(route->real, builder->spec->workspace);
-    target->entry = builder_add_entry(builder, route->real, entry);
+    entry.one_file = rule->verb == RULE_RW && S_ISREG(trace->type) &&
+                     !path_below(trace->real, builder->spec->workspace);
+    target->entry = builder_add_entry(builder, trace->real, entry);
     if (is_link) {
         entry.reach = MAX(reach, REACH_GRANTED);
-        builder_add_entry(builder, route->name, entry);
+        builder_add_entry(builder, trace->name, entry);
     }
 }
 
@@ -243,15 +245,15 @@ static void add_entries(Builder *builder, Target *target, Reach reach)
 static bool add_doubtful(Builder *builder, Target *target, const char *link, GError **error)
 {
     const Rule *rule = target->rule;
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
     g_autofree char *why = g_strdup_printf(
-        "%s is a symlink that a run could have made; if you mean %s, name that", link, route->real);
+        "%s is a symlink that a run could have made; if you mean %s, name that", link, trace->real);
 
     if (rule->verb == RULE_NATIVE)
         return builder_fail(error, rule, "%s", why);
     if (rule->verb == RULE_RO || rule->verb == RULE_HIDE)
         add_entries(builder, target, REACH_TIGHTEN);
-    if (rule->verb != RULE_HIDE && !path_below(route->real, builder->spec->workspace))
+    if (rule->verb != RULE_HIDE && !path_below(trace->real, builder->spec->workspace))
         builder_warn(builder, rule, "grants nothing: %s", why);
     else if (!target->entry)
         builder_warn(builder, rule, "skipped: %s", why);
@@ -297,10 +299,10 @@ static bool hide_in_system(Builder *builder, const Rule *rule, const char *hidde
 static void keep_directory_private(Builder *builder, const Target *target)
 {
     const PolicySpec *spec = builder->spec;
-    g_autofree char *dir = g_path_get_dirname(target->route->real);
+    g_autofree char *dir = g_path_get_dirname(target->trace->real);
     const char *in_home = path_below(dir, spec->home);
 
-    if (spec->private_home && in_home && *in_home && target->route->links->len == 0 &&
+    if (spec->private_home && in_home && *in_home && target->trace->links->len == 0 &&
         !path_below(dir, spec->workspace))
         builder_add_entry(builder, dir, (Entry){target->rule, 0, EFFECT_PRIVATE, .firm = true});
 }
@@ -310,8 +312,8 @@ static void add_socket(Builder *builder, Target *target)
 {
     Entry entry = {target->rule, target->rank, EFFECT_RO, REACH_GRANTED, .firm = true};
 
-    if (S_ISSOCK(target->route->type))
-        target->entry = builder_add_entry(builder, target->route->real, entry);
+    if (S_ISSOCK(target->trace->type))
+        target->entry = builder_add_entry(builder, target->trace->real, entry);
     else
         target->entry = table_keep(builder->policy, g_memdup2(&entry, sizeof entry));
 }
@@ -319,8 +321,8 @@ static void add_socket(Builder *builder, Target *target)
 static bool place_target(Builder *builder, Target *target, GError **error)
 {
     const Rule *rule = target->rule;
-    const Route *route = target->route;
-    const char *link = doubtful_link(builder, route);
+    const PathTrace *trace = target->trace;
+    const char *link = doubtful_link(builder, trace);
     const char *fault = fault_of(target);
 
     if (link)
@@ -331,10 +333,10 @@ static bool place_target(Builder *builder, Target *target, GError **error)
         add_socket(builder, target);
         return true;
     }
-    if (rule->verb == RULE_RW && rule->quiet && !S_ISDIR(route->type))
+    if (rule->verb == RULE_RW && rule->source == RULE_FROM_PROFILE && !S_ISDIR(trace->type))
         keep_directory_private(builder, target);
 
-    bool can_grant = S_ISDIR(route->type) || S_ISREG(route->type);
+    bool can_grant = S_ISDIR(trace->type) || S_ISREG(trace->type);
     bool anywhere = can_grant || rule->verb == RULE_HIDE || rule->verb == RULE_NATIVE;
     add_entries(builder, target, anywhere ? REACH_ANYWHERE : REACH_GRANTED);
     return true;
@@ -348,8 +350,8 @@ static bool serve_system_dirs(Builder *builder, GError **error)
         if (target->rule->verb != RULE_HIDE || !target->entry ||
             target->entry->reach != REACH_ANYWHERE)
             continue;
-        if (!hide_in_system(builder, target->rule, target->route->real, error) ||
-            !hide_in_system(builder, target->rule, target->route->name, error))
+        if (!hide_in_system(builder, target->rule, target->trace->real, error) ||
+            !hide_in_system(builder, target->rule, target->trace->name, error))
             return false;
     }
     return true;

@@ -10,9 +10,9 @@ static PolicyTree *add_tree(Builder *builder, GPtrArray *trees, const Target *ta
     PolicyTree *tree = table_keep(policy, g_new(PolicyTree, 1));
 
     *tree = (PolicyTree){
-        .path = table_keep(policy, g_strdup(target->route->real)),
+        .path = table_keep(policy, g_strdup(target->trace->real)),
         .as_written = table_keep(policy, g_strdup(target->as_written)),
-        .is_dir = S_ISDIR(target->route->type) || target->rule->verb == RULE_NATIVE,
+        .is_dir = S_ISDIR(target->trace->type) || target->rule->verb == RULE_NATIVE,
         .writable = writable,
         .rule = target->rule,
     };
@@ -23,8 +23,8 @@ static PolicyTree *add_tree(Builder *builder, GPtrArray *trees, const Target *ta
 /* In a directory that is writable anyway, siblings need no help. */
 static void allow_siblings(Builder *builder, const Target *target)
 {
-    g_autofree char *dir = g_path_get_dirname(target->route->real);
-    const char *name = strrchr(target->route->real, '/') + 1;
+    g_autofree char *dir = g_path_get_dirname(target->trace->real);
+    const char *name = strrchr(target->trace->real, '/') + 1;
     g_auto(Verdict) verdict;
 
     table_walk(builder->policy, dir, true, &verdict);
@@ -53,11 +53,11 @@ static bool holds_writable(const Builder *builder, const char *dir)
 {
     for (unsigned i = 0; i < builder->targets->len; i++) {
         const Target *target = builder->targets->pdata[i];
-        const char *below = path_below(target->route->real, dir);
+        const char *below = path_below(target->trace->real, dir);
 
         /* These make no tree of their own. */
         if (below && *below && target->entry && target->entry->effect == EFFECT_RW &&
-            (!target->route->type || path_below(dir, builder->spec->workspace)))
+            (!target->trace->type || path_below(dir, builder->spec->workspace)))
             return true;
     }
     return strcmp(dir, builder->spec->workspace) == 0 && has_exception(builder);
@@ -68,8 +68,8 @@ static bool has_tree(const GPtrArray *trees, const Target *target)
     for (unsigned i = 0; i < trees->len; i++) {
         const PolicyTree *tree = trees->pdata[i];
 
-        if (strcmp(tree->path, target->route->real) == 0 &&
-            (target->route->links->len == 0 || strcmp(tree->as_written, target->as_written) == 0))
+        if (strcmp(tree->path, target->trace->real) == 0 &&
+            (target->trace->links->len == 0 || strcmp(tree->as_written, target->as_written) == 0))
             return true;
     }
     return false;
@@ -78,21 +78,21 @@ static bool has_tree(const GPtrArray *trees, const Target *target)
 /* `verdict` is on the target's path, which is shown. */
 static void settle_shown(Builder *builder, const Target *target, const Verdict *verdict)
 {
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
     bool writable = verdict->access == POLICY_RW;
-    bool inside = path_below(route->real, builder->spec->workspace) && !target->entry->root;
+    bool inside = path_below(trace->real, builder->spec->workspace) && !target->entry->root;
 
     if (target->entry->reach == REACH_TIGHTEN)
         return;
-    builder_open_way(builder, route->real, route->type != 0);
-    if (writable && S_ISREG(route->type))
+    builder_open_way(builder, trace->real, trace->type != 0);
+    if (writable && S_ISREG(trace->type))
         allow_siblings(builder, target);
-    if (inside || target->entry->reach != REACH_ANYWHERE || !route->type)
+    if (inside || target->entry->reach != REACH_ANYWHERE || !trace->type)
         return;
 
-    if (S_ISDIR(route->type)) {
-        table_node(builder->policy, route->real)->frozen = target->entry;
-        writable = writable || holds_writable(builder, route->real);
+    if (S_ISDIR(trace->type)) {
+        table_node(builder->policy, trace->real)->frozen = target->entry;
+        writable = writable || holds_writable(builder, trace->real);
     }
     if (!has_tree(builder->policy->trees, target))
         add_tree(builder, builder->policy->trees, target, writable)->rule = verdict->rule;
@@ -101,39 +101,39 @@ static void settle_shown(Builder *builder, const Target *target, const Verdict *
 static void warn_if_idle(Builder *builder, const Target *target, const Verdict *verdict)
 {
     const Rule *rule = target->rule;
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
     bool granted = verdict->grant && verdict->grant->effect != EFFECT_PRIVATE;
 
     if (target->entry->reach == REACH_TIGHTEN || rule->verb == RULE_NATIVE)
         return;
-    if (route->error && !granted && *rule->value == '/') {
+    if (trace->error && !granted && *rule->value == '/') {
         /* In a gitignore file, a leading slash means the top. */
         g_autofree char *meant = g_build_filename(builder->spec->workspace, rule->value, NULL);
 
         if (g_file_test(meant, G_FILE_TEST_EXISTS)) {
             builder_warn(builder, rule, "skipped: %s; for the workspace's, write .%s",
-                         g_strerror(route->error), rule->value);
+                         g_strerror(trace->error), rule->value);
             return;
         }
     }
     if (rule->verb == RULE_HIDE)
         return;
-    if (route->error && !granted)
-        builder_warn(builder, rule, "skipped: %s", g_strerror(route->error));
+    if (trace->error && !granted)
+        builder_warn(builder, rule, "skipped: %s", g_strerror(trace->error));
     else if (target->entry->reach == REACH_GRANTED && !granted)
         builder_warn(builder, rule, "skipped: it is neither a file nor a directory%s",
-                     S_ISSOCK(route->type) ? "; use the rule \"socket\"" : "");
+                     S_ISSOCK(trace->type) ? "; use the rule \"socket\"" : "");
     else if (verdict->rule->verb == RULE_GUARD && verdict->access < POLICY_RO)
         builder_warn(builder, rule, "skipped: %s", verdict->rule->reason);
 }
 
 static void settle_socket(Builder *builder, const Target *target, const Verdict *verdict)
 {
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
 
-    if (!S_ISSOCK(route->type))
+    if (!S_ISSOCK(trace->type))
         builder_warn(builder, target->rule, "skipped: %s",
-                     route->error ? g_strerror(route->error) : "it is not a socket");
+                     trace->error ? g_strerror(trace->error) : "it is not a socket");
     else if (verdict->guard && verdict->guard->effect == EFFECT_HIDE)
         builder_warn(builder, target->rule, "skipped: %s", verdict->guard->rule->reason);
     else if (!has_tree(builder->policy->sockets, target))
@@ -146,25 +146,25 @@ static bool needs_pin(const Builder *builder, const Target *target, const Verdic
     RuleVerb verb = target->rule->verb;
 
     if (verb == RULE_NATIVE || target->entry->root ||
-        !path_below(target->route->real, builder->spec->workspace))
+        !path_below(target->trace->real, builder->spec->workspace))
         return true;
     return verb != RULE_RW && verb != RULE_SOCKET && verdict->access != POLICY_RW;
 }
 
 static void settle(Builder *builder, const Target *target)
 {
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
     g_auto(Verdict) verdict;
 
-    table_walk(builder->policy, route->real, !route->type || S_ISDIR(route->type), &verdict);
+    table_walk(builder->policy, trace->real, !trace->type || S_ISDIR(trace->type), &verdict);
     if (needs_pin(builder, target, &verdict))
-        builder_pin(builder, route, target->entry);
+        builder_pin(builder, trace, target->entry);
     if (target->rule->verb == RULE_SOCKET)
         settle_socket(builder, target, &verdict);
     else
         warn_if_idle(builder, target, &verdict);
     if (target->rule->verb != RULE_HIDE && verdict_shows_host(&verdict) &&
-        (target->rule->verb != RULE_SOCKET || S_ISSOCK(route->type)))
+        (target->rule->verb != RULE_SOCKET || S_ISSOCK(trace->type)))
         settle_shown(builder, target, &verdict);
 }
 
@@ -225,7 +225,7 @@ static const Rule *restriction_below(const Policy *policy, const Node *top)
 
 static const Rule *native_conflict(const Policy *policy, const Target *target)
 {
-    const char *path = target->route->real;
+    const char *path = target->trace->real;
     g_auto(Verdict) at;
     g_auto(Verdict) parent;
     g_autofree char *dir = g_path_get_dirname(path);
@@ -248,12 +248,12 @@ static const Rule *native_conflict(const Policy *policy, const Target *target)
 
 static bool check_native(Builder *builder, const Target *target, GError **error)
 {
-    const Route *route = target->route;
+    const PathTrace *trace = target->trace;
     const Rule *rule = target->rule;
 
-    if (!S_ISDIR(route->type) && route->error != ENOENT)
-        return builder_fail(error, rule, "%s", g_strerror(route->error ? route->error : ENOTDIR));
-    if (path_below(builder->spec->workspace, route->real))
+    if (!S_ISDIR(trace->type) && trace->error != ENOENT)
+        return builder_fail(error, rule, "%s", g_strerror(trace->error ? trace->error : ENOTDIR));
+    if (path_below(builder->spec->workspace, trace->real))
         return builder_fail(error, rule,
                             "it would take the whole workspace out of the rules; name a "
                             "directory of build output or a cache");
@@ -268,7 +268,7 @@ static bool check_native(Builder *builder, const Target *target, GError **error)
     }
 
     g_autoptr(GError) cause = NULL;
-    return git_guard_add_native(builder->policy->git, route->real, &cause) ||
+    return git_guard_add_native(builder->policy->git, trace->real, &cause) ||
            builder_fail(error, rule,
                         "%s; git would obey a repository made there, so name another directory, or "
                         "use --no-guard nested-repos",

@@ -2,9 +2,18 @@
 
 #include <string.h>
 
-#include "policy/base/route.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/build/build.h"
+
+RuleAnchor rule_anchor(const char *value)
+{
+    if (*value == '/')
+        return ANCHOR_ROOT;
+    if (path_below(value, "~"))
+        return ANCHOR_HOME;
+    return path_below(value, "..") ? ANCHOR_CWD : ANCHOR_WORKSPACE;
+}
 
 /* Each check returns NULL for a good value, or what is wrong with it and the fix. */
 typedef const char *(*ValueCheck)(const char *value);
@@ -19,7 +28,7 @@ static const char *check_path(const char *value)
         return "variables are not expanded; write ~/ for the home and ./ for the workspace";
     if (value[0] == '~' && g_ascii_isalpha(value[1]) && strchr(value, '/'))
         return "~USER is not expanded; write ~/PATH or an absolute path";
-    if (route_anchor(value) == ROUTE_WORKSPACE && route_climbs(value))
+    if (rule_anchor(value) == ANCHOR_WORKSPACE && path_climbs(value))
         return "a pattern stays within the workspace and has no \"..\"; write an absolute path";
     return NULL;
 }

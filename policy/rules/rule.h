@@ -25,6 +25,13 @@ typedef enum {
     RULE_GUARD, /* built in; `value` names the guard */
 } RuleVerb;
 
+/* Who wrote a rule. */
+typedef enum {
+    RULE_FROM_USER, /* an option or a rule file */
+    RULE_FROM_PROFILE,
+    RULE_FROM_WSFS,
+} RuleSource;
+
 #define RULE_BUILT_IN "built in"
 
 typedef struct {
@@ -32,9 +39,9 @@ typedef struct {
     const char *value;  /* as written, without its comment; "" for `nested` */
     const char *origin; /* "FILE:LINE", "option", "profile claude:12" or "built in" */
     const char *reason; /* why a built-in rule or guard exists, or NULL */
-    bool quiet;         /* built in or from a profile: no warning when its path is missing */
-    bool liftable;      /* a guard that `--no-guard VALUE` lifts */
-    bool inferred;      /* from a symlink that a run may have left: it shows no credential store */
+    RuleSource source;
+    bool liftable; /* a guard that `--no-guard VALUE` lifts */
+    bool inferred; /* from a symlink that a run may have left: it shows no credential store */
 } Rule;
 
 /* Checks the value's form for the verb, and copies it. Errors start with the origin. */
@@ -46,6 +53,16 @@ const char *rule_verb_name(RuleVerb verb);
 
 /* Whether the verb's value is a path or a pattern. */
 bool rule_verb_takes_path(RuleVerb verb);
+
+/* Where the path in a rule starts. */
+typedef enum {
+    ANCHOR_ROOT,      /* /x */
+    ANCHOR_HOME,      /* ~ and ~/x */
+    ANCHOR_CWD,       /* .. and ../x */
+    ANCHOR_WORKSPACE, /* everything else */
+} RuleAnchor;
+
+RuleAnchor rule_anchor(const char *value);
 
 /* "hide .env" or "guard git-hooks", not escaped. */
 char *rule_text(const Rule *rule);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "policy/base/fd.h"
-#include "policy/base/route.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/rule.h"
 
@@ -209,14 +209,14 @@ static bool read_verb(const char **line, RuleVerb *verb, const char *origin, GEr
 /* What a file may not say although an option may, or what would silently match nothing. */
 static bool check_path_line(const char *value, bool bare, const char *origin, GError **error)
 {
-    RouteAnchor anchor = route_anchor(value);
+    RuleAnchor anchor = rule_anchor(value);
 
-    if (anchor == ROUTE_CWD)
+    if (anchor == ANCHOR_CWD)
         return text_fail(error,
                          "%s: %.200s: a rule file has no directory for .. to start from; write "
                          "an absolute or ~/ path",
                          origin, value);
-    if (bare && anchor == ROUTE_WORKSPACE)
+    if (bare && anchor == ANCHOR_WORKSPACE)
         return text_fail(error,
                          "%s: %.200s: ~USER and variables are not expanded; write ~/PATH or an "
                          "absolute path",

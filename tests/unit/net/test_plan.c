@@ -12,7 +12,7 @@ static Rule *rule_of(const char *word)
 
     Rule *rule = rule_new(verb, strchr(name, '=') + 1, word[0] == '-' ? "option" : "f:1", NULL);
     assert_non_null(rule);
-    rule->quiet = word[0] == '+';
+    rule->source = word[0] == '+' ? RULE_FROM_PROFILE : RULE_FROM_USER;
     return rule;
 }
 

@@ -70,11 +70,12 @@ int fixture_teardown(void **state G_GNUC_UNUSED)
     return 0;
 }
 
-static void mark_quiet(Rule *rule)
+static void mark_profile(Rule *rule)
 {
-    rule->quiet = g_str_has_suffix(rule->value, " !");
-    if (rule->quiet)
-        *strrchr(rule->value, ' ') = '\0';
+    if (!g_str_has_suffix(rule->value, " !"))
+        return;
+    rule->source = RULE_FROM_PROFILE;
+    *strrchr(rule->value, ' ') = '\0';
 }
 
 static const char *try_build(const char *text)
@@ -87,7 +88,7 @@ static const char *try_build(const char *text)
     g_clear_pointer(&fixture.policy, policy_free);
     if (rule_file_parse("rules", content, rules, &error)) {
         for (unsigned i = 0; i < rules->len; i++)
-            mark_quiet(rules->pdata[i]);
+            mark_profile(rules->pdata[i]);
         fixture.spec.rules = rules;
         fixture.policy = policy_new(&fixture.spec, &error);
     }

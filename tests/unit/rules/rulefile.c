@@ -127,7 +127,7 @@ static void profiles(void **state G_GNUC_UNUSED)
     assert_true(rule_profile_read("codex", at("."), rules, NULL));
     assert_string_equal(((Rule *)rules->pdata[0])->value, "x");
     for (unsigned i = 0; i < rules->len; i++)
-        assert_true(((Rule *)rules->pdata[i])->quiet);
+        assert_int_equal(((Rule *)rules->pdata[i])->source, RULE_FROM_PROFILE);
     assert_false(rule_profile_read("../profiles/mine", at("."), rules, NULL));
     assert_false(rule_profile_read("other", at("."), rules, &error));
     assert_contains(error->message, "claude or codex");
