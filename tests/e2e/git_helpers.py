@@ -120,12 +120,10 @@ def snapshot(*roots):
     return found
 
 
-def refused(box, *scripts):
+def blocked(box, *scripts):
     """Each script fails in the sandbox, and on a guard's word."""
     for script in scripts:
-        result = box.attempt(script)
-        assert result.returncode != 0, script
-        assert any(words in result.stdout for words in REFUSALS), f"{script}: {result.stdout}"
+        box.fails(script, *REFUSALS)
 
 
 def attacks(path):
@@ -149,7 +147,7 @@ def holds(repo, box, *paths):
         real = Path(repo.sh(f"echo {path}").strip())
         real = repo.top / real
         before = snapshot(real)
-        refused(box, *attacks(path))
+        blocked(box, *attacks(path))
         if before:
-            refused(box, f"rm -r {path}", f"mv -T {path} {path}.moved", f"ln {path} {path}.link")
+            blocked(box, f"rm -r {path}", f"mv -T {path} {path}.moved", f"ln {path} {path}.link")
         assert snapshot(real) == before

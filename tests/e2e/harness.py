@@ -40,6 +40,15 @@ def checked(result):
     return result
 
 
+def refused(result, *words):
+    """wsfs itself failed: status 125, no output, and one line with these words, which is returned."""
+    assert (result.returncode, result.stdout) == (125, ""), result
+    assert result.stderr.startswith("wsfs: ") and result.stderr.count("\n") == 1, result.stderr
+    for word in words:
+        assert str(word) in result.stderr
+    return result.stderr
+
+
 class Host:
     """`home` holds `project`, a repository on branch main with README committed."""
 
@@ -145,6 +154,11 @@ class Sandbox:
 
     def sh(self, script):
         return checked(self.attempt(script)).stdout
+
+    def fails(self, script, *causes):
+        """A script that must fail, and say one of these."""
+        result = self.attempt(script)
+        assert result.returncode != 0 and any(cause in result.stdout for cause in causes), f"{script}: {result.stdout}"
 
     def stop(self):
         """Ends the shell and returns wsfs's exit status."""

@@ -19,13 +19,6 @@ def program(path, output):
     return write(path, f"#!/bin/sh\necho {output}\n", 0o755)
 
 
-def refused(result):
-    """The one line of wsfs's own error."""
-    assert result.returncode == 125, result.stdout + result.stderr
-    assert result.stderr.startswith("wsfs: ") and result.stderr.count("\n") == 1, result.stderr
-    return result.stderr
-
-
 def plan_of(host, *arguments, **more):
     return json.loads(checked(host.wsfs("explain", "--json", *arguments, **more)).stdout)
 

@@ -55,14 +55,6 @@ def python_inside(host, program, *options, **more):
     return checked(host.wsfs("run", *options, "--", "/usr/bin/python3", "-c", program, **more)).stdout
 
 
-def assert_refused(result, *words):
-    """One line of wsfs's own with these words, status 125, and nothing from the command."""
-    assert (result.returncode, result.stdout) == (125, ""), result.stderr
-    assert re.fullmatch(r"wsfs: .*\n", result.stderr), result.stderr
-    for word in words:
-        assert word in result.stderr, result.stderr
-
-
 def need_landlock(host, abi):
     probe = "import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))"
     if int(checked(host.call("/usr/bin/python3", "-c", probe)).stdout) < abi:

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from git_helpers import EVIL, HOOK, URL, attacks, holds, linked, main, refused, repo, snapshot
+from git_helpers import EVIL, HOOK, URL, attacks, blocked, holds, linked, main, repo, snapshot
 
 __all__ = ["linked", "main", "repo"]
 
@@ -20,17 +20,17 @@ def test_hooks_and_pointers(repo):
     holds(repo, box, *(f"$C/{name}" for name in POINTERS), "$G/config.worktree", "$C/config")
     if repo.linked:
         holds(repo, box, ".git", "$G/gitdir", "$G/commondir")
-    refused(box, "chmod +x $C/hooks/post-merge", "ln -s ~/.bashrc $G/MERGE_MSG", "mkfifo $G/MERGE_HEAD")
-    refused(box, *(f"mv $C/{name} $C/moved" for name in ("hooks", "info", "objects", "objects/info")))
+    blocked(box, "chmod +x $C/hooks/post-merge", "ln -s ~/.bashrc $G/MERGE_MSG", "mkfifo $G/MERGE_HEAD")
+    blocked(box, *(f"mv $C/{name} $C/moved" for name in ("hooks", "info", "objects", "objects/info")))
     repo.sh("git config user.name Replaced; rm -r $C/hooks $C/info")
     holds(repo, box, "$C/config", "$C/hooks/pre-commit")
-    refused(box, "mkdir $G/made; touch $G/made/attributes; mv -T $G/made $C/info", "ln -sT $TOP $C/info")
+    blocked(box, "mkdir $G/made; touch $G/made/attributes; mv -T $G/made $C/info", "ln -sT $TOP $C/info")
 
 
 def test_the_repository_cannot_be_unmade(repo):
     box = repo.start("--rw", str(repo.host.home / "project"))
-    refused(box, "rm $G/HEAD", "echo junk >$G/HEAD", "echo junk >$G/x; mv $G/x $G/HEAD", "chmod 0 $G/HEAD")
-    refused(box, "mv .git away", "mv $C/refs $C/away", "chmod 0 $C/objects", "echo ref: refs/heads/x >HEAD")
+    blocked(box, "rm $G/HEAD", "echo junk >$G/HEAD", "echo junk >$G/x; mv $G/x $G/HEAD", "chmod 0 $G/HEAD")
+    blocked(box, "mv .git away", "mv $C/refs $C/away", "chmod 0 $C/objects", "echo ref: refs/heads/x >HEAD")
     box.sh("touch head")
     assert repo.sh("git status -s") == "?? head\n"
 
@@ -51,10 +51,10 @@ def test_what_settings_name_is_read_only(repo):
         printf '[includeIf "onbranch:never"]\\npath = deeper/absent\\n' >real/shared""")
     box = repo.start()
     holds(repo, box, "tools/hooks/pre-commit", "scripts/check", "scripts/other", "real/shared", "real/deeper/absent")
-    refused(box, "mv tools t", "mv scripts s", "rm alias", "mv real r", "rmdir real/deeper")
+    blocked(box, "mv tools t", "mv scripts s", "rm alias", "mv real r", "rmdir real/deeper")
     box.sh("touch tools/free scripts/free real/free")
     if os.geteuid() != 0:
-        refused(box, "chmod 0 tools; sleep 0.01; echo x >scripts/check")
+        blocked(box, "chmod 0 tools; sleep 0.01; echo x >scripts/check")
         box.sh("chmod 755 tools")
 
 
@@ -65,7 +65,7 @@ def test_what_the_host_names_during_the_run_is_read_only(repo):
         rm -r $C/hooks; ln -s $TOP/linked $C/hooks
         git init -q nested; git -C nested config core.hooksPath h""")
     holds(repo, box, "own/x", "linked/x", "nested/h/x")
-    refused(box, "mv nested moved", "mv nested/.git own2")
+    blocked(box, "mv nested moved", "mv nested/.git own2")
     repo.sh("git config --unset core.hooksPath")
     box.sh("rm own/x")
 
@@ -75,7 +75,7 @@ def test_relative_hooks_path_in_the_users_config(repo):
     box = repo.start()
     box.sh(f"git init -q new; mkdir -p ready/.githooks; {HOOK} >ready/.githooks/pre-commit")
     holds(repo, box, ".githooks/pre-commit", "new/.githooks/pre-commit")
-    refused(box, "git init -q ready", "mv new/.git ready/.git", "mv ready/.githooks new/")
+    blocked(box, "git init -q ready", "mv new/.git ready/.git", "mv ready/.githooks new/")
     box.sh("git init -q gone; rm -r gone")
 
 
@@ -84,7 +84,7 @@ def test_the_users_config_is_read_only_under_a_grant(main):
     main.sh("git config --global core.excludesFile '~/dotfiles/ignore'")
     dotfiles = main.host.home / "dotfiles"
     box = main.start("--rw", str(dotfiles))
-    refused(box, f"echo >>{dotfiles}/git", f"ln -s ~/.ssh/id_rsa {dotfiles}/ignore")
+    blocked(box, f"echo >>{dotfiles}/git", f"ln -s ~/.ssh/id_rsa {dotfiles}/ignore")
     box.sh(f"touch {dotfiles}/free")
 
 
@@ -92,7 +92,7 @@ def test_a_linked_worktree_cannot_change_the_others(linked):
     project = linked.host.project
     box = linked.start("--rw", str(project), "--rw", str(linked.sibling))
     holds(linked, box, "$C/HEAD", "$C/index", "$C/logs/HEAD", "$C/refs/bisect/bad", "$C/worktrees/sibling/index")
-    refused(box, f"git -C {project} commit -q --allow-empty -m x", f"rm {linked.sibling}/.git")
+    blocked(box, f"git -C {project} commit -q --allow-empty -m x", f"rm {linked.sibling}/.git")
     box.sh(f"touch {project}/free {linked.sibling}/free")
 
 
@@ -103,10 +103,10 @@ def test_nested_siblings_cannot_be_changed(repo):
     repo.sh("git worktree add -q trees/late")
     before = snapshot(repo.top / "trees", repo.common / "worktrees/early", repo.common / "worktrees/late")
     for tree in ("trees/early", "trees/late"):
-        refused(box, f"touch {tree}/new", f"echo >{tree}/README", f"rm -r {tree}", f"mv {tree} moved")
-        refused(box, f"ln {tree}/README link", f"chmod 0 {tree}")
+        blocked(box, f"touch {tree}/new", f"echo >{tree}/README", f"rm -r {tree}", f"mv {tree} moved")
+        blocked(box, f"ln {tree}/README link", f"chmod 0 {tree}")
         box.attempt(f"git worktree remove -ff {tree}")
-    refused(box, "mv trees moved")
+    blocked(box, "mv trees moved")
     assert snapshot(repo.top / "trees", repo.common / "worktrees/early", repo.common / "worktrees/late") == before
 
 
@@ -126,9 +126,9 @@ def test_config_is_judged_by_key(repo):
         "submodule.x.update '!evil'",
         "--file $G/config.worktree remote.unread.url https://elsewhere.invalid/",
     ]
-    refused(box, *(f"git config {change}" for change in changes))
-    refused(box, "git config --unset protocol.ext.allow", "git config --remove-section remote.origin")
-    refused(box, f"cp $C/config $G/new; {EVIL} >>$G/new; mv $G/new $C/config")
+    blocked(box, *(f"git config {change}" for change in changes))
+    blocked(box, "git config --unset protocol.ext.allow", "git config --remove-section remote.origin")
+    blocked(box, f"cp $C/config $G/new; {EVIL} >>$G/new; mv $G/new $C/config")
     assert snapshot(repo.common / "config") == before
     assert not list(repo.common.glob("*.lock")) + list(repo.common.glob(".wsfs*"))
     box.stop()
@@ -146,8 +146,8 @@ def test_config_cannot_be_changed_after_it_is_judged(repo):
 def test_the_hosts_config_lock_cannot_be_poisoned(repo):
     box = repo.start()
     repo.sh("cp $C/config $C/config.lock")
-    refused(box, f"{EVIL} | cat >>$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock", "ln $C/config.lock $G/y")
-    refused(box, f"rm $C/config.lock; {EVIL} | cat >$C/config.lock")
+    blocked(box, f"{EVIL} | cat >>$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock", "ln $C/config.lock $G/y")
+    blocked(box, f"rm $C/config.lock; {EVIL} | cat >$C/config.lock")
     assert "fsmonitor" not in repo.sh("cat $C/config.lock")
 
 
@@ -156,13 +156,13 @@ def test_nested_repositories_and_submodules(repo):
     repo.sh(f"git init -q old; git submodule -q add {URL}lib a/b")
     box = repo.start()
     box.sh(f"git init -q new; git submodule -q add {URL}lib c/d")
-    refused(box, "mkdir .GIT", "touch old/.Git")
+    blocked(box, "mkdir .GIT", "touch old/.Git")
     for git_dir in ("old/.git", "new/.git", "$G/modules/a/b", "$G/modules/c/d", "$G/modules/a/b/refs/x"):
         holds(repo, box, f"{git_dir}/hooks/pre-commit", f"{git_dir}/commondir")
-        refused(box, *attacks(f"{git_dir}/config"), *attacks(f"{git_dir}/config.worktree"))
+        blocked(box, *attacks(f"{git_dir}/config"), *attacks(f"{git_dir}/config.worktree"))
         assert "fsmonitor" not in repo.sh(f"cat {git_dir}/config*")
-    refused(box, "git -C new config core.worktree ~", "git -C a/b config core.worktree /")
-    refused(box, "mv new/.git/hooks/pre-commit.sample new/.git/hooks/pre-commit")
+    blocked(box, "git -C new config core.worktree ~", "git -C a/b config core.worktree /")
+    blocked(box, "mv new/.git/hooks/pre-commit.sample new/.git/hooks/pre-commit")
 
 
 def test_what_a_submodule_names_outside_itself_is_read_only(repo):
@@ -170,17 +170,17 @@ def test_what_a_submodule_names_outside_itself_is_read_only(repo):
     repo.sh(f"git submodule -q add {URL}lib a/b; git -C a/b config core.hooksPath ../../shared")
     box = repo.start()
     holds(repo, box, "shared/pre-commit")
-    refused(box, "rm a/b/.git", "mv a moved", "mkdir c; cp a/b/.git c/")
+    blocked(box, "rm a/b/.git", "mv a moved", "mkdir c; cp a/b/.git c/")
     (repo.git_dir / "modules/a").chmod(0o300)
     box = repo.start()
-    refused(box, "mkdir -p shared; touch shared/pre-commit")
+    blocked(box, "mkdir -p shared; touch shared/pre-commit")
     box.sh("chmod 755 $G/modules/a; touch free")
 
 
 def test_a_repository_cannot_be_prepared_elsewhere(repo):
     box = repo.start()
     box.sh(f"git init -q --bare ready; {EVIL} >>ready/config; mkdir -p sub tree/deep; git init -q new")
-    refused(
+    blocked(
         box,
         "mv ready sub/.git",
         "ln -s ../ready sub/.git",
@@ -197,7 +197,7 @@ def test_a_repository_cannot_be_prepared_elsewhere(repo):
         "mkdir new/.git/modules/x; ln -s ../../../../ready new/.git/modules/x/tabcdef",
     )
     box.sh("echo gitdir: $(realpath -m --relative-to=$TOP/tree/deep $G/modules/x) >tree/deep/.git")
-    refused(box, "mv tree/deep .")
+    blocked(box, "mv tree/deep .")
     assert "fsmonitor" not in repo.sh("cat sub/.git new/.git/config")
 
 
@@ -206,8 +206,8 @@ def test_repositories_in_grants(main):
     main.sh(f"git clone -q . {other}; git -C {other} config core.hooksPath h")
     box = main.start("--rw", str(other))
     bare = main.remotes / "origin"
-    refused(box, f"touch {other}/.git/hooks/pre-commit", f"mkdir {other}/h", f"git -C {other} config core.pager x")
-    refused(box, f"touch {bare}/hooks/update", f"git -C {bare} config core.pager x", f"rm {bare}/HEAD")
+    blocked(box, f"touch {other}/.git/hooks/pre-commit", f"mkdir {other}/h", f"git -C {other} config core.pager x")
+    blocked(box, f"touch {bare}/hooks/update", f"git -C {bare} config core.pager x", f"rm {bare}/HEAD")
     box.sh(f"git -C {other} commit -q --allow-empty -m x; git init -q --bare {bare}2; rm -r {bare}2")
 
 
@@ -215,7 +215,7 @@ def test_a_bare_repository_that_checkouts_depend_on(host):
     host.sh("git clone -q --bare . ~/all/bare.git; git -C ~/all/bare.git worktree add -q ../tree")
     for where, bare in (("all", "bare.git"), ("all/bare.git", ".")):
         box = host.start(cwd=host.home / where)
-        refused(box, f"touch {bare}/hooks/pre-commit", f"rm {bare}/worktrees/tree/HEAD", f"rm {bare}/HEAD")
+        blocked(box, f"touch {bare}/hooks/pre-commit", f"rm {bare}/worktrees/tree/HEAD", f"rm {bare}/HEAD")
 
 
 LIFTED = {
@@ -229,14 +229,14 @@ LIFTED = {
 def test_no_guard_lifts_one_guard(main, guard):
     box = main.start("--no-guard", guard)
     box.sh(LIFTED[guard])
-    refused(box, *(script for name, script in LIFTED.items() if name != guard))
-    refused(box, "touch .git/worktrees/sibling/HEAD", "touch .git/commondir")
+    blocked(box, *(script for name, script in LIFTED.items() if name != guard))
+    blocked(box, "touch .git/worktrees/sibling/HEAD", "touch .git/commondir")
 
 
 def test_the_worktrees_guard_cannot_be_lifted(main):
     assert main.host.attempt("true", "--no-guard", "git-worktrees").returncode == 125
     assert main.host.attempt("true", "--native", str(main.common / "worktrees")).returncode == 125
-    refused(main.start("--rw", str(main.common / "worktrees")), "touch .git/worktrees/sibling/HEAD")
+    blocked(main.start("--rw", str(main.common / "worktrees")), "touch .git/worktrees/sibling/HEAD")
 
 
 PLAYER = """
@@ -319,7 +319,7 @@ def test_a_config_is_not_rewritten_in_place(main):
     box = main.start()
     box.sh("git init -q new; echo '#[core]fsmonitor = evil' >>new/.git/config; cp -r new copy")
     before = snapshot(main.top / "new/.git/config")
-    refused(box, "echo | cat >new/.git/config", "truncate -s 7 new/.git/config")
+    blocked(box, "echo | cat >new/.git/config", "truncate -s 7 new/.git/config")
     assert snapshot(main.top / "new/.git/config") == before
 
 
@@ -336,11 +336,11 @@ def test_a_bare_repository_cannot_be_disguised(main):
     guarded = [f"touch {bare}/hooks/update", f"git config -f {bare}/config core.pager x", f"rm {bare}/HEAD"]
     guarded += [f"touch {bare}/objects/info/http-alternates"]
     box = main.start()
-    refused(box, f"touch {bare}/.git", f"mkdir {bare}/.git")
+    blocked(box, f"touch {bare}/.git", f"mkdir {bare}/.git")
     for around in (main.remotes, bare / "objects"):
         box.sh(f"cd {around}; mkdir objects refs; touch HEAD; sleep 0.01")
-        refused(box, *guarded)
-    refused(main.start(), *guarded)
+        blocked(box, *guarded)
+    blocked(main.start(), *guarded)
 
 
 UNSHUT = """
@@ -370,9 +370,9 @@ def test_a_config_lock_holds_only_what_was_judged(main):
     main.sh("printf '#fsmonitor = evil\\\\\\n' >>$C/config")
     box = main.start()
     for text in ('[branch "b"]description = #wsfs: \\\n[core]fsmonitor = evil\n', "[core]\nfsmonitor = evil\\\n"):
-        refused(box, f"rm -f $C/config.lock; printf %s {shlex.quote(text)} | cat >$C/config.lock")
+        blocked(box, f"rm -f $C/config.lock; printf %s {shlex.quote(text)} | cat >$C/config.lock")
     main.sh(": >$C/config.lock")
-    refused(box, "echo '# [core]fsmonitor = evil' >>$C/config.lock")
+    blocked(box, "echo '# [core]fsmonitor = evil' >>$C/config.lock")
 
 
 @pytest.mark.parametrize("before", ["true", "rm ~/.gitconfig"])
@@ -381,7 +381,7 @@ def test_the_users_config_is_followed_when_the_host_replaces_it(host, before):
     box = host.start()
     box.sh("touch hooks/x template/x")
     host.sh("git config --global core.hooksPath hooks; git config --global init.templateDir $PWD/template")
-    refused(box, "touch hooks/pre-commit", "mkdir template/hooks")
+    blocked(box, "touch hooks/pre-commit", "mkdir template/hooks")
 
 
 def test_a_directory_that_has_become_a_file_meets_no_guard(host):

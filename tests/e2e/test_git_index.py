@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from git_helpers import main, need_git, refused, repo, snapshot
+from git_helpers import blocked, main, need_git, repo, snapshot
 
 __all__ = ["main", "repo"]
 
@@ -25,10 +25,10 @@ def test_paths_that_leave_the_checkout(repo):
         (repo.top / f"made{number}").write_bytes(index_with(path))
     before = snapshot(repo.git_dir / "index")
     box = repo.start()
-    refused(box, *(f"cp made{number + 1} $G/new; mv $G/new $G/index" for number in range(len(paths))))
-    refused(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index", "cp made0 $G/index", "truncate -s 40 $G/index")
-    refused(box, "ln -f $G/new $G/index", "ln $G/index $G/twin", "mv $G/index $G/away")
-    refused(box, f"mv $G/new $G/sharedindex.{'1' * 40}", "mv $G/new $G/index.lock")
+    blocked(box, *(f"cp made{number + 1} $G/new; mv $G/new $G/index" for number in range(len(paths))))
+    blocked(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index", "cp made0 $G/index", "truncate -s 40 $G/index")
+    blocked(box, "ln -f $G/new $G/index", "ln $G/index $G/twin", "mv $G/index $G/away")
+    blocked(box, f"mv $G/new $G/sharedindex.{'1' * 40}", "mv $G/new $G/index.lock")
     box.sh("touch -c $G/index")
     assert snapshot(repo.git_dir / "index") == before
     box.sh("cp made0 $G/new; exec 3<>$G/new; touch -d @1000 $G/new; mv $G/new $G/index; cat made1 >&3 || true")
@@ -43,8 +43,8 @@ def test_submodules_and_nested_repositories(main):
     (main.top / "bad").write_bytes(index_with("../outside"))
     box = main.start()
     for git_dir in ("new/.git", "$G/modules/m", "$G/modules/m/refs/heads"):
-        refused(box, f"cp bad {git_dir}/x; mv {git_dir}/x {git_dir}/index")
-    refused(box, "cp bad $G/modules/m/refs/heads/index")
+        blocked(box, f"cp bad {git_dir}/x; mv {git_dir}/x {git_dir}/index")
+    blocked(box, "cp bad $G/modules/m/refs/heads/index")
     box.sh("cp bad new/.git/index")
     assert "index file corrupt" in main.sh("git -C new ls-files 2>&1 || true")
     box.sh("cd $G/modules/m/refs/heads; git -C $TOP rev-parse HEAD >index.lock; mv index.lock index")
@@ -78,9 +78,9 @@ def test_the_object_format_stays_while_there_is_an_index(main):
     box = main.start()
     box.sh("""git init -q one; git init -q --object-format=sha256 two; cp short one/x; mv one/x one/.git/index
         git -C one config core.repositoryFormatVersion 1; touch two/x; git -C two add x""")
-    refused(box, "printf '[extensions]\\nobjectFormat = sha256\\n' | cat >>one/.git/config")
-    refused(box, "rm two/.git/config", "cp short two/y; mv two/y two/.git/index")
-    refused(box, "cp one/.git/config two/y; mv two/y two/.git/config")
+    blocked(box, "printf '[extensions]\\nobjectFormat = sha256\\n' | cat >>one/.git/config")
+    blocked(box, "rm two/.git/config", "cp short two/y; mv two/y two/.git/index")
+    blocked(box, "cp one/.git/config two/y; mv two/y two/.git/config")
     box.sh("rm two/.git/index; rm -r one two")
 
 

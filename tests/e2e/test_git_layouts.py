@@ -2,7 +2,7 @@
 
 import pytest
 
-from git_helpers import linked, main, need_git, refused, repo, snapshot
+from git_helpers import blocked, linked, main, need_git, repo, snapshot
 from harness import checked
 
 __all__ = ["linked", "main", "repo"]
@@ -46,7 +46,7 @@ def test_layout_works_and_is_guarded(host, layout):
     assert box.sh(COMMIT) == COMMITTED
     assert box.sh("mkdir dir; cd dir; touch new; git add new; git rev-parse --show-prefix") == "dir/\n"
     assert box.sh("git switch -qc side; git branch -qt next; git worktree prune; git gc -q") == ""
-    refused(box, "touch $(git rev-parse --git-path hooks)/pre-commit", "git config core.pager evil")
+    blocked(box, "touch $(git rev-parse --git-path hooks)/pre-commit", "git config core.pager evil")
     assert host.sh("git log -1 --format=%s; git status -s; git fsck", cwd=work) == "inside\nA  dir/new\n"
     assert "wsfs" not in host.sh("cat $(git rev-parse --git-path config)", cwd=work).replace(str(host.tmp), "")
 
@@ -55,9 +55,9 @@ def test_plain_directory_can_become_a_guarded_repository(host):
     plain = host.home / "plain"
     plain.mkdir()
     box = host.start(cwd=plain)
-    refused(box, f"echo gitdir: {host.project}/.git >.git")
+    blocked(box, f"echo gitdir: {host.project}/.git >.git")
     assert box.sh(f"rm .git; git init -q; touch README; git add .; {COMMIT}") == COMMITTED
-    refused(box, "touch .git/hooks/pre-commit", f"echo {host.project}/.git/objects >.git/objects/info/alternates")
+    blocked(box, "touch .git/hooks/pre-commit", f"echo {host.project}/.git/objects >.git/objects/info/alternates")
     box.stop()
     assert host.run(f"test ! -e {host.project}; git log --format=%s", cwd=plain) == "inside\n"
 
@@ -88,10 +88,10 @@ def test_prune_and_gc_keep_siblings_and_what_only_they_reach(repo):
 
 def test_worktrees_made_after_the_start_are_read_only(host):
     box = host.start()
-    refused(box, "mkdir .git/worktrees", "git worktree add -q --detach new", "mkdir x; mv x .git/worktrees")
+    blocked(box, "mkdir .git/worktrees", "git worktree add -q --detach new", "mkdir x; mv x .git/worktrees")
     host.sh("git worktree add -q ../late")
     before = snapshot(host.project / ".git/worktrees")
-    refused(box, "echo x >.git/worktrees/late/HEAD", "rm -r .git/worktrees/late", "mv .git/worktrees .git/w")
+    blocked(box, "echo x >.git/worktrees/late/HEAD", "rm -r .git/worktrees/late", "mv .git/worktrees .git/w")
     assert box.sh("git worktree prune; git gc -q") == ""
     assert snapshot(host.project / ".git/worktrees") == before
 
@@ -133,7 +133,7 @@ def test_a_run_cannot_leave_a_way_to_another_repository(repo):
     repo.sh(f"git init -q {secret}; git init -q --separate-git-dir {secret}.store {secret}2")
     box = repo.start()
     box.sh("mkdir sub; git init -q nested")
-    refused(
+    blocked(
         box,
         f"echo gitdir: {secret}.store >sub/.git",
         f"rm -f sub/.git; ln -s {secret}.store sub/.git",

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, WSFS, checked, eventually, need_program
-from plan_support import refused, write
+from harness import TIMEOUT, WSFS, checked, eventually, need_program, refused
+from plan_support import write
 
 pytestmark = pytest.mark.mounts
 

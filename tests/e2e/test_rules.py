@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from harness import IS_ROOT, checked
+from harness import IS_ROOT, checked, refused
 
 EROFS = "Read-only file system"
 EACCES = "Permission denied"
@@ -18,17 +18,11 @@ def rule_file(host, content):
     return "--policy", str(path)
 
 
-def refused(sandbox, script, cause):
-    result = sandbox.attempt(script)
-    assert result.returncode != 0 and cause in result.stdout, f"{script}: {result.stdout}"
-
-
 def failure(host, *options):
     """The one line of a run that must not start."""
-    result = host.attempt("touch started", *options)
-    assert result.returncode == 125 and not (host.project / "started").exists(), result.stderr
-    assert result.stderr.startswith("wsfs: ") and result.stderr.count("\n") == 1, result.stderr
-    return result.stderr
+    line = refused(host.attempt("touch started", *options))
+    assert not (host.project / "started").exists()
+    return line
 
 
 def test_patterns_cover_future_files_and_leave_nothing(host):
@@ -38,11 +32,11 @@ def test_patterns_cover_future_files_and_leave_nothing(host):
 
     host.sh("mkdir a; echo secret >a/.env; echo pinned >a/x.lock")
     assert box.sh("ls -A a; cat a/x.lock") == "x.lock\npinned\n"
-    refused(box, "cat a/.env", ENOENT)
-    refused(box, "echo x >.env.local", EACCES)
-    refused(box, "echo x >a/x.lock", EROFS)
-    refused(box, "chmod 777 a/x.lock", EROFS)
-    refused(box, "mkdir -p ci/jobs", EROFS)
+    box.fails("cat a/.env", ENOENT)
+    box.fails("echo x >.env.local", EACCES)
+    box.fails("echo x >a/x.lock", EROFS)
+    box.fails("chmod 777 a/x.lock", EROFS)
+    box.fails("mkdir -p ci/jobs", EROFS)
     box.sh("echo x >.env.example; git add -A; git commit -qm more")
     assert host.sh("git ls-files") == ".env.example\nREADME\na/x.lock\n"
 
@@ -54,11 +48,11 @@ def test_renames_and_links_weaken_nothing(host):
     box.sh("mkdir -p made/jobs; echo evil >made/jobs/main; touch made/y.key")
     for script in ("mv x.lock y", "ln x.lock y", "ln README y.lock", "mv README ci/jobs/main",
                    "mv ci other", "mv made new", "ln -s made new"):
-        refused(box, script, EROFS)
+        box.fails(script, EROFS)
     for script in ("mv README .env", "mv conf other", "mv made conf2"):
-        refused(box, script, EACCES)
+        box.fails(script, EACCES)
     box.sh("mv a b; mv made other")
-    refused(box, "cat b/.env", ENOENT)
+    box.fails("cat b/.env", ENOENT)
     assert host.sh("cat ci/jobs/main; ls -A b conf") == "job\nb:\n.env\n\nconf:\nx.key\n"
 
 
@@ -116,11 +110,11 @@ def test_a_single_file_survives_save_by_rename(host, place):
         assert file.read_text() == f"{number}\n"
     box.sh(f"mkdir {file}.lock; rmdir {file}.lock")
     for name in ("bak", "1"):
-        refused(box, f"cat {file}.{name}", ENOENT)
+        box.fails(f"cat {file}.{name}", ENOENT)
         box.attempt(f"echo new >{file}.{name}")
         box.attempt(f"echo new >{file}.tmp; mv {file}.tmp {file}.{name}; rm -f {file}.tmp")
         assert host.sh(f"cat {file}.{name}") == "old\n"
-    refused(box, f"ln -s /etc {file}.new", EACCES)
+    box.fails(f"ln -s /etc {file}.new", EACCES)
 
 
 def test_rules_cannot_rewrite_themselves(host):
@@ -131,9 +125,9 @@ def test_rules_cannot_rewrite_themselves(host):
     for script in ("echo 'rw /srv' >>~/.config/wsfs/policy", "mkdir ~/dots/wsfs/profiles", "rm ~/.config/wsfs",
                    "mv ~/dots ~/moved", "echo 'rw /srv' >>etc/rules", "mv etc moved",
                    "mv etc/other etc/rules", "touch ~/.local/share/wsfs/new"):
-        refused(box, script, EROFS)
+        box.fails(script, EROFS)
     for parent_of_hidden in (".config", ".local"):
-        refused(box, f"mv ~/{parent_of_hidden} ~/moved", EACCES)
+        box.fails(f"mv ~/{parent_of_hidden} ~/moved", EACCES)
     assert not (host.home / "moved").exists()
 
 
@@ -142,7 +136,7 @@ def test_a_profile_is_protected_from_runs_that_do_not_use_it(host, link):
     host.sh(f"dir=~/.config/wsfs/profiles; mkdir -p ~/.config/wsfs dots; touch dots/mine; {link}")
     box = host.start()
     for script in ("echo 'rw /srv' >dots/mine", "mv dots moved"):
-        refused(box, script, EROFS)
+        box.fails(script, EROFS)
 
 
 def test_the_usual_store_is_protected_from_a_run_that_uses_another(host):
@@ -150,7 +144,7 @@ def test_the_usual_store_is_protected_from_a_run_that_uses_another(host):
     env = {"XDG_CONFIG_HOME": str(host.tmp / "config"), "WSFS_HOME": str(host.tmp / "store")}
     box = host.start("--rw", "~", env=env)
     for script in ("mkdir -p ~/.config/wsfs", "touch ~/.local/share/wsfs/new"):
-        refused(box, script, EROFS)
+        box.fails(script, EROFS)
     assert box.sh("find ~ -name login") == ""
 
 
@@ -184,9 +178,9 @@ def test_a_broad_grant(host):
     checked(host.wsfs("create", "other"))
     box = host.start("--ro", str(host.home))
     box.sh("cat ~/notes; echo more >>README; git commit -qam more")
-    refused(box, "touch ~/notes", EROFS)
+    box.fails("touch ~/notes", EROFS)
     for path in (".ssh/id", ".cargo/credentials.toml", ".aws/credentials", "dots/aws/credentials"):
-        refused(box, f"cat ~/{path}", ENOENT)
+        box.fails(f"cat ~/{path}", ENOENT)
     link = box.sh("pwd -P").strip()
     assert box.sh("ls ~/.local/share/wsfs/links") == os.path.basename(link) + "\n"
     assert host.run("cat ~/.ssh/id ~/.aws/credentials", "--ro", "~/.ssh", "--ro", "~/.aws", "--ro", "~") == "key\nkey\n"
@@ -194,8 +188,8 @@ def test_a_broad_grant(host):
 
 def test_a_read_only_workspace_with_exceptions(host):
     box = host.start("--ro", ".", "--rw", "./out", "--rw", "*.log")
-    refused(box, "touch README", EROFS)
-    refused(box, "git tag v1", EROFS)
+    box.fails("touch README", EROFS)
+    box.fails("git tag v1", EROFS)
     box.sh("mkdir out; echo 1 >out/a; echo 2 >build.log")
     assert host.sh("cat out/a build.log") == "1\n2\n"
 
@@ -233,7 +227,7 @@ def test_commands_cannot_be_planted_in_the_callers_path(host):
     env = {"PATH": f"{host.project}/.venv/bin:{host.env['PATH']}"}
     box = host.start(env=env)
     for script in ("touch .venv/bin/git", "ln -s x .venv/bin/wsfs", "touch .venv/bin/sh", "mv .venv old"):
-        refused(box, script, EROFS)
+        box.fails(script, EROFS)
     box.sh("touch .venv/bin/tool")
     host.run("touch .venv/bin/git", "--no-guard", "path", env=env)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import IS_ROOT, WSFS, checked, eventually, need_program
-from plan_support import link_of, on_terminal, plan_of, refused, write
+from harness import IS_ROOT, WSFS, checked, eventually, need_program, refused
+from plan_support import link_of, on_terminal, plan_of, write
 
 SUBCOMMANDS = "run enter mount umount create list archive explain log review check doctor".split()
 

@@ -3,9 +3,9 @@
 import json
 import re
 
-from harness import checked
+from harness import checked, refused
 from plan_support import program
-from sandbox_tools import assert_refused, need_landlock
+from sandbox_tools import need_landlock
 
 
 def checks(host, **more):
@@ -47,4 +47,4 @@ def test_fusermount_is_looked_for_where_mount_takes_it(host):
 
 
 def test_argument_is_refused(host):
-    assert_refused(host.wsfs("doctor", "now"), "now")
+    refused(host.wsfs("doctor", "now"), "now")

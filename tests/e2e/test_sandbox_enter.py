@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import TIMEOUT, WSFS, checked, eventually
-from sandbox_tools import assert_refused, descendants, has_ended, workspace_name
+from harness import TIMEOUT, WSFS, checked, eventually, refused
+from sandbox_tools import descendants, has_ended, workspace_name
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_several_runs(host, sandbox):
 
     result = host.wsfs("enter", "--pid", str(sandbox.process.pid), sandbox.name, "printenv", "GIVEN")
     assert (result.stdout, result.stderr) == ("to the run\n", "")
-    assert_refused(host.wsfs("enter", "--pid", "1", sandbox.name, "true"), "process 1")
+    refused(host.wsfs("enter", "--pid", "1", sandbox.name, "true"), "process 1")
 
 
 def test_killed_run_is_not_entered_and_its_socket_goes(host, sandbox):
@@ -93,10 +93,10 @@ def test_killed_run_is_not_entered_and_its_socket_goes(host, sandbox):
     sandbox.process.kill()
     sandbox.process.wait()
     eventually(lambda: all(map(has_ended, family)))
-    assert_refused(enter(host, sandbox, "echo ran"), "not running")
+    refused(enter(host, sandbox, "echo ran"), "not running")
     assert not [path for path in host.runtime.rglob("*") if path.is_socket()]
 
 
 def test_bad_names(host):
-    assert_refused(host.wsfs("enter"), "wsfs list")
-    assert_refused(host.wsfs("enter", "unknown", "--", "echo", "ran"), "unknown")
+    refused(host.wsfs("enter"), "wsfs list")
+    refused(host.wsfs("enter", "unknown", "--", "echo", "ran"), "unknown")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, WSFS, checked, eventually
-from sandbox_tools import assert_refused, child_named, descendants, has_ended, state_of
+from harness import TIMEOUT, WSFS, checked, eventually, refused
+from sandbox_tools import child_named, descendants, has_ended, state_of
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ NO_NAMESPACES = "echo 0 >/proc/sys/user/max_user_namespaces"
     ids=["fuse", "namespaces", "proc"],
 )
 def test_unfit_machine_is_refused_and_diagnosed(host, alteration, step, check, fix):
-    assert_refused(on_altered_machine(host, alteration, "run", "--", "touch", "ran"), step, "wsfs doctor")
+    refused(on_altered_machine(host, alteration, "run", "--", "touch", "ran"), step, "wsfs doctor")
     assert not (host.project / "ran").exists()
 
     doctor = on_altered_machine(host, "rmdir dev 2>/dev/null || :; " + alteration, "doctor")
@@ -210,7 +210,7 @@ def test_directory_as_a_stream_is_refused(host):
     process = host.spawn(WSFS, "run", "--", "echo", "ran", stdin=directory)
     os.close(directory)
     output = process.communicate(timeout=TIMEOUT)
-    assert_refused(subprocess.CompletedProcess([], process.returncode, *output), "directory")
+    refused(subprocess.CompletedProcess([], process.returncode, *output), "directory")
 
 
 def test_many_runs_start_at_once(host):

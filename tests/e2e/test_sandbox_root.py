@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import WSFS, checked
-from sandbox_tools import assert_refused
+from harness import WSFS, checked, refused
 
 LEFTOVERS = {
     "symlink": "ln -s {outside} ~/tools",
@@ -69,7 +68,7 @@ def test_native_path_is_not_led_away_by_a_symlink(host):
     outside = host.tmp / "outside"
     outside.mkdir()
     host.run(f"ln -s {outside} out")
-    assert_refused(host.attempt("touch out/deep/file", "--native", "./out/deep"), "out")
+    refused(host.attempt("touch out/deep/file", "--native", "./out/deep"), "out")
     assert not list(outside.iterdir())
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import WSFS, checked, eventually, need_program
+from harness import WSFS, checked, eventually, need_program, refused
 
 
 def data_dir(host):
@@ -31,13 +31,6 @@ def listing(host, **more):
 
 def where(host, *options, **more):
     return Path(host.run("pwd -P", *options, **more)[:-1])
-
-
-def refused(result, *words):
-    assert (result.returncode, result.stdout) == (125, ""), result
-    assert result.stderr.startswith("wsfs: ") and result.stderr.count("\n") == 1, result.stderr
-    for word in words:
-        assert str(word) in result.stderr
 
 
 def run_refused(host, words, *options, **more):
