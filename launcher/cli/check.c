@@ -109,10 +109,9 @@ static void print_json(const Verdict *verdict, const CheckRecord *record)
     output_add_text(report, "reason", verdict->state == STATE_CURRENT ? NULL : verdict->reason);
     output_add_text(report, "changed", verdict->input);
     if (verdict->state != STATE_UNVERIFIED) {
-        json_object_object_add(report, "status", json_object_new_int(record->status));
-        json_object_object_add(report, "time", json_object_new_int64(record->ran_at));
-        json_object_object_add(report, "inputs",
-                               json_object_new_uint64(facts_count(record->facts)));
+        output_add_number(report, "status", record->status);
+        output_add_number(report, "time", record->ran_at);
+        output_add_number(report, "inputs", (gint64)facts_count(record->facts));
     }
     output_print(report);
 }

@@ -1,7 +1,7 @@
 /* `wsfs create`: a named workspace, with a link and a home of its own. */
 #include <stdio.h>
 
-#include "launcher/cli/report.h"
+#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
@@ -78,11 +78,8 @@ static void print_link(const Workspace *workspace, bool as_json)
         output_add_text(report, "project", workspace->project);
         output_add_text(report, "link", workspace->link);
         output_print(report);
-    } else if (isatty(STDOUT_FILENO)) {
-        report_line("%s", workspace->link);
     } else {
-        /* `cd "$(wsfs create NAME)"` needs the very bytes. */
-        puts(workspace->link);
+        output_path(workspace->link);
     }
 }
 

@@ -46,8 +46,8 @@ static int run_doctor(const Options *options, G_GNUC_UNUSED GError **error)
     if (checks) {
         json_object *report = output_report();
 
-        json_object_object_add(report, "usable", json_object_new_boolean(usable));
-        json_object_object_add(report, "checks", checks);
+        output_add(report, "usable", json_object_new_boolean(usable));
+        output_add(report, "checks", checks);
         output_print(report);
     }
     return usable ? 0 : 1;

@@ -16,20 +16,6 @@ static const char *const MOUNT_NAMES[] = {
     [MOUNT_PROC] = "proc",     [MOUNT_DEV] = "dev",
 };
 
-static json_object *add(json_object *object, const char *key, json_object *value)
-{
-    json_object_object_add(object, key, value);
-    return value;
-}
-
-static json_object *append_object(json_object *array)
-{
-    json_object *object = json_object_new_object();
-
-    json_object_array_add(array, object);
-    return object;
-}
-
 static void add_rule(json_object *object, const Rule *rule, const char *reason)
 {
     g_autofree char *text = rule ? rule_text(rule) : NULL;
@@ -57,7 +43,7 @@ static void add_paths(json_object *array, const Plan *plan, char *const *argumen
     for (; *arguments; arguments++) {
         g_autofree char *path = real_path(plan, *arguments);
         Explanation verdict = explanation_for(plan, path);
-        json_object *entry = append_object(array);
+        json_object *entry = output_append_object(array);
 
         output_add_text(entry, "path", path);
         output_add_text(entry, "verdict", verdict.name);
@@ -69,7 +55,7 @@ static void add_mounts(json_object *array, const Plan *plan)
 {
     for (guint i = 0; i < plan->mounts->len; i++) {
         const PlanMount *mount = plan->mounts->pdata[i];
-        json_object *entry = append_object(array);
+        json_object *entry = output_append_object(array);
 
         output_add_text(entry, "kind", MOUNT_NAMES[mount->kind]);
         output_add_text(entry, "target", mount->target);
@@ -85,7 +71,7 @@ static void add_rules(json_object *array, const Plan *plan)
     for (guint i = 0; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
 
-        add_rule(append_object(array), rule, rule->reason);
+        add_rule(output_append_object(array), rule, rule->reason);
     }
 }
 
@@ -110,11 +96,11 @@ static void add_network(json_object *object, const NetPlan *net)
     const char *isolated_mode = net->proxy_port ? "proxy" : "none";
 
     output_add_text(object, "mode", net->isolated ? isolated_mode : "host");
-    json_object *hosts = add(object, "hosts", json_object_new_array());
+    json_object *hosts = output_add(object, "hosts", json_object_new_array());
     for (guint i = 0; i < net->hosts->len; i++)
         json_object_array_add(hosts, output_text(((const Rule *)net->hosts->pdata[i])->value));
-    add_ports(add(object, "forward", json_object_new_array()), net->forwarded);
-    add_ports(add(object, "publish", json_object_new_array()), net->published);
+    add_ports(output_add(object, "forward", json_object_new_array()), net->forwarded);
+    add_ports(output_add(object, "publish", json_object_new_array()), net->published);
 }
 
 static void add_plan(json_object *report, const Plan *plan)
@@ -125,11 +111,11 @@ static void add_plan(json_object *report, const Plan *plan)
     output_add_text(report, "private_home", plan->private_home);
     output_add_text(report, "git_dir", plan->git ? plan->git->git_dir : NULL);
     output_add_text(report, "profile", plan->profile);
-    add(report, "nested", json_object_new_boolean(plan->nested));
-    add_mounts(add(report, "mounts", json_object_new_array()), plan);
-    add_rules(add(report, "rules", json_object_new_array()), plan);
-    add_environment(add(report, "environment", json_object_new_object()), plan);
-    add_network(add(report, "network", json_object_new_object()), &plan->net);
+    output_add(report, "nested", json_object_new_boolean(plan->nested));
+    add_mounts(output_add(report, "mounts", json_object_new_array()), plan);
+    add_rules(output_add(report, "rules", json_object_new_array()), plan);
+    add_environment(output_add(report, "environment", json_object_new_object()), plan);
+    add_network(output_add(report, "network", json_object_new_object()), &plan->net);
 }
 
 static json_object *report_new(const Plan *plan, char *const *arguments)
@@ -138,10 +124,10 @@ static json_object *report_new(const Plan *plan, char *const *arguments)
 
     output_add_text(report, "workspace", plan->workspace->name);
     if (*arguments)
-        add_paths(add(report, "paths", json_object_new_array()), plan, arguments);
+        add_paths(output_add(report, "paths", json_object_new_array()), plan, arguments);
     else
         add_plan(report, plan);
-    json_object *warnings = add(report, "warnings", json_object_new_array());
+    json_object *warnings = output_add(report, "warnings", json_object_new_array());
     for (guint i = 0; i < plan->warnings->len; i++)
         json_object_array_add(warnings, output_text(plan->warnings->pdata[i]));
     return report;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "launcher/cli/report.h"
+#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
@@ -70,12 +70,11 @@ static void print_json(const GArray *rows)
         output_add_text(object, "link", row->workspace ? row->workspace->link : NULL);
         output_add_text(object, "home", row->workspace ? row->workspace->home : NULL);
         output_add_text(object, "branch", row->branch);
-        json_object_object_add(object, "last_use",
-                               row->last_use ? json_object_new_int64(row->last_use) : NULL);
+        output_add(object, "last_use", row->last_use ? json_object_new_int64(row->last_use) : NULL);
         output_add_text(object, "error", row->fault ? row->fault->message : NULL);
         json_object_array_add(array, object);
     }
-    json_object_object_add(report, "workspaces", array);
+    output_add(report, "workspaces", array);
     output_print(report);
 }
 
@@ -90,13 +89,13 @@ static void print_table(const GArray *rows)
         name_width = MAX(name_width, (int)strlen(row->name));
         branch_width = MAX(branch_width, row->branch ? (int)strlen(row->branch) : 0);
     }
-    report_line("%-*s  %-8s  %-16s  %-*s  %s", name_width, "NAME", "STATE", "LAST USE",
+    output_line("%-*s  %-8s  %-16s  %-*s  %s", name_width, "NAME", "STATE", "LAST USE",
                 branch_width, "BRANCH", "PROJECT");
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = &g_array_index(rows, Row, i);
-        g_autofree char *last_use = row->last_use ? report_time(row->last_use) : g_strdup("never");
+        g_autofree char *last_use = row->last_use ? output_time(row->last_use) : g_strdup("never");
 
-        report_line("%-*s  %-8s  %-16s  %-*s  %s", name_width, row->name, row->state, last_use,
+        output_line("%-*s  %-8s  %-16s  %-*s  %s", name_width, row->name, row->state, last_use,
                     branch_width, row->branch ? row->branch : "-",
                     row->workspace ? row->workspace->project : "-");
         if (strcmp(row->state, "damaged") == 0)

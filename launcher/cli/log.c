@@ -43,7 +43,7 @@ static void print_refusal(const Log *log, const HistoryRefusal *refusal)
         g_string_append_printf(line, ": %s", refusal->detail);
     if (*refusal->remedy)
         g_string_append_printf(line, "; allow it with %s", refusal->remedy);
-    report_line("  %-8s %s", refusal->op, line->str);
+    output_line("  %-8s %s", refusal->op, line->str);
 }
 
 static void add_if_any(json_object *object, const char *key, const char *text)
@@ -55,9 +55,9 @@ static json_object *refusal_json(const HistoryRun *run, const HistoryRefusal *re
 {
     json_object *object = json_object_new_object();
 
-    json_object_object_add(object, "run", json_object_new_int64(run->number));
-    json_object_object_add(object, "time", json_object_new_int64(refusal->time));
-    json_object_object_add(object, "count", json_object_new_int64((gint64)refusal->count));
+    output_add_number(object, "run", run->number);
+    output_add_number(object, "time", refusal->time);
+    output_add_number(object, "count", (gint64)refusal->count);
     output_add_text(object, "operation", refusal->op);
     output_add_text(object, "path", refusal->subject);
     output_add_text(object, "rule", refusal->rule);
@@ -85,7 +85,7 @@ static void add_gap(Log *log, const char *gap)
     if (log->as_json)
         json_object_array_add(log->gaps, output_text(gap));
     else
-        report_line("INCOMPLETE: %s", gap);
+        output_line("INCOMPLETE: %s", gap);
 }
 
 static void add_news(Log *log, unsigned number)
@@ -120,8 +120,8 @@ static bool print_news(Log *log, bool first, GError **error)
 
     json_object *report = output_report();
     output_add_text(report, "workspace", log->workspace->name);
-    json_object_object_add(report, "incomplete", log->gaps = json_object_new_array());
-    json_object_object_add(report, "refusals", log->refusals = json_object_new_array());
+    output_add(report, "incomplete", log->gaps = json_object_new_array());
+    output_add(report, "refusals", log->refusals = json_object_new_array());
     if (pruned)
         add_gap(log, pruned);
     for (guint i = 0; i < numbers->len; i++)
@@ -164,7 +164,7 @@ static int run_log(const Options *options, GError **error)
     bool ok = print_news(&log, true, error);
 
     if (ok && !follow && !log.as_json && log.last_run == 0)
-        report_line("No refusals are on record for workspace %s.", workspace->name);
+        output_line("No refusals are on record for workspace %s.", workspace->name);
     while (ok && follow && pause_while_read())
         ok = print_news(&log, false, error);
     return ok ? 0 : -1;

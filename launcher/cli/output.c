@@ -1,6 +1,8 @@
 #include "launcher/cli/output.h"
 
 #include <stdio.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "policy/base/text.h"
 
@@ -10,7 +12,7 @@ json_object *output_report(void)
 {
     json_object *report = json_object_new_object();
 
-    json_object_object_add(report, "version", json_object_new_int(REPORT_VERSION));
+    output_add_number(report, "version", REPORT_VERSION);
     return report;
 }
 
@@ -24,7 +26,7 @@ json_object *output_text(const char *raw)
 
 void output_add_text(json_object *object, const char *key, const char *raw)
 {
-    json_object_object_add(object, key, output_text(raw));
+    output_add(object, key, output_text(raw));
 }
 
 void output_print(json_object *report)
@@ -33,4 +35,61 @@ void output_print(json_object *report)
                                         JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE));
     fflush(stdout);
     json_object_put(report);
+}
+
+json_object *output_add(json_object *object, const char *key, json_object *value)
+{
+    json_object_object_add(object, key, value);
+    return value;
+}
+
+json_object *output_append_object(json_object *array)
+{
+    json_object *object = json_object_new_object();
+
+    json_object_array_add(array, object);
+    return object;
+}
+
+void output_add_number(json_object *object, const char *key, gint64 number)
+{
+    output_add(object, key, json_object_new_int64(number));
+}
+
+json_object *output_strings(const GPtrArray *strings)
+{
+    json_object *array = json_object_new_array();
+
+    for (guint i = 0; i < strings->len; i++)
+        json_object_array_add(array, output_text(strings->pdata[i]));
+    return array;
+}
+
+void output_line(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree char *raw = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *text = text_escape(raw);
+    puts(text);
+}
+
+char *output_time(gint64 time)
+{
+    struct tm local;
+    char text[64] = "?";
+
+    if (localtime_r(&(time_t){time}, &local))
+        strftime(text, sizeof text, "%Y-%m-%d %H:%M", &local);
+    return g_strdup(text);
+}
+
+void output_path(const char *path)
+{
+    g_autofree char *text = text_escape(path);
+
+    puts(isatty(STDOUT_FILENO) ? text : path);
+    fflush(stdout);
 }

@@ -1,4 +1,4 @@
-/* The --json output that every reporting command shares. */
+/* Text and JSON on stdout, as every subcommand prints them. */
 #pragma once
 
 #include <glib.h>
@@ -13,3 +13,21 @@ json_object *output_text(const char *raw);
 
 /* Prints the object as one line on stdout, and frees it. */
 void output_print(json_object *report);
+
+/* Each returns what it has added. */
+json_object *output_add(json_object *object, const char *key, json_object *value);
+json_object *output_append_object(json_object *array);
+
+void output_add_number(json_object *object, const char *key, gint64 number);
+
+/* An array of the strings, escaped. */
+json_object *output_strings(const GPtrArray *strings);
+
+/* Prints one line on stdout, escaped. */
+void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Seconds since 1970 as local time, to the minute. */
+char *output_time(gint64 time);
+
+/* Prints a path on a line: escaped on a terminal, and else the very bytes, for `cd "$(...)"`. */
+void output_path(const char *path);

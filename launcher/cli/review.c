@@ -107,25 +107,25 @@ static void print_group(const Review *review, const Notable *notable, const char
     if (*heading)
         printf("\n%s\n", g_steal_pointer(heading));
     if (notable)
-        report_line("  %s:", notable->reason);
+        output_line("  %s:", notable->reason);
 
     add_lines(lines, (EffectEntry **)entries->pdata, entries->len, 0, 0, full ? G_MAXUINT : limit);
     guint shown = full || notable ? lines->len : MIN(lines->len, TOP_LINES);
     for (guint i = 0; i < shown; i++)
-        report_line("%s%s", notable ? "    " : "  ", (const char *)lines->pdata[i]);
+        output_line("%s%s", notable ? "    " : "  ", (const char *)lines->pdata[i]);
     if (shown < lines->len)
-        report_line("  and %u more; --full lists them", lines->len - shown);
+        output_line("  and %u more; --full lists them", lines->len - shown);
 }
 
 static void print_text(const Review *review, const Workspace *workspace, bool full)
 {
     const char *heading = "Could run outside the sandbox:";
 
-    report_line("Workspace %s: %s", workspace->name, workspace->project);
+    output_line("Workspace %s: %s", workspace->name, workspace->project);
     for (guint i = 0; i < review->runs->len; i++)
         report_run(review->runs->pdata[i]);
     for (guint i = 0; i < review->gaps->len; i++)
-        report_line("INCOMPLETE: %s", (const char *)review->gaps->pdata[i]);
+        output_line("INCOMPLETE: %s", (const char *)review->gaps->pdata[i]);
 
     for (size_t i = 0; notable_at(i); i++)
         print_group(review, notable_at(i), &heading, full);
@@ -137,7 +137,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
     else if (review->items->len == 0)
         puts("\nNo changes are on record.");
     for (guint i = 0; i < review->native->len; i++)
-        report_line("Not recorded: changes below the native path %s",
+        output_line("Not recorded: changes below the native path %s",
                     (const char *)review->native->pdata[i]);
     if (review->has_earlier)
         puts("\nEarlier runs made changes too; --all includes them.");
@@ -162,7 +162,7 @@ static json_object *item_json(const ReviewItem *item)
     output_add_text(object, "type", type_name(entry->mode));
     if (entry->kind == EFFECT_RENAMED) {
         output_add_text(object, "from", entry->from);
-        json_object_object_add(object, "changed", json_object_new_boolean(entry->edited));
+        output_add(object, "changed", json_object_new_boolean(entry->edited));
     }
     if (item->notable)
         output_add_text(object, "runs_outside", item->notable->id);
@@ -183,11 +183,11 @@ static void print_json(const Review *review, const Workspace *workspace)
         json_object_array_add(changes, item_json(&g_array_index(review->items, ReviewItem, i)));
     output_add_text(report, "workspace", workspace->name);
     output_add_text(report, "project", workspace->project);
-    json_object_object_add(report, "runs", runs);
-    json_object_object_add(report, "incomplete", report_strings(review->gaps));
-    json_object_object_add(report, "native", report_strings(review->native));
-    json_object_object_add(report, "git_files", json_object_new_int64(review->git_files));
-    json_object_object_add(report, "changes", changes);
+    output_add(report, "runs", runs);
+    output_add(report, "incomplete", output_strings(review->gaps));
+    output_add(report, "native", output_strings(review->native));
+    output_add_number(report, "git_files", review->git_files);
+    output_add(report, "changes", changes);
     output_print(report);
 }
 

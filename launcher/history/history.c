@@ -8,10 +8,14 @@
 #include "launcher/store/live.h"
 #include "launcher/store/paths.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 /* A large odd factor, which keeps one device's inode numbers apart from another's. */
 #define DEVICE_SPREAD G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)
+
+/* Well above what a run's writers allow themselves. */
+#define JOURNAL_LIMIT ((size_t)256 * 1024 * 1024)
 
 char *history_dir(const Workspace *workspace)
 {
@@ -235,9 +239,8 @@ static void take_content(HistoryRun *run, size_t length)
 HistoryRun *history_read(const Workspace *workspace, unsigned number)
 {
     g_autofree char *path = history_path(workspace, number);
-    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) content = NULL;
     HistoryRun *run = g_new(HistoryRun, 1);
-    gsize length = 0;
 
     *run = (HistoryRun){
         .number = number,
@@ -250,10 +253,18 @@ HistoryRun *history_read(const Workspace *workspace, unsigned number)
         .change_gaps = g_ptr_array_new_with_free_func(g_free),
         .refusal_gaps = g_ptr_array_new_with_free_func(g_free),
     };
-    if (g_file_get_contents(path, &run->content, &length, &cause))
+    int result = file_read_path(path, 0, JOURNAL_LIMIT, &content);
+    if (result == 0) {
+        gsize length;
+
+        run->content = g_bytes_unref_to_data(g_steal_pointer(&content), &length);
         take_content(run, length);
-    else if (!g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOENT))
-        add_general_gap(run, cause->message);
+    } else if (result != -ENOENT) {
+        g_autofree char *gap = g_strdup_printf(
+            "read %s: %s", path, result == -EINVAL ? "not a regular file" : g_strerror(-result));
+
+        add_general_gap(run, gap);
+    }
     return run;
 }
 

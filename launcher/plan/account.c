@@ -6,15 +6,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "policy/base/file.h"
+
+#define FILE_LIMIT ((size_t)64 * 1024 * 1024)
+
 /* The file's text, ready for one more line; or NULL if it is unreadable or has an entry for `id`.
  */
 static GString *read_if_lacking(const char *path, unsigned id)
 {
-    g_autofree char *text = NULL;
+    g_autoptr(GBytes) content = NULL;
     g_autofree char *field = g_strdup_printf(":%u:", id);
 
-    if (!g_file_get_contents(path, &text, NULL, NULL))
+    if (file_read_path(path, 0, FILE_LIMIT, &content) < 0)
         return NULL;
+
+    const char *text = g_bytes_get_data(content, NULL);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (char **line = lines; *line; line++) {
         const char *password = strchr(*line, ':');

@@ -5,8 +5,11 @@
 
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config.h"
+
+#define CONFIG_LIMIT ((size_t)16 * 1024 * 1024)
 
 static bool names_match(char *const *pattern, char *const *names, int flags)
 {
@@ -104,13 +107,13 @@ static void append_link_twin(GString *text, const Plan *plan, const GitSetting *
 /* The content to show for `file`, or NULL if it needs no change. */
 static char *amend(const Plan *plan, const char *file)
 {
-    g_autofree char *content = NULL;
+    g_autoptr(GBytes) bytes = NULL;
     size_t copied = 0;
 
-    if (!g_file_get_contents(file, &content, NULL, NULL) ||
-        (!strstr(content, "gitdir") && !strcasestr(content, "templatedir")))
+    if (file_read_path(file, 0, CONFIG_LIMIT, &bytes) < 0)
         return NULL;
-    g_autoptr(GBytes) bytes = g_bytes_new_static(content, strlen(content));
+
+    const char *content = g_bytes_get_data(bytes, NULL);
     g_autoptr(GitConfig) config = git_config_parse(bytes);
     g_autoptr(GString) text = g_string_new(NULL);
     for (unsigned i = 0; i < config->settings->len; i++) {

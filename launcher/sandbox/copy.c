@@ -6,6 +6,8 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "policy/base/file.h"
+
 typedef struct {
     int names;
     ssize_t bytes;
@@ -21,9 +23,8 @@ static Fd create_file(int dir, const char *name, mode_t mode)
 bool copy_text(const char *text, int dir, const char *name)
 {
     g_auto(Fd) fd = create_file(dir, name, 0644);
-    ssize_t length = (ssize_t)strlen(text);
 
-    return fd >= 0 && write(fd, text, length) == length;
+    return fd >= 0 && file_send(fd, text, strlen(text)) == 0;
 }
 
 static bool copy_content(int from, int to, Allowance *left)

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "policy/base/open.h"
+
 /* Runs that start together make, and clear away, the same names. */
 #define ATTEMPTS 8
 
@@ -33,12 +35,9 @@ static bool is_own_fd(const MountPoints *points, int fd)
 /* An earlier run may have closed a directory that the command has to pass through. */
 static bool reopen_directory(int fd, const struct statx *st)
 {
-    char path[32];
-
     if (!S_ISDIR(st->stx_mode) || (st->stx_mode & S_IRWXU) == S_IRWXU)
         return true;
-    g_snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    return chmod(path, (st->stx_mode & ALLPERMS) | S_IRWXU) == 0;
+    return chmod(fd_path(fd).text, (st->stx_mode & ALLPERMS) | S_IRWXU) == 0;
 }
 
 bool mountpoint_adopt(MountPoints *points, int mount_fd)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -141,4 +142,21 @@ bool process_recommend_doctor(GError **error)
 
     (*error)->message = g_strconcat(cause, "; run `wsfs doctor`", NULL);
     return false;
+}
+
+void process_release_files(DIR *descriptors)
+{
+    int inert = dirfd(descriptors);
+
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        struct statx st;
+        char first = 0;
+
+        /* A device goes by its type: its path changes when the mount that it was on is detached. */
+        if (fd > STDERR_FILENO && readlinkat(inert, entry->d_name, &first, 1) > 0 && first == '/' &&
+            statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &st) == 0 &&
+            !S_ISCHR(st.stx_mode))
+            dup2(inert, fd);
+    }
 }

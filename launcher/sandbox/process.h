@@ -1,6 +1,8 @@
 /* What a forked process does to shed what it inherited: descriptors, arguments, privileges. */
 #pragma once
 
+#include <dirent.h>
+
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 
@@ -12,6 +14,13 @@ typedef enum {
 
 /* Closes every descriptor above 2 but those in `keep`, where negative ones are skipped. */
 bool process_close_others(const int *keep, size_t count, GError **error);
+
+/*
+ * Lets go of every file but devices, and so of its locks. `descriptors` is /proc/self/fd. Each
+ * number is pointed at that listing, since threads that still run must not find another file under
+ * it.
+ */
+void process_release_files(DIR *descriptors);
 
 /* Makes `stdio` the descriptors 0 to 2. A negative one stands for /dev/null. */
 bool process_set_stdio(const int stdio[3], GError **error);

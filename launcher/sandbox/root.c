@@ -10,6 +10,7 @@
 #include "launcher/sandbox/mountpoint.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/tree.h"
+#include "policy/base/open.h"
 
 /*
  * Where the root, the whole view and the copies are mounted while the root is built. Every kernel
@@ -50,29 +51,19 @@ static bool attach(const Root *root, int tree, const char *path)
     return target >= 0 && tree_attach(tree, target, "");
 }
 
-static Fd bind_real(int dir, const char *path)
+/* Takes `opened`, an O_PATH descriptor. A symlink is refused. */
+static Fd bind_opened(Fd opened, bool socket)
 {
-    g_auto(Fd) source = tree_open_real(dir, path);
+    g_auto(Fd) source = opened;
+    struct statx st;
 
-    return source < 0 ? -1 : tree_bind(source, "", TREE_PLAIN);
-}
-
-static Fd bind_view(const Root *root, const char *path)
-{
-    g_autofree char *relative = g_strconcat(".", path, NULL);
-
-    return bind_real(root->view, relative);
-}
-
-static Fd bind_socket(const char *path)
-{
-    g_auto(Fd) source = tree_open_real(AT_FDCWD, path);
-    struct stat st;
-
-    if (source < 0 || fstat(source, &st) < 0)
+    if (source < 0 || statx(source, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &st) < 0)
         return -1;
-    errno = ENOTSOCK;
-    return S_ISSOCK(st.st_mode) ? tree_bind(source, "", TREE_READ_ONLY) : -1;
+    if (S_ISLNK(st.stx_mode))
+        return sys_fail(ELOOP);
+    return socket && !S_ISSOCK(st.stx_mode)
+               ? sys_fail(ENOTSOCK)
+               : tree_bind(source, "", socket ? TREE_READ_ONLY : TREE_PLAIN);
 }
 
 static Fd bind_copy(Root *root, const PlanMount *mount)
@@ -161,11 +152,10 @@ static Fd make_tree(Root *root, const PlanMount *mount)
     case MOUNT_BIND:
         return tree_bind(AT_FDCWD, mount->source, TREE_PLAIN);
     case MOUNT_NATIVE:
-        return bind_real(AT_FDCWD, mount->source);
     case MOUNT_SOCKET:
-        return bind_socket(mount->source);
+        return bind_opened(open_real(mount->source, O_PATH), mount->kind == MOUNT_SOCKET);
     case MOUNT_VIEW:
-        return bind_view(root, mount->source);
+        return bind_opened(open_beneath(root->view, mount->source + 1, O_PATH, 0), false);
     case MOUNT_COPY:
     case MOUNT_TEXT:
         return bind_copy(root, mount);

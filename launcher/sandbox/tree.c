@@ -1,7 +1,6 @@
 #include "launcher/sandbox/tree.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/syscall.h>
 
 Fd tree_new(const char *type, const char *const *options, unsigned attributes)
@@ -49,13 +48,6 @@ bool tree_seal(int mount_fd)
     struct mount_attr change = {.attr_set = MOUNT_ATTR_RDONLY};
 
     return syscall(SYS_mount_setattr, mount_fd, "", AT_EMPTY_PATH, &change, sizeof change) == 0;
-}
-
-Fd tree_open_real(int dir, const char *path)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
 }
 
 Fd tree_open_fuse_device(GError **error)

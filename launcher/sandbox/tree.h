@@ -28,9 +28,6 @@ bool tree_attach(int tree, int dir, const char *path);
 /* Makes one mount read-only, and not its submounts. */
 bool tree_seal(int mount_fd);
 
-/* O_PATH on `path`, with no symlink followed on the way or at the end. */
-Fd tree_open_real(int dir, const char *path);
-
 /* A tree with a new FUSE filesystem, and the connection that is to serve it. */
 Fd tree_new_fuse(Fd *fuse_fd, GError **error);
 Fd tree_open_fuse_device(GError **error);

@@ -5,7 +5,10 @@
 #include <sys/stat.h>
 
 #include "launcher/sandbox/mountpoint.h"
-#include "launcher/sandbox/tree.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
+
+#define LIST_LIMIT ((size_t)1024 * 1024)
 
 Fd home_open_dir(const Plan *plan, const char *dir)
 {
@@ -33,14 +36,14 @@ static GString *list_mount_points(const Plan *plan)
     return points;
 }
 
+/* A list that is too long, or no regular file, counts as empty. */
 static GString *read_list(int fd)
 {
-    GString *points = g_string_new(NULL);
-    char block[4096];
+    g_autoptr(GBytes) list = NULL;
 
-    for (ssize_t size; (size = pread(fd, block, sizeof block, (off_t)points->len)) > 0;)
-        g_string_append_len(points, block, size);
-    return points;
+    if (file_read(fd, LIST_LIMIT, &list) < 0)
+        return g_string_new(NULL);
+    return g_string_new_len(g_bytes_get_data(list, NULL), (gssize)g_bytes_get_size(list));
 }
 
 static bool has_point(const GString *points, const char *path)
@@ -56,7 +59,7 @@ static void remove_point(const Plan *plan, const char *path)
 {
     g_autofree char *whole = g_build_filename(plan->private_home, path, NULL);
     g_autofree char *parent = g_path_get_dirname(whole);
-    g_auto(Fd) dir = tree_open_real(AT_FDCWD, parent);
+    g_auto(Fd) dir = open_real(parent, O_PATH);
     const char *name = strrchr(whole, '/') + 1;
     struct stat st;
 
@@ -68,7 +71,7 @@ static void remove_point(const Plan *plan, const char *path)
 static void remove_unused(const Plan *plan, int list, const GString *used)
 {
     g_autoptr(GString) noted = read_list(list);
-    bool any = false;
+    bool any = noted->len == 0;
 
     for (size_t at = 0; at < noted->len; at += strlen(noted->str + at) + 1) {
         if (has_point(used, noted->str + at))
@@ -97,7 +100,7 @@ static bool lock(int fd, int command, short type)
 Fd home_claim_mount_points(const Plan *plan)
 {
     g_autofree char *path = g_build_filename(plan->workspace->dir, "mount-points", NULL);
-    g_auto(Fd) list = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    g_auto(Fd) list = open(path, O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
     g_autoptr(GString) used = list_mount_points(plan);
 
     /* Removing a name takes off what other sandboxes have mounted on it, so none may be running. */

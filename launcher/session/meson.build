@@ -4,6 +4,7 @@ launcher_sources += files(
   'fusermount.c',
   'home.c',
   'job.c',
+  'keeper.c',
   'probes.c',
   'relay.c',
   'seed.c',

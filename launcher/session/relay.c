@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "policy/base/file.h"
+
 /* More than a terminal can hold; a process that is still writing must not keep wsfs for ever. */
 #define LAST_READS 64
 
@@ -69,14 +71,8 @@ static ssize_t show_output(const Relay *relay)
     char output[4096];
     ssize_t size = read(relay->master, output, sizeof output);
 
-    for (ssize_t shown = 0; shown < size;) {
-        struct pollfd room = {STDOUT_FILENO, POLLOUT, 0};
-        ssize_t written = write(STDOUT_FILENO, output + shown, size - shown);
-
-        if (has_ended(written) || (written < 0 && poll(&room, 1, -1) < 0))
-            break;
-        shown += MAX(written, 0);
-    }
+    if (size > 0)
+        file_send(STDOUT_FILENO, output, size);
     return size;
 }
 

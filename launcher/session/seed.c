@@ -8,10 +8,14 @@
 
 #include "launcher/plan/agents.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/sandbox/tree.h"
 #include "launcher/session/home.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
 #include "policy/base/text.h"
+
+/* An agent's file can hold the history of every project. */
+#define SEED_LIMIT ((size_t)256 * 1024 * 1024)
 
 static bool is_hidden(const Plan *plan, const char *path)
 {
@@ -28,19 +32,20 @@ static Fd open_original(const Plan *plan, const Seed *seed)
     for (guint i = 0; i < links->len; i++)
         if (plan_may_be_planted(plan, links->pdata[i]) || is_hidden(plan, links->pdata[i]))
             return -1;
-    return is_hidden(plan, real) ? -1 : tree_open_real(AT_FDCWD, real);
+    return is_hidden(plan, real) ? -1 : open_real(real, O_PATH);
 }
 
 /* NULL if the file cannot be read or is damaged: the agent then starts afresh. */
 static char *read_seed(const Seed *seed, int original)
 {
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", original);
-    char *text = NULL;
+    g_autoptr(GBytes) content = NULL;
 
+    if (file_read(original, SEED_LIMIT, &content) < 0)
+        return NULL;
     if (!seed->keys)
-        return g_file_get_contents(path, &text, NULL, NULL) ? text : NULL;
+        return g_strdup(g_bytes_get_data(content, NULL));
 
-    json_object *all = json_object_from_file(path);
+    json_object *all = json_tokener_parse(g_bytes_get_data(content, NULL));
     if (!all)
         return NULL;
     json_object *kept = json_object_new_object();
@@ -50,7 +55,7 @@ static char *read_seed(const Seed *seed, int original)
         if (json_object_object_get_ex(all, *key, &value))
             json_object_object_add(kept, *key, json_object_get(value));
     }
-    text = g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY));
+    char *text = g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY));
     json_object_put(kept);
     json_object_put(all);
     return text;

@@ -215,25 +215,6 @@ static bool detach(const ServerHooks *hooks, int from_init, int supervisor, GErr
     return process_close_others(keep, G_N_ELEMENTS(keep), error) && process_set_stdio(stdio, error);
 }
 
-/*
- * The supervisor does not wait for the server's exit, so its files are let go beforehand, and their
- * locks with them. Threads are still running: a number that was closed could come to name another
- * file under their hands, so each is pointed at the listing.
- */
-static void release_files(DIR *descriptors)
-{
-    int inert = dirfd(descriptors);
-
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        char path[sizeof "/dev/fuse" + 1] = "";
-
-        if (fd > STDERR_FILENO && readlinkat(inert, entry->d_name, path, sizeof path - 1) > 0 &&
-            path[0] == '/' && strcmp(path, "/dev/fuse") != 0)
-            dup2(inert, fd);
-    }
-}
-
 static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_init,
                            int supervisor, GError **error)
 {
@@ -263,8 +244,9 @@ static bool live(const Plan *plan, const ServerHooks *hooks, int from_init, int 
         return text_fail_errno(error, "open /proc/self/fd");
     if (!serve_for_init(plan, hooks, from_init, supervisor, error))
         return false;
-    if (!WSFS_SANITIZED) /* there the supervisor waits, for any report */
-        release_files(descriptors);
+    /* The supervisor does not wait for the server's exit, but for a sanitizer's report. */
+    if (!WSFS_SANITIZED)
+        process_release_files(descriptors);
     return true;
 }
 

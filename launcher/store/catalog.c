@@ -7,9 +7,11 @@
 
 #include "launcher/store/link.h"
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 #define NAME_LIMIT 64
+#define RECORD_LIMIT ((size_t)64 * 1024)
 #define GROUP "workspace"
 #define ERROR_NEWER EPROTO
 
@@ -82,9 +84,10 @@ static Workspace *read_record(const StorePaths *paths, const char *name, GError 
 {
     g_autofree char *path = file_of(paths, name, "record");
     g_autoptr(GKeyFile) record = g_key_file_new();
-    g_autoptr(GError) cause = NULL;
+    g_autoptr(GBytes) content = NULL;
+    int result = file_read_path(path, 0, RECORD_LIMIT, &content);
+    bool parsed = result == 0 && g_key_file_load_from_bytes(record, content, G_KEY_FILE_NONE, NULL);
 
-    g_key_file_load_from_file(record, path, G_KEY_FILE_NONE, &cause);
     g_autofree char *project = get_path(record, "project");
     g_autofree char *link = get_path(record, "link");
     int version = g_key_file_get_integer(record, GROUP, "version", NULL);
@@ -94,12 +97,12 @@ static Workspace *read_record(const StorePaths *paths, const char *name, GError 
                     "read workspace %s: a newer wsfs wrote %s; upgrade", name, path);
         return NULL;
     }
-    if (cause && cause->domain == G_FILE_ERROR && cause->code != G_FILE_ERROR_NOENT) {
-        text_fail(error, "read workspace %s: %s: %s", name, path, cause->message);
+    if (result < 0 && result != -ENOENT && result != -EFBIG && result != -EINVAL) {
+        text_fail(error, "read workspace %s: %s: %s", name, path, g_strerror(-result));
         return NULL;
     }
     /* The version is written last, so a record that was cut short has none. */
-    if (cause || version != STORE_FORMAT || !project ||
+    if (!parsed || version != STORE_FORMAT || !project ||
         (!link && g_key_file_has_key(record, GROUP, "link", NULL))) {
         fail_damaged(paths, name, path, error);
         return NULL;

@@ -7,10 +7,12 @@
 #include <sys/stat.h>
 
 #include "policy/base/fd.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 /* A socket address holds 107 bytes: this leaves room for the workspace's part and a name. */
 #define RUNTIME_BASE_LIMIT 56
+#define FORMAT_LIMIT 64
 #define FORMAT_LINE "wsfs store " G_STRINGIFY(STORE_FORMAT) "\n"
 
 char *store_real_path(const char *path)
@@ -160,11 +162,12 @@ static bool check_own_dir(const char *path, mode_t forbidden, GError **error)
 static bool check_format(const StorePaths *paths, GError **error)
 {
     g_autofree char *path = g_build_filename(paths->state_dir, "format", NULL);
-    g_auto(Fd) fd = open(path, O_RDONLY | O_CLOEXEC);
-    char line[64] = "";
+    g_autoptr(GBytes) content = NULL;
+    int result = file_read_path(path, 0, FORMAT_LIMIT, &content);
+    const char *line = content ? g_bytes_get_data(content, NULL) : "";
 
-    if (fd < 0 || read(fd, line, sizeof line - 1) < 0)
-        return errno == ENOENT || text_fail_errno(error, "read %s", path);
+    if (result < 0 && result != -EFBIG && result != -EINVAL)
+        return result == -ENOENT || text_fail_errno(error, "read %s", path);
     if (strcmp(line, FORMAT_LINE) == 0)
         return true;
     if (g_str_has_prefix(line, "wsfs store ") &&
