@@ -87,7 +87,7 @@ static char *rule_target(const Plan *plan, const Rule *rule)
         return NULL;
     g_autofree char *path = hostpath_expand(
         rule->value, plan->home, from_caller ? plan->caller_dir : plan->workspace->project);
-    return hostpath_resolve(path, NULL);
+    return path_resolve("/", path);
 }
 
 static void add_rules(GPtrArray *lines, const Plan *plan)

@@ -7,6 +7,7 @@
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/session/session.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static const char *const MOUNT_NAMES[] = {
@@ -29,13 +30,13 @@ static void add_rule(json_object *object, const Rule *rule, const char *reason)
 static char *real_path(const Plan *plan, const char *argument)
 {
     g_autofree char *written = hostpath_expand(argument, plan->home, plan->caller_dir);
-    g_autofree char *real = hostpath_resolve(written, NULL);
+    g_autofree char *real = path_resolve("/", written);
     const char *in_link = path_below(real, plan->workspace->link);
 
     if (!in_link)
         return g_steal_pointer(&real);
     g_autofree char *in_project = g_build_filename(plan->workspace->project, in_link, NULL);
-    return hostpath_resolve(in_project, NULL);
+    return path_resolve("/", in_project);
 }
 
 static void add_paths(json_object *array, const Plan *plan, char *const *arguments)

@@ -96,6 +96,7 @@ static void add_news(Log *log, unsigned number)
 
     if (!progress) {
         progress = g_new0(Progress, 1);
+        progress->size = -1;
         g_hash_table_insert(log->progress, g_memdup2(&number, sizeof number), progress);
     }
     if (stat(path, &st) < 0 || st.st_size == progress->size)

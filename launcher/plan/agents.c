@@ -1,6 +1,6 @@
 #include "launcher/plan/agents.h"
 
-#include "launcher/plan/hostpath.h"
+#include "policy/base/path.h"
 
 /* The login and preferences. The rest is history, much of it of other projects. */
 static const char *const CLAUDE_KEYS[] = {
@@ -32,7 +32,7 @@ const Seed *agents_find_seed(const Plan *plan)
 char *agents_seed_path(const Plan *plan, const Seed *seed)
 {
     g_autofree char *written = g_build_filename(plan->home, seed->dir, NULL);
-    g_autofree char *dir = hostpath_resolve(written, NULL);
+    g_autofree char *dir = path_resolve("/", written);
 
     return g_build_filename(dir, seed->name, NULL);
 }

@@ -7,15 +7,6 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-char *hostpath_resolve(const char *path, GPtrArray *links)
-{
-    g_autoptr(PathTrace) route = path_trace("/", path, NULL, NULL);
-
-    for (guint i = 0; links && i < route->links->len; i++)
-        g_ptr_array_add(links, g_strdup(route->links->pdata[i]));
-    return g_strdup(route->real);
-}
-
 char *hostpath_absolute(const char *path)
 {
     g_autofree char *here = path[0] == '/' ? g_strdup("/") : g_get_current_dir();
@@ -27,7 +18,7 @@ char *hostpath_resolve_here(const char *path)
 {
     g_autofree char *absolute = hostpath_absolute(path);
 
-    return hostpath_resolve(absolute, NULL);
+    return path_resolve("/", absolute);
 }
 
 char *hostpath_expand(const char *value, const char *home, const char *base)

@@ -4,12 +4,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/*
- * The real path of the absolute `path`, which need not exist. The real location of each symlink on
- * the way is appended to `links`, an array of owned strings, unless that is NULL.
- */
-char *hostpath_resolve(const char *path, GPtrArray *links);
-
 /* For a path that may be relative to the current directory: as written, and real. */
 char *hostpath_absolute(const char *path);
 char *hostpath_resolve_here(const char *path);

@@ -10,8 +10,28 @@ launcher_sources += files(
   'placement.c',
   'plan.c',
   'planner.c',
+  'programs.c',
   'searchpath.c',
   'system.c',
   'tools.c',
   'user_gitconfig.c',
 )
+
+# wsfs finds wsfs-proxy by a relative path, so an installation can be moved.
+proxy_dir = get_option('prefix') / get_option('libexecdir') / 'wsfs'
+proxy_parts = proxy_dir.split('/')
+way = []
+common = 0
+foreach part : (get_option('prefix') / get_option('bindir')).split('/')
+  if way.length() == 0 and part == proxy_parts.get(common, '/')
+    common += 1
+  else
+    way += '..'
+  endif
+endforeach
+foreach i : range(common, proxy_parts.length())
+  way += proxy_parts[i]
+endforeach
+
+configure_file(output: 'install.h',
+  configuration: {'INSTALL_BINDIR_TO_PROXY_DIR': '"@0@"'.format('/'.join(['.'] + way))})

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "launcher/plan/hostpath.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static void mount_free(gpointer data)
@@ -30,16 +30,15 @@ void mounts_add(GPtrArray *mounts, MountKind kind, const char *source, const cha
 
 char *mounts_add_symlinks(GPtrArray *mounts, const char *path, const char *reason)
 {
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
-    char *real = hostpath_resolve(path, links);
+    g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
 
-    for (guint i = 0; i < links->len; i++) {
-        g_autofree char *content = g_file_read_link(links->pdata[i], NULL);
+    for (guint i = 0; i < trace->links->len; i++) {
+        g_autofree char *content = g_file_read_link(trace->links->pdata[i], NULL);
 
         if (content)
-            mounts_add(mounts, MOUNT_SYMLINK, content, links->pdata[i], reason);
+            mounts_add(mounts, MOUNT_SYMLINK, content, trace->links->pdata[i], reason);
     }
-    return real;
+    return g_strdup(trace->real);
 }
 
 const PlanMount *mounts_find(const GPtrArray *mounts, const char *path)

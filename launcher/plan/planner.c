@@ -74,7 +74,7 @@ static GStrv list_writable(const Plan *plan, const GPtrArray *rules)
             rule_anchor(rule->value) == ANCHOR_WORKSPACE)
             continue;
         g_autofree char *path = hostpath_expand(rule->value, plan->home, plan->caller_dir);
-        g_autofree char *real = hostpath_resolve(path, NULL);
+        g_autofree char *real = path_resolve("/", path);
         g_strv_builder_add(paths, real);
     }
     return g_strv_builder_end(paths);

@@ -2,6 +2,7 @@
 
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static GStrv split(const char *path)
@@ -65,15 +66,14 @@ static bool is_beyond_reach(const Plan *plan, const char *entry)
 {
     /* An entry that the sandbox does not have may be a hung mount, and is not looked at. */
     const PlanMount *mount = entry[0] == '/' ? mounts_find(plan->mounts, entry) : NULL;
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
 
     if (!mount || mount->kind == MOUNT_TMPFS || mount->kind == MOUNT_BIND)
         return false;
-    g_autofree char *real = hostpath_resolve(entry, links);
-    for (guint i = 0; i < links->len; i++)
-        if (plan_host_is_writable(plan, links->pdata[i]))
+    g_autoptr(PathTrace) trace = path_trace("/", entry, NULL, NULL);
+    for (guint i = 0; i < trace->links->len; i++)
+        if (plan_host_is_writable(plan, trace->links->pdata[i]))
             return false;
-    return is_read_only(plan, real);
+    return is_read_only(plan, trace->real);
 }
 
 char *searchpath_reorder(const Plan *plan, const char *path)

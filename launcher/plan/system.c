@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "launcher/plan/account.h"
-#include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 typedef struct {
@@ -159,7 +159,7 @@ static void want_ssh_include(const Plan *plan, GPtrArray *wanted, const Location
 
     if (dir ? !g_dir_read_name(dir) : access(include->path, R_OK) != 0)
         return;
-    g_autofree char *real = hostpath_resolve(include->path, NULL);
+    g_autofree char *real = path_resolve("/", include->path);
     if (system_contains(real) && !is_hidden_by_rule(plan, real))
         mounts_add(wanted, MOUNT_COPY, real, real, include->reason);
 }
@@ -174,7 +174,7 @@ static void want_secret_covered(const Plan *plan, GPtrArray *wanted, const char 
     for (guint i = 0; i < trees->len; i++)
         if (strcmp(((const PolicyTree *)trees->pdata[i])->path, path) == 0)
             return;
-    g_autofree char *real = hostpath_resolve(path, NULL);
+    g_autofree char *real = path_resolve("/", path);
     mounts_add(wanted, S_ISDIR(st.st_mode) ? MOUNT_TMPFS : MOUNT_TEXT,
                S_ISDIR(st.st_mode) ? NULL : "", real, "covers a secret of root's");
 }
@@ -182,7 +182,7 @@ static void want_secret_covered(const Plan *plan, GPtrArray *wanted, const char 
 static void want_text(GPtrArray *wanted, const char *path, char *owned_text, const char *reason)
 {
     g_autofree char *text = owned_text;
-    g_autofree char *real = text ? hostpath_resolve(path, NULL) : NULL;
+    g_autofree char *real = text ? path_resolve("/", path) : NULL;
 
     if (text)
         mounts_add(wanted, MOUNT_TEXT, text, real, reason);

@@ -11,6 +11,7 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static const struct {
@@ -63,19 +64,19 @@ static bool is_granted(const Plan *plan, const char *path)
 /* The real path of `path`; NULL if that is missing, too wide, or a run's choice. */
 static char *resolve(const Plan *plan, const char *path)
 {
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
 
     if (is_granted(plan, path) || !g_file_test(path, G_FILE_TEST_EXISTS))
         return NULL;
-    g_autofree char *real = hostpath_resolve(path, links);
-    for (guint i = 0; i < links->len; i++)
-        if (plan_may_be_planted(plan, links->pdata[i]))
+    g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
+    const char *real = trace->real;
+    for (guint i = 0; i < trace->links->len; i++)
+        if (plan_may_be_planted(plan, trace->links->pdata[i]))
             return NULL;
     if (path_below(real, plan->workspace->project) || path_below(plan->home, real) ||
         system_is_kernel(real) || path_below(real, plan->workspace->paths.data_dir) ||
         path_below(plan->workspace->paths.data_dir, real))
         return NULL;
-    return g_steal_pointer(&real);
+    return g_strdup(real);
 }
 
 static void grant(Plan *plan, const char *path, const char *reason)

@@ -6,6 +6,7 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "policy/base/file.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config.h"
 
@@ -135,7 +136,7 @@ static char *amend(const Plan *plan, const char *file)
 void user_gitconfig_want_mounts(const Plan *plan, GPtrArray *wanted)
 {
     for (char **file = plan->git_files; file && *file; file++) {
-        g_autofree char *real = hostpath_resolve(*file, NULL);
+        g_autofree char *real = path_resolve("/", *file);
         bool is_read_only = policy_see(plan->policy, real, false).access == POLICY_RO;
         g_autofree char *text = is_read_only ? amend(plan, real) : NULL;
 

@@ -4,10 +4,9 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "launcher/proxy/install.h"
+#include "launcher/plan/programs.h"
 #include "launcher/proxy/protocol.h"
 #include "launcher/sandbox/build-config.h"
 #include "policy/base/fd.h"
@@ -19,15 +18,6 @@
 struct Bridge {
     GPid pid;
     Fd control;
-};
-
-/*
- * From the directory of wsfs. The installed place comes first: a bin directory is likelier to be
- * writable from a sandbox, and an installation has no wsfs-proxy there to guard.
- */
-static const char *const proxy_places[] = {
-    INSTALL_BINDIR_TO_PROXY_DIR "/wsfs-proxy", "proxy/wsfs-proxy", /* the build tree */
-    "wsfs-proxy", /* both programs copied to one directory */
 };
 
 /* GIO loads no module, reads no setting and calls no bus. */
@@ -45,34 +35,6 @@ static const char *const passed_variables[] = {
     "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "G_SLICE",
 #endif
 };
-
-static char *find_proxy(GError **error)
-{
-    g_autofree char *self = g_file_read_link("/proc/self/exe", error);
-    struct stat own;
-
-    if (!self)
-        return NULL;
-    if (stat("/proc/self/exe", &own) < 0) {
-        text_fail_errno(error, "stat %s", self);
-        return NULL;
-    }
-
-    /* Next to a copy of wsfs in /tmp, anyone could have put a file. */
-    g_autofree char *dir = g_path_get_dirname(self);
-    for (size_t i = 0; i < G_N_ELEMENTS(proxy_places); i++) {
-        g_autofree char *path = g_canonicalize_filename(proxy_places[i], dir);
-        struct stat st;
-
-        if (stat(path, &st) == 0 && (st.st_uid == own.st_uid || st.st_uid == 0))
-            return g_steal_pointer(&path);
-    }
-
-    g_autofree char *expected = g_canonicalize_filename(proxy_places[0], dir);
-    text_fail(error, "%s is missing or has another owner than wsfs; install the two together",
-              expected);
-    return NULL;
-}
 
 static GStrv proxy_environment(void)
 {
@@ -129,7 +91,7 @@ static bool spawn_proxy(Bridge *bridge, const NetPlan *net, const int sources[3]
 {
     static const int targets[] = {PROTOCOL_USERNS_FD, PROTOCOL_NETNS_FD, PROTOCOL_JOURNAL_FD};
     bool with_journal = sources[2] >= 0;
-    g_autofree char *program = find_proxy(error);
+    g_autofree char *program = programs_find_proxy(error);
     int pair[2];
 
     if (!program)

@@ -1,22 +1,3 @@
-# wsfs finds wsfs-proxy by a relative path, so an installation can be moved.
-proxy_dir = get_option('prefix') / get_option('libexecdir') / 'wsfs'
-proxy_parts = proxy_dir.split('/')
-way = []
-common = 0
-foreach part : (get_option('prefix') / get_option('bindir')).split('/')
-  if way.length() == 0 and part == proxy_parts.get(common, '/')
-    common += 1
-  else
-    way += '..'
-  endif
-endforeach
-foreach i : range(common, proxy_parts.length())
-  way += proxy_parts[i]
-endforeach
-
-configure_file(output: 'install.h',
-  configuration: {'INSTALL_BINDIR_TO_PROXY_DIR': '"@0@"'.format('/'.join(['.'] + way))})
-
 gio = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
 
 # The journal's writer is built again with a section for each function, so that the linker can drop

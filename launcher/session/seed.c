@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 
 #include "launcher/plan/agents.h"
-#include "launcher/plan/hostpath.h"
 #include "launcher/session/home.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* An agent's file can hold the history of every project. */
@@ -25,14 +25,14 @@ static bool is_hidden(const Plan *plan, const char *path)
 /* The host's file; -1 if a rule hides it, or if a run could have chosen which file it is. */
 static Fd open_original(const Plan *plan, const Seed *seed)
 {
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *written = g_build_filename(plan->home, seed->dir, seed->name, NULL);
-    g_autofree char *real = hostpath_resolve(written, links);
+    g_autoptr(PathTrace) trace = path_trace("/", written, NULL, NULL);
 
-    for (guint i = 0; i < links->len; i++)
-        if (plan_may_be_planted(plan, links->pdata[i]) || is_hidden(plan, links->pdata[i]))
+    for (guint i = 0; i < trace->links->len; i++)
+        if (plan_may_be_planted(plan, trace->links->pdata[i]) ||
+            is_hidden(plan, trace->links->pdata[i]))
             return -1;
-    return is_hidden(plan, real) ? -1 : open_real(real, O_PATH);
+    return is_hidden(plan, trace->real) ? -1 : open_real(trace->real, O_PATH);
 }
 
 /* NULL if the file cannot be read or is damaged: the agent then starts afresh. */

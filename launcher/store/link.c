@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "launcher/store/paths.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 LinkState link_state(const Workspace *workspace)
@@ -19,7 +20,7 @@ LinkState link_state(const Workspace *workspace)
 char *link_locate(const char *path)
 {
     g_autofree char *parent = g_path_get_dirname(path);
-    g_autofree char *real_parent = store_real_path(parent);
+    g_autofree char *real_parent = path_resolve("/", parent);
 
     return g_build_filename(real_parent, strrchr(path, '/') + 1, NULL);
 }

@@ -7,11 +7,9 @@
 #include <unistd.h>
 
 #include "launcher/store/link.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/layout.h"
-
-/* As many as the kernel follows in one path. */
-#define SYMLINK_LIMIT 40
 
 char *locate_real_dir(const char *directory, GError **error)
 {
@@ -52,9 +50,9 @@ static char *spell(const char *directory)
     return g_canonicalize_filename(directory ? directory : ".", pwd && pwd[0] == '/' ? pwd : NULL);
 }
 
-/* The innermost link on the way to `spelled`. *rest is what follows it. */
+/* The innermost link on the way to `spelled`. *inside is as for locate_by_link(). */
 static bool find_link(const StorePaths *paths, const char *spelled, Workspace **workspace,
-                      const char **rest, GError **error)
+                      char **inside, GError **error)
 {
     g_autofree char *prefix = g_strdup(spelled);
 
@@ -67,50 +65,28 @@ static bool find_link(const StorePaths *paths, const char *spelled, Workspace **
         g_autofree char *link = link_locate(prefix);
         if (!catalog_find_by_link(paths, link, workspace, error))
             return false;
-        *rest = spelled + strlen(prefix);
+        if (*workspace)
+            *inside = g_build_filename((*workspace)->project, spelled + strlen(prefix), NULL);
     } while (!*workspace && step_up(prefix));
     return true;
-}
-
-/* The path with its first symlink replaced by what that reads; NULL when it has none. */
-static char *follow_first(const char *path)
-{
-    for (const char *end = path; *end;) {
-        end = strchrnul(end + 1, '/');
-
-        g_autofree char *prefix = g_strndup(path, (gsize)(end - path));
-        g_autofree char *text = g_file_read_link(prefix, NULL);
-        if (text) {
-            g_autofree char *parent = g_path_get_dirname(prefix);
-            g_autofree char *followed = g_strconcat(text, end, NULL);
-
-            return g_canonicalize_filename(followed, parent);
-        }
-    }
-    return NULL;
 }
 
 /* Also finds a link that another symlink leads to. *inside is `spelled` by way of the project. */
 static bool reach_link(const StorePaths *paths, const char *spelled, Workspace **workspace,
                        char **inside, GError **error)
 {
-    g_autofree char *path = g_strdup(spelled);
+    g_autoptr(PathTrace) trace = path_trace("/", spelled, NULL, NULL);
 
-    for (int followed = 0; path && followed < SYMLINK_LIMIT; followed++) {
-        const char *rest = "";
-
-        if (!find_link(paths, path, workspace, &rest, error))
+    if (!find_link(paths, spelled, workspace, inside, error))
+        return false;
+    for (guint i = 0; !*workspace && i < trace->links->len; i++)
+        if (!catalog_find_by_link(paths, trace->links->pdata[i], workspace, error))
             return false;
-        if (*workspace) {
-            *inside = g_build_filename((*workspace)->project, rest, NULL);
-            break;
-        }
+    if (*workspace && !*inside)
+        *inside = g_strdup(trace->real);
 
-        char *next = follow_first(path);
-        g_free(path);
-        path = next;
-    }
-    return true;
+    /* The trace takes a link that is gone as written. */
+    return *workspace || find_link(paths, trace->real, workspace, inside, error);
 }
 
 bool locate_by_link(const StorePaths *paths, const char *directory, Workspace **workspace,

@@ -8,31 +8,13 @@
 
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* A socket address holds 107 bytes: this leaves room for the workspace's part and a name. */
 #define RUNTIME_BASE_LIMIT 56
 #define FORMAT_LIMIT 64
 #define FORMAT_LINE "wsfs store " G_STRINGIFY(STORE_FORMAT) "\n"
-
-char *store_real_path(const char *path)
-{
-    char *real = realpath(path, NULL);
-
-    if (real)
-        return real;
-
-    g_autofree char *clean = g_canonicalize_filename(path, "/");
-    for (size_t end = strlen(clean); end-- > 1;) {
-        if (clean[end] != '/')
-            continue;
-        g_autofree char *above = g_strndup(clean, end);
-        g_autofree char *real_above = realpath(above, NULL);
-        if (real_above)
-            return g_build_filename(real_above, clean + end, NULL);
-    }
-    return g_steal_pointer(&clean);
-}
 
 char *store_digest(const char *text)
 {
@@ -83,7 +65,7 @@ static char *xdg_dir(const char *variable, const char *home, const char *usual)
     g_autofree char *path = base && base[0] == '/' ? g_build_filename(base, "wsfs", NULL)
                                                    : g_build_filename(home, usual, "wsfs", NULL);
 
-    return store_real_path(path);
+    return path_resolve("/", path);
 }
 
 static bool is_private_dir(const struct stat *st)
@@ -101,7 +83,7 @@ static char *find_runtime_dir(void)
     if (base && strlen(base) <= RUNTIME_BASE_LIMIT && stat(base, &st) == 0 && is_private_dir(&st))
         return g_build_filename(base, "wsfs", NULL);
 
-    g_autofree char *tmp = store_real_path("/tmp");
+    g_autofree char *tmp = path_resolve("/", "/tmp");
     return g_strdup_printf("%s/wsfs-%u", tmp, geteuid());
 }
 
@@ -117,9 +99,9 @@ bool store_paths_init(StorePaths *paths, GError **error)
         return text_fail(error, "find the store: WSFS_HOME is '%s'; set it to an absolute path",
                          moved);
 
-    paths->home = store_real_path(home);
+    paths->home = path_resolve("/", home);
     paths->config_dir = xdg_dir("XDG_CONFIG_HOME", paths->home, ".config");
-    paths->data_dir = moved && moved[0] ? store_real_path(moved)
+    paths->data_dir = moved && moved[0] ? path_resolve("/", moved)
                                         : xdg_dir("XDG_DATA_HOME", paths->home, ".local/share");
     paths->links_dir = g_build_filename(paths->data_dir, "links", NULL);
     paths->state_dir = g_build_filename(paths->data_dir, "state", NULL);

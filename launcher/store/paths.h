@@ -34,9 +34,6 @@ bool store_check_runtime(const StorePaths *paths, bool make, GError **error);
 /* Fails with the reason when a workspace at the real path `project` would expose too much. */
 bool store_check_project(const StorePaths *paths, const char *project, GError **error);
 
-/* Resolves the symlinks in as much of an absolute path as exists. */
-char *store_real_path(const char *path);
-
 /* 32 hex digits that stand for `text` in a file name. */
 char *store_digest(const char *text);
 

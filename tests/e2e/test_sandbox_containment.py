@@ -188,8 +188,10 @@ def test_server_is_confined(host):
 
     held = {os.readlink(f"/proc/{server}/fd/{fd}") for fd in (0, 1)}
     assert held == {"/dev/null"}
-    supervisor = [os.readlink(path) for path in Path(f"/proc/{sandbox.process.pid}/fd").iterdir()]
-    assert "/dev/fuse" not in supervisor
+    # By number: the path of a device changes when the mount that it was opened on is detached.
+    fuse = os.stat("/dev/fuse").st_rdev
+    devices = [path.stat().st_rdev for path in Path(f"/proc/{sandbox.process.pid}/fd").iterdir()]
+    assert devices.count(fuse) == 1, "the supervisor keeps only the spare, to answer for a dead server"
     limits = next(line for line in Path(f"/proc/{server}/limits").read_text().splitlines() if "open files" in line)
     assert limits.split()[3] == limits.split()[4]
 

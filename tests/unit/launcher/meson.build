@@ -1,2 +1,4 @@
-test('hostpath', executable('test_hostpath', 'test_hostpath.c',
-  c_args: strict, dependencies: [launcher, cmocka], build_by_default: false))
+foreach name : ['hostpath', 'process']
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+    c_args: strict, dependencies: [launcher, cmocka]))
+endforeach

@@ -9,6 +9,7 @@
 #include <glib/gstdio.h>
 
 #include "launcher/plan/hostpath.h"
+#include "policy/base/path.h"
 
 static const char *const LINKS[][2] = {
     {"near", "dir"},         {"chain", "./near/"}, {"dir/up", ".."},
@@ -59,16 +60,15 @@ static void agrees_with_realpath(void **state G_GNUC_UNUSED)
 
 static void lists_links_and_keeps_what_is_missing(void **state)
 {
-    g_autoptr(GPtrArray) links = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *path = hostpath_absolute("chain/up/dangling/file");
-    g_autofree char *found = hostpath_resolve(path, links);
+    g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
     static const char *const followed[] = {"/chain", "/near", "/dir/up", "/dangling"};
     size_t top = strlen(*state);
 
-    assert_string_equal(found + top, "/no/such/file");
-    assert_int_equal(links->len, G_N_ELEMENTS(followed));
-    for (guint i = 0; i < links->len; i++)
-        assert_string_equal((char *)links->pdata[i] + top, followed[i]);
+    assert_string_equal(trace->real + top, "/no/such/file");
+    assert_int_equal(trace->links->len, G_N_ELEMENTS(followed));
+    for (guint i = 0; i < trace->links->len; i++)
+        assert_string_equal((char *)trace->links->pdata[i] + top, followed[i]);
 }
 
 static void ends_on_a_loop(void **state)
