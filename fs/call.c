@@ -1,193 +1,113 @@
 #include "fs/call.h"
 
-#include <sched.h>
-#include <stdio.h>
-#include <string.h>
-
-#include "fs/cache/replay.h"
 #include "fs/core/pool.h"
-#include "policy/base/text.h"
+#include "fs/record/report.h"
 
-bool call_reports_in_full(const Fs *fs)
-{
-    return fs->config.exact || fs->config.trace;
-}
-
-void call_take_turn(Call *call)
-{
-    if (!call->reporting && !call_reports_in_full(call->fs))
-        call->reporting = pthread_rwlock_wrlock(&call->fs->observing) == 0;
-}
-
-static void begin(Call *call, fuse_req_t req, const char *op, fuse_ino_t id, const char *name,
-                  int (*take)(pthread_rwlock_t *))
+static Node *start(Call *call, fuse_req_t req, const char *op, fuse_ino_t id)
 {
     Fs *fs = fuse_req_userdata(req);
     Node *node = node_from_id(fs, id);
 
     call->fs = fs;
     call->req = req;
-    call->source = PLACE_NONE;
+    call->source = VIEW_PATH_NONE;
     call->event = (FsEvent){.kind = FS_EVENT_OTHER, .op = op};
-
     call->remote = node->remote;
     if (node->remote)
         pool_share(fs->pool);
-    if (take)
-        call->holds_names = take(&fs->names) == 0;
-    else
-        call_take_turn(call);
+    return node;
+}
+
+static void begin(Call *call, Node *node, const char *name, int (*take)(pthread_rwlock_t *))
+{
+    call->holds_names = take(&call->fs->names) == 0;
     if (name)
-        place_of_name(&call->place, fs, node, name);
+        view_path_of_name(&call->at, call->fs, node, name);
     else
-        place_of_node(&call->place, fs, node);
+        view_path_of_node(&call->at, call->fs, node);
 }
 
 void call_begin(Call *call, fuse_req_t req, const char *op, fuse_ino_t id, const char *name)
 {
-    begin(call, req, op, id, name, pthread_rwlock_rdlock);
+    begin(call, start(call, req, op, id), name, pthread_rwlock_rdlock);
 }
 
 void call_begin_exclusive(Call *call, fuse_req_t req, const char *op, fuse_ino_t id,
                           const char *name)
 {
-    begin(call, req, op, id, name, pthread_rwlock_wrlock);
+    begin(call, start(call, req, op, id), name, pthread_rwlock_wrlock);
 }
 
-void call_begin_report(Call *call, fuse_req_t req, const char *op, fuse_ino_t id)
+void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *handle)
 {
-    begin(call, req, op, id, NULL, NULL);
+    call->at.node = start(call, req, op, node_id(fuse_req_userdata(req), handle->node));
 }
 
-static int obey(Call *call)
+void call_find_path(Call *call)
 {
-    if (call->decision.error) {
-        call->event.kind = FS_EVENT_REFUSED;
-        call->event.sight.rule = call->decision.rule;
-    }
-    call->event.detail = *call->decision.detail ? call->decision.detail : NULL;
-    return -call->decision.error;
+    if (call->at.path)
+        return;
+    call_take_turn(call);
+    view_path_of_node(&call->at, call->fs, call->at.node);
 }
 
-int call_allow(Call *call, const PolicyChange *change, bool judged)
+void call_take_turn(Call *call)
 {
-    /* Whatever becomes of a replayed operation, it must never reach the host. */
-    if (replay_sent(call->req))
-        return -EPERM;
-    call->decision = policy_decide(call->fs->config.policy, change);
-    if (!call->decision.error && call->decision.validation && !(judged && S_ISREG(change->type)))
-        call->decision.error = EROFS;
-    return obey(call);
-}
-
-int call_allow_here(Call *call, PolicyOp op, mode_t type, bool judged)
-{
-    PolicyChange change = {.op = op, .type = type & S_IFMT, .path = call->place.path};
-
-    return call_allow(call, &change, judged);
-}
-
-int call_judge(Call *call, GBytes *before, GBytes **after)
-{
-    call->decision = policy_validate(call->fs->config.policy, call->place.path, before, *after);
-    if (call->decision.replacement) {
-        g_bytes_unref(*after);
-        *after = g_steal_pointer(&call->decision.replacement);
-    }
-    return obey(call);
+    if (!call->reporting && !report_is_full(call->fs))
+        call->reporting = pthread_rwlock_wrlock(&call->fs->observing) == 0;
 }
 
 void call_did(Call *call, FsEventKind kind)
 {
     call->event.kind = kind;
-    call->event.st = &call->place.st;
+    call->event.st = &call->at.st;
 }
 
-static void trace(const FsEvent *event)
+static void complete_event(Call *call)
 {
-    static const char *const verdicts[] = {
-        [POLICY_HIDDEN] = "hidden",
-        [POLICY_ANCESTOR] = "passage",
-        [POLICY_RO] = "ro",
-        [POLICY_RW] = "rw",
-    };
-    const Rule *rule = event->sight.rule;
-    g_autofree char *text = rule_text(rule);
-    g_autofree char *line = g_strdup_printf(
-        "%s %s%s%s: %s by %s (%s)%s%s = %s", event->op, event->from ? event->from : "",
-        event->from ? " -> " : "", event->path,
-        event->kind == FS_EVENT_REFUSED ? "refused" : verdicts[event->sight.access], text,
-        rule->origin, event->detail ? ", " : "", event->detail ? event->detail : "",
-        event->error ? strerrorname_np(event->error) : "ok");
-    g_autofree char *escaped = text_escape(line);
-
-    fprintf(stderr, "%s\n", escaped);
-}
-
-static void deliver(const Fs *fs, const FsEvent *event)
-{
-    if (fs->config.trace)
-        trace(event);
-    if (fs->config.observer)
-        fs->config.observer(fs->config.observer_data, event);
-}
-
-static void report(Fs *fs, const FsEvent *event)
-{
-    pthread_rwlock_rdlock(&fs->observing);
-    deliver(fs, event);
-    pthread_rwlock_unlock(&fs->observing);
-}
-
-static void complete(const Call *call, FsEvent *event)
-{
+    FsEvent *event = &call->event;
     const Rule *refuser = event->kind == FS_EVENT_REFUSED ? event->sight.rule : NULL;
 
-    event->path = call->place.path;
+    event->path = call->at.path;
     event->from = call->source.path;
-    event->sight = call->place.sight;
+    event->sight = call->at.sight;
     if (refuser)
         event->sight.rule = refuser;
 }
 
-void call_emit(Call *call, FsEventKind kind)
+void call_report_first(Call *call)
 {
-    FsEvent event = {.kind = kind, .op = call->event.op, .st = &call->place.st};
-
-    complete(call, &event);
-    report(call->fs, &event);
-}
-
-static bool is_change(FsEventKind kind)
-{
-    return kind >= FS_EVENT_CREATE && kind <= FS_EVENT_EXCHANGE;
+    complete_event(call);
+    report_event(call->fs, &call->event);
+    call->event = (FsEvent){.kind = FS_EVENT_OTHER, .op = call->event.op};
 }
 
 static void report_call(Call *call)
 {
     Fs *fs = call->fs;
-    bool in_full = call_reports_in_full(fs);
     FsEventKind kind = call->event.kind;
+    bool is_change = kind >= FS_EVENT_CREATE && kind <= FS_EVENT_EXCHANGE;
+    bool is_wanted = report_is_full(fs) || kind == FS_EVENT_REFUSED;
 
-    complete(call, &call->event);
-    if (is_change(kind) && !in_full)
+    complete_event(call);
+    if (is_change && !report_is_full(fs))
         call_take_turn(call);
-    else if (is_change(kind) || ((in_full || kind == FS_EVENT_REFUSED) && !replay_sent(call->req)))
-        report(fs, &call->event);
+    else if (is_change || (is_wanted && !request_is_from_outside(call->req)))
+        report_event(fs, &call->event);
 }
 
 bool call_end(Call *call, int result)
 {
-    const Place *place = &call->place;
-
     if (result < 0)
         call->event.error = -result;
-    if (result == -ESTALE) {
-        place_revalidate(place);
-        if (call->source.path)
-            place_revalidate(&call->source);
-    }
-    report_call(call);
+    if (result == -ESTALE && call->at.path)
+        view_path_revalidate(&call->at);
+    if (result == -ESTALE && call->source.path)
+        view_path_revalidate(&call->source);
+    if (call->at.path)
+        report_call(call);
+    else
+        report_operation(call->fs, call->at.node, call->event.op, result);
     /* On NFS an open descriptor would keep a file that the caller unlinks next. */
     if (call->remote)
         call_clear(call);
@@ -198,14 +118,14 @@ bool call_end(Call *call, int result)
 
 void call_clear(Call *call)
 {
-    if (!call->place.path)
+    if (!call->at.path)
         return;
     if (call->reporting) {
-        deliver(call->fs, &call->event);
+        report_in_turn(call->fs, &call->event);
         pthread_rwlock_unlock(&call->fs->observing);
     }
-    place_clear(&call->place);
-    place_clear(&call->source);
+    view_path_clear(&call->at);
+    view_path_clear(&call->source);
     if (call->holds_names)
         pthread_rwlock_unlock(&call->fs->names);
 }
@@ -231,22 +151,4 @@ void call_use_umask(const Call *call)
 
     if (wanted != current)
         umask(current = wanted);
-}
-
-void call_trace(Fs *fs, Node *node, const char *op, int result)
-{
-    g_auto(Place) place = PLACE_NONE;
-
-    if (!fs->config.trace && !(fs->config.exact && result < 0))
-        return;
-    place_of_node(&place, fs, node);
-
-    FsEvent event = {
-        .kind = FS_EVENT_OTHER,
-        .op = op,
-        .path = place.path,
-        .sight = place.sight,
-        .error = -MIN(result, 0),
-    };
-    report(fs, &event);
 }

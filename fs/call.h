@@ -1,29 +1,57 @@
-/* One request about a path, from its start to its reply; and the gate that every change passes. */
+/* One request about a path, from its start to its reply. */
 #pragma once
 
-#include "fs/core/path.h"
+#include "fs/cache/watcher.h"
+#include "fs/core/handle.h"
+#include "fs/core/view_path.h"
+
+typedef struct Carry Carry;
+
+typedef enum {
+    CHANGE_CREATE,     /* a new name of any type */
+    CHANGE_LINK,       /* a new name for `source` */
+    CHANGE_REMOVE,     /* unlink or rmdir */
+    CHANGE_RENAME,     /* of `source` */
+    CHANGE_OPEN,       /* for writing; the writes through the handle need no further decision */
+    CHANGE_WRITE,      /* of content or size */
+    CHANGE_ATTRIBUTES, /* mode, owner, times or xattrs */
+    CHANGE_REDRAFT,    /* the server swaps the draft of an index for a copy; see validated.h */
+} ChangeKind;
+
+/* What a call is about to do at its path; see gate.h. */
+typedef struct {
+    ChangeKind kind;
+    mode_t type;           /* the S_IFMT bits of the file */
+    const char *link_text; /* of a new symlink */
+    Handle *handle;        /* whose open has allowed the change, or NULL */
+    bool replaces;         /* a rename finds a file at the new name */
+    bool exchanges;        /* and swaps the two */
+    const Carry *carry;    /* a directory's rename, as it was checked ahead; or NULL */
+} Change;
 
 typedef struct {
     Fs *fs;
-    fuse_req_t req;
-    Place place;   /* what the request is about; the destination of a rename or link */
-    Place source;  /* the source of a rename or link */
-    FsEvent event; /* reported at the end; the handler sets its kind on success */
-    PolicyDecision decision;
-    struct stat before;
+    fuse_req_t req;  /* NULL where wsfs itself makes the change */
+    ViewPath at;     /* what the request is about; the destination of a rename or link */
+    ViewPath source; /* the source of a rename or link */
+    FsEvent event;   /* reported at the end */
     bool remote, holds_names, reporting;
-} Call;
 
-/* Whether every request is reported, and before its answer. */
-bool call_reports_in_full(const Fs *fs);
+    /* The gate's, from gate_begin() on. */
+    Change change;
+    PolicyDecision decision;
+    Expectation expected[2];
+    struct stat before;
+} Call;
 
 /* Begins a call about the node `id`, or about `name` in it. It holds Fs.names to its end. */
 void call_begin(Call *call, fuse_req_t req, const char *op, fuse_ino_t id, const char *name);
 void call_begin_exclusive(Call *call, fuse_req_t req, const char *op, fuse_ino_t id,
                           const char *name);
 
-/* The same without Fs.names, only to report a change that has been made. */
-void call_begin_report(Call *call, fuse_req_t req, const char *op, fuse_ino_t id);
+/* Begins a call about an open file. It takes no lock, and has no path until call_find_path(). */
+void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *handle);
+void call_find_path(Call *call);
 
 /*
  * For a change that has been made: no other is reported before this one. A rename takes its turn
@@ -31,23 +59,11 @@ void call_begin_report(Call *call, fuse_req_t req, const char *op, fuse_ino_t id
  */
 void call_take_turn(Call *call);
 
-/*
- * Asks the policy about a change to `path`, and records a refusal. `judged` says that the caller
- * will have the content judged when `call->decision.validation` comes back set.
- */
-int call_allow(Call *call, const PolicyChange *change, bool judged);
-
-/* The same for a change to the call's own place. */
-int call_allow_here(Call *call, PolicyOp op, mode_t type, bool judged);
-
-/* Asks the policy about the place's new content, and replaces *after with what is to be stored. */
-int call_judge(Call *call, GBytes *before, GBytes **after);
-
-/* Reports a first event of a call that has two. */
-void call_emit(Call *call, FsEventKind kind);
-
-/* Sets the event for a call that succeeded; its `st` is the place's. */
+/* Sets the event for a call that succeeded; its `st` is that of `at`. */
 void call_did(Call *call, FsEventKind kind);
+
+/* Reports the event now, for a call that has a second one. */
+void call_report_first(Call *call);
 
 /* Returns true, and the handler answers at once; or answers the error and returns false. */
 bool call_end(Call *call, int result);
@@ -65,6 +81,3 @@ void call_reply_entry(Call *call, int result, const struct fuse_entry_param *ent
 
 /* Gives the thread the caller's umask: a default ACL on the host overrides it, as it should. */
 void call_use_umask(const Call *call);
-
-/* Traces a request that needs no path. Do not hold Fs.lock. */
-void call_trace(Fs *fs, Node *node, const char *op, int result);

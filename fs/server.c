@@ -5,8 +5,9 @@
 #include <malloc.h>
 #include <sys/ioctl.h>
 
+#include "fs/cache/events.h"
 #include "fs/cache/negative.h"
-#include "fs/cache/watch.h"
+#include "fs/cache/pages.h"
 #include "fs/core/notifier.h"
 #include "fs/core/pool.h"
 #include "fs/ops/locks.h"
@@ -30,6 +31,9 @@ static Fs *fs_new(const FsConfig *config)
     Fs *fs = g_new0(Fs, 1);
 
     fs->config = *config;
+    /* An exact server tells the kernel nothing that it did not ask for. */
+    fs->view_fd = config->exact ? -1 : config->view_fd;
+    fs->fill_limit = config->exact ? 0 : PAGES_FILL_LIMIT;
     fs->uid = geteuid();
     fs->gid = getegid();
     init_fair_rwlock(&fs->names);
@@ -39,11 +43,13 @@ static Fs *fs_new(const FsConfig *config)
     fs->nodes = nodes_new();
     fs->no_file = handle_new_empty(fs);
     fs->pool = pool_new(fs);
-    fs->name_courier = courier_new(fs);
-    fs->page_courier = courier_new(fs);
-    fs->prefetch_courier = courier_new(fs);
-    fs->watcher = watcher_new(fs);
-    fs->absences = absences_new();
+    fs->name_notifier = notifier_new(fs);
+    fs->page_notifier = notifier_new(fs);
+    fs->prefetch_notifier = notifier_new(fs);
+    fs->inotify = -1;
+    fs->watches = g_hash_table_new(NULL, NULL);
+    fs->expected_events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    fs->negative_cache = negative_cache_new();
     fs->listings = listings_new();
     fs->locks = locks_new();
     return fs;
@@ -62,9 +68,9 @@ static int start(Fs *fs)
     fs->workspace_dev = workspace.st_dev;
     if ((result = waiter_setup()) < 0 || (result = session_start(fs)) < 0)
         return result;
-    watcher_start(fs->watcher);
-    result = courier_start(fs->name_courier);
-    return result < 0 ? result : courier_start(fs->page_courier);
+    events_start(fs);
+    result = notifier_start(fs->name_notifier);
+    return result < 0 ? result : notifier_start(fs->page_notifier);
 }
 
 int fs_serve(const FsConfig *config)

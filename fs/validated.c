@@ -6,14 +6,12 @@
 #include <sys/random.h>
 #include <sys/uio.h>
 
-#include "fs/cache/replay.h"
-#include "fs/cache/watch.h"
-#include "fs/core/handle.h"
+#include "fs/gate.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
 #define SIGNATURE "DIRC"
-#define SPOILT "#IRC"
+#define MASKED "#IRC"
 
 /* `size` bytes: the start of `old`, then zeros. */
 static char *resized(GBytes *old, size_t kept, size_t size)
@@ -36,7 +34,7 @@ static bool starts_with(GBytes *content, GBytes *start)
 
 static int replace_content(Call *call, int fd, GBytes *before, GBytes **after)
 {
-    int result = call_judge(call, before, after);
+    int result = gate_validate(call, before, after);
 
     if (result < 0 || g_bytes_equal(before, *after))
         return result;
@@ -58,8 +56,8 @@ static int fill(int fd, GBytes *content, const struct stat *like)
     return result < 0 ? result : sys(futimens(fd, times));
 }
 
-/* Puts a new file at the place in one step. It stays open in *kept, unless that is NULL. */
-static int put_copy(const Place *to, GBytes *content, const struct stat *like, unsigned flags,
+/* Puts a new file at the path in one step. It stays open in *kept, unless that is NULL. */
+static int put_copy(const ViewPath *to, GBytes *content, const struct stat *like, unsigned flags,
                     Fd *kept)
 {
     guint64 unique;
@@ -83,50 +81,47 @@ static int put_copy(const Place *to, GBytes *content, const struct stat *like, u
     return result;
 }
 
-/* Reads a file of up to `limit` bytes, with the true signature if it has a draft's. */
-static int read_whole(int path, size_t limit, GBytes **content, struct stat *st)
+/* Reads an index, with the true signature if it has a draft's. */
+static int read_index(int fd, GBytes **content)
 {
-    int result = sys(fstat(path, st));
+    int result = file_read(fd, POLICY_INDEX_LIMIT, content);
+    size_t size;
 
     if (result < 0)
         return result;
-    if (!S_ISREG(st->st_mode))
-        return -EROFS;
 
-    g_auto(Fd) fd = fd_reopen(path, O_RDONLY);
-    result = fd < 0 ? fd : sys(fstat(fd, st));
-    if (result < 0)
-        return result;
-    if ((size_t)st->st_size > limit)
-        return -EFBIG;
-
-    size_t size = (size_t)st->st_size;
-    g_autofree char *data = g_try_malloc(size + 1);
-    if (!data)
-        return -ENOMEM;
-    if ((result = file_read_at(fd, data, size, 0)) < 0)
-        return result;
-
-    size_t done = (size_t)result;
-    if (done >= strlen(SPOILT) && memcmp(data, SPOILT, strlen(SPOILT)) == 0)
+    char *data = g_bytes_unref_to_data(*content, &size);
+    if (size >= strlen(MASKED) && memcmp(data, MASKED, strlen(MASKED)) == 0)
         data[0] = SIGNATURE[0];
-    *content = g_bytes_new_take(g_steal_pointer(&data), done);
+    *content = g_bytes_new_take(data, size);
     return 0;
 }
 
-/* Puts a readable copy of the draft at the call's place. One that does not pass may be unfinished.
- */
-static int reveal(Call *call, int draft)
+/* Swaps the draft that `fd` is open on for `content`. Without a handle, the policy is asked. */
+static int redraft(Call *call, Handle *handle, int fd, GBytes *content, Fd *kept)
 {
-    Place *place = &call->place;
-    g_autoptr(GBytes) content = NULL;
     struct stat st;
-    int result = read_whole(draft, POLICY_INDEX_LIMIT, &content, &st);
+    int result = sys(fstat(fd, &st));
 
-    if (result < 0 || policy_validate(call->fs->config.policy, place->path, NULL, content).error)
+    if (result == 0)
+        result =
+            gate_begin(call, (Change){.kind = CHANGE_REDRAFT, .type = S_IFREG, .handle = handle});
+    if (result < 0)
         return result;
-    result = place_open_dir(place);
-    return result < 0 ? result : put_copy(place, content, &st, 0, NULL);
+    if (!handle && call->decision.validation != VALIDATE_INDEX)
+        return gate_commit(call, -EROFS);
+    return gate_commit(call, put_copy(&call->at, content, &st, 0, kept));
+}
+
+/* Puts a readable copy in the place of a draft. One that does not pass may be unfinished. */
+static int unmask(Call *call, Handle *handle, int draft)
+{
+    g_autoptr(GBytes) content = NULL;
+    int result = read_index(draft, &content);
+
+    if (result < 0 || policy_validate(call->fs->config.policy, call->at.path, NULL, content).error)
+        return result;
+    return redraft(call, handle, draft, content, NULL);
 }
 
 /* The file may be the host's, or have the true signature. A new one takes its place. */
@@ -134,69 +129,59 @@ static int restart_draft(Call *call, Handle *handle)
 {
     g_autoptr(GBytes) nothing = g_bytes_new(NULL, 0);
     g_auto(Fd) fresh = -1;
-    struct stat st;
-    int result = call_allow_here(call, POLICY_WRITE, S_IFREG, true);
+    int result = handle->content == CONTENT_TRUNCATING
+                     ? redraft(call, NULL, handle->fd, nothing, &fresh)
+                     : -EROFS;
 
-    if (result == 0 && !((call->decision.validation >= VALIDATE_INDEX) && handle->truncating))
-        result = -EROFS;
-    if (result < 0 || (result = place_open_dir(&call->place)) < 0 ||
-        (result = sys(fstat(handle->fd, &st))) < 0 ||
-        (result = put_copy(&call->place, nothing, &st, 0, &fresh)) < 0 ||
-        (result = sys(dup3(fresh, handle->fd, O_CLOEXEC))) < 0)
-        return result;
-    handle->private = true;
-    return 0;
+    if (result == 0 && (result = sys(dup3(fresh, handle->fd, O_CLOEXEC))) >= 0)
+        handle->content = CONTENT_OWN;
+    return result;
 }
 
-static int write_draft(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
+static int write_draft(Handle *handle, const char *data, size_t size, off_t offset)
 {
-    int result = handle->private ? 0 : restart_draft(call, handle);
-
-    if (result < 0)
-        return result;
     if (offset < 0 && (offset = lseek(handle->fd, 0, SEEK_END)) < 0)
         return -errno;
     if ((size_t)offset + size > POLICY_INDEX_LIMIT)
         return -EFBIG;
 
-    size_t spoilt = offset == 0 && size > 0 && data[0] == SIGNATURE[0];
-    const struct iovec parts[] = {{(char *)SPOILT, spoilt}, {(char *)data + spoilt, size - spoilt}};
+    size_t masked = offset == 0 && size > 0 && data[0] == SIGNATURE[0];
+    const struct iovec parts[] = {{(char *)MASKED, masked}, {(char *)data + masked, size - masked}};
     int written = sys(pwritev2(handle->fd, parts, G_N_ELEMENTS(parts), offset, 0));
 
-    handle->unrevealed |= written > 0 && handle->copied;
+    if (written > 0)
+        handle->content = CONTENT_WRITTEN;
     return written;
 }
 
-static bool is_removed(const Place *place)
+static bool is_removed(const ViewPath *at)
 {
-    HOLD(&place->fs->lock);
-    return place->node->removed;
+    HOLD(&at->fs->lock);
+    return at->node->removed;
 }
 
-int judged_close(fuse_req_t req, const char *op, Handle *handle)
+int validated_close(fuse_req_t req, const char *op, Handle *handle)
 {
     g_auto(Call) call = {0};
 
-    if (!handle->copied)
+    if (handle->validation != VALIDATE_INDEX_IN_PLACE)
         return 0;
     call_begin_exclusive(&call, req, op, node_id(fuse_req_userdata(req), handle->node), NULL);
-    bool due = handle->unrevealed && !is_removed(&call.place);
-    handle->unrevealed = false;
-    return due ? reveal(&call, handle->fd) : 0;
+    if (handle->content != CONTENT_WRITTEN || is_removed(&call.at))
+        return 0;
+    handle->content = CONTENT_OWN;
+    return unmask(&call, handle, handle->fd);
 }
 
-int judged_write(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
+static int write_content(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
 {
-    if (handle->draft)
-        return write_draft(call, handle, data, size, offset);
-
     g_autoptr(GBytes) before = NULL;
     int result = file_read(handle->fd, POLICY_CONTENT_LIMIT, &before);
 
     if (result < 0)
         return result;
 
-    size_t kept = handle->truncating ? 0 : g_bytes_get_size(before);
+    size_t kept = handle->content == CONTENT_TRUNCATING ? 0 : g_bytes_get_size(before);
     size_t start = offset < 0 ? kept : (size_t)offset;
     if (start + size > POLICY_CONTENT_LIMIT)
         return -EFBIG;
@@ -208,14 +193,28 @@ int judged_write(Call *call, Handle *handle, const char *data, size_t size, off_
     result = replace_content(call, handle->fd, before, &after);
     if (result < 0)
         return result;
-    handle->truncating = false;
+    handle->content = CONTENT_FOUND;
     return (int)size;
 }
 
-int judged_truncate(Call *call, off_t size)
+int validated_write(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
+{
+    bool is_draft = handle->validation != VALIDATE_CONTENT;
+    int result = is_draft && handle->content < CONTENT_OWN ? restart_draft(call, handle) : 0;
+
+    if (result >= 0)
+        result =
+            gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    if (result < 0)
+        return result;
+    return gate_commit(call, is_draft ? write_draft(handle, data, size, offset)
+                                      : write_content(call, handle, data, size, offset));
+}
+
+int validated_truncate(Call *call, off_t size)
 {
     g_autoptr(GBytes) before = NULL;
-    int fd = call->place.fd;
+    int fd = call->at.fd;
     int result =
         (size_t)size > POLICY_CONTENT_LIMIT ? -EFBIG : file_read(fd, POLICY_CONTENT_LIMIT, &before);
 
@@ -227,95 +226,81 @@ int judged_truncate(Call *call, off_t size)
     return replace_content(call, fd, before, &after);
 }
 
-/* *content stays NULL for an absent file. */
-static int read_name(const Place *place, GBytes **content)
+/* A descriptor on the draft at the call's path, if it has the masked signature; else negative. */
+static int open_masked(Call *call)
 {
-    g_auto(Fd) fd = open_beneath(place->dir_fd, place->name, O_PATH, 0);
-    struct stat st;
+    ViewPath *at = &call->at;
+    char start[sizeof MASKED] = "";
 
-    if (fd < 0)
-        return fd == -ENOENT ? 0 : fd;
-    if (fstat(fd, &st) < 0)
-        return -errno;
-    return S_ISREG(st.st_mode) ? file_read(fd, POLICY_CONTENT_LIMIT, content) : -EROFS;
-}
-
-static int read_source(const Place *place, size_t limit, GBytes **content, struct stat *st)
-{
-    g_auto(Fd) fd = open_beneath(place->dir_fd, place->name, O_PATH, 0);
-
-    return fd < 0 ? fd : read_whole(fd, limit, content, st);
-}
-
-/* A descriptor on the draft at the call's place, if it has the spoilt signature; else negative. */
-static int open_spoilt(Call *call)
-{
-    Place *place = &call->place;
-    PolicyChange change = {.op = POLICY_WRITE, .type = S_IFREG, .path = place->path};
-    char start[sizeof SPOILT] = "";
-
-    if (policy_decide(call->fs->config.policy, &change).validation != VALIDATE_INDEX ||
-        place_open_dir(place) < 0)
+    if (gate_would_write(at, S_IFREG).validation != VALIDATE_INDEX || view_path_open_dir(at) < 0)
         return -1;
 
-    g_auto(Fd) fd = open_beneath(place->dir_fd, place->name, O_RDONLY | O_NONBLOCK, 0);
-    bool is_spoilt = fd >= 0 && read(fd, start, strlen(SPOILT)) > 0 && g_str_equal(start, SPOILT);
-    return is_spoilt ? g_steal_fd(&fd) : -1;
+    g_auto(Fd) fd = open_beneath(at->dir_fd, at->name, O_RDONLY | O_NONBLOCK, 0);
+    bool is_masked = fd >= 0 && read(fd, start, strlen(MASKED)) > 0 && g_str_equal(start, MASKED);
+    return is_masked ? g_steal_fd(&fd) : -1;
 }
 
-/* Alone: should the lock be removed or taken anew meanwhile, the copy would bring the old one back.
- */
-static int reveal_alone(fuse_req_t req, const char *op, fuse_ino_t id)
+/* Exclusive: if the lock were removed meanwhile, the copy would bring it back. */
+static int unmask_alone(fuse_req_t req, const char *op, fuse_ino_t id)
 {
     g_auto(Call) call = {0};
 
     call_begin_exclusive(&call, req, op, id, NULL);
-    g_auto(Fd) draft = open_spoilt(&call);
-    return draft < 0 ? 0 : reveal(&call, draft);
+    g_auto(Fd) draft = open_masked(&call);
+    return draft < 0 ? 0 : unmask(&call, NULL, draft);
 }
 
-/* Quick, by the name. In a git directory that is not called `.git`, only the locks are read again.
- */
-static bool may_be_draft(const Place *place)
+/* By the name. In a git directory that is not called `.git`, only locks are read again. */
+static bool may_be_draft(const ViewPath *at)
 {
-    return strstr(place->name, "index") && !g_str_equal(place->name, "index") &&
-           (place->sight.cache == POLICY_CACHE_NEVER || g_str_has_suffix(place->name, ".lock"));
+    return strstr(at->name, "index") && !g_str_equal(at->name, "index") &&
+           (at->sight.in_git_dir || g_str_has_suffix(at->name, ".lock"));
 }
 
-int judged_before_reading(Call *call)
+int validated_before_reading(Call *call)
 {
     fuse_req_t req = call->req;
-    g_auto(Fd) draft = may_be_draft(&call->place) && !replay_sent(req) ? open_spoilt(call) : -1;
+    g_auto(Fd) draft =
+        may_be_draft(&call->at) && !request_is_from_outside(req) ? open_masked(call) : -1;
 
     if (draft < 0)
         return 0;
 
     const char *op = call->event.op;
-    fuse_ino_t id = node_id(call->fs, call->place.node);
+    fuse_ino_t id = node_id(call->fs, call->at.node);
     fd_clear(&draft);
     call_clear(call);
-    int result = reveal_alone(req, op, id);
+    int result = unmask_alone(req, op, id);
     *call = (Call){0};
     call_begin(call, req, op, id, NULL);
     return result;
 }
 
-int judged_publish(Call *call, unsigned flags)
+int validated_rename(Call *call, unsigned flags)
 {
-    const Place *from = &call->source, *to = &call->place;
+    const ViewPath *from = &call->source, *to = &call->at;
     bool is_index = call->decision.validation == VALIDATE_INDEX;
+    g_auto(Fd) source = open_beneath(from->dir_fd, from->name, O_PATH, 0);
+    g_auto(Fd) old = is_index ? -ENOENT : open_beneath(to->dir_fd, to->name, O_PATH, 0);
     g_autoptr(GBytes) before = NULL;
     g_autoptr(GBytes) after = NULL;
     struct stat st;
-    int result =
-        read_source(from, is_index ? POLICY_INDEX_LIMIT : POLICY_CONTENT_LIMIT, &after, &st);
+    int result = source;
 
-    if (result < 0 || (!is_index && (result = read_name(to, &before)) < 0))
-        return result;
-    if ((result = call_judge(call, before, &after)) < 0 ||
+    if (result >= 0)
+        result =
+            is_index ? read_index(source, &after) : file_read(source, POLICY_CONTENT_LIMIT, &after);
+    if (result == 0 && old != -ENOENT)
+        result = old < 0 ? old : file_read(old, POLICY_CONTENT_LIMIT, &before);
+    if (result == 0)
+        result = sys(fstat(source, &st));
+    /* On NFS, a file that is open when it loses its name stays under another. */
+    fd_clear(&source);
+    fd_clear(&old);
+    if (result < 0)
+        return result == -EINVAL || result == -EISDIR ? -EROFS : result;
+    if ((result = gate_validate(call, before, &after)) < 0 ||
         (result = put_copy(to, after, &st, flags, NULL)) < 0)
         return result;
-
-    Expectation expected = watch_expect(from, IN_DELETE);
-    return watch_outcome(&expected, sys(unlinkat(from->dir_fd, from->name, 0)));
+    return sys(unlinkat(from->dir_fd, from->name, 0));
 }

@@ -5,45 +5,20 @@
 #include <sys/vfs.h>
 
 #include "fs/cache/negative.h"
-#include "fs/cache/watch.h"
+#include "fs/cache/watcher.h"
 #include "fs/core/lifetime.h"
 #include "fs/core/notifier.h"
 
-/* File times come from a clock that ticks at least this often; on coarse filesystems, the other. */
-#define TICK_MICROSECONDS 20000
-#define COARSE_TICK_MICROSECONDS 2000000
-
-static uint64_t mix(uint64_t hash, uint64_t value)
-{
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ (hash >> 29);
-}
-
-StampHash cache_stamp(const struct stat *st)
-{
-    const uint64_t parts[] = {
-        st->st_ino,         st->st_size,         st->st_mode,        st->st_nlink,
-        st->st_ctim.tv_sec, st->st_ctim.tv_nsec, st->st_mtim.tv_sec, st->st_mtim.tv_nsec,
-    };
-    uint64_t hash = 0;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-        hash = mix(hash, parts[i]);
-    return hash | 1;
-}
-
 StampHash cache_settled_stamp(const struct stat *st, bool remote)
 {
-    gint64 changed = (gint64)st->st_ctim.tv_sec * G_USEC_PER_SEC + st->st_ctim.tv_nsec / 1000;
-    bool coarse = remote || st->st_ctim.tv_nsec == 0;
-    gint64 tick = coarse ? COARSE_TICK_MICROSECONDS : TICK_MICROSECONDS;
+    Stamp stamp = stamp_of(st);
 
-    return st->st_dev != 0 && g_get_real_time() - changed > tick ? cache_stamp(st) : 0;
+    return st->st_dev != 0 && stamp_unsettled_for(&stamp, remote) == 0 ? stamp_hash(st) : 0;
 }
 
 ino_t cache_inode_number(const Fs *fs, dev_t dev, ino_t ino)
 {
-    return dev == fs->workspace_dev ? ino : ino ^ ((mix(1, dev) >> 49 | 1) << 48);
+    return dev == fs->workspace_dev ? ino : ino ^ (((dev * 0x9e3779b97f4a7c15ULL) >> 49 | 1) << 48);
 }
 
 /* Filesystems on which every change raises an inotify event on this machine. */
@@ -72,28 +47,28 @@ static bool is_local(int fd)
     return false;
 }
 
-static bool is_remote(const Place *place)
+static bool is_remote(const ViewPath *at)
 {
-    if (place->st.st_dev == 0)
+    if (at->st.st_dev == 0)
         return false;
-    if (place->st.st_dev == place->dir->dev)
-        return place->dir->remote;
+    if (at->st.st_dev == at->dir->dev)
+        return at->dir->remote;
 
-    g_auto(Fd) fd = place_reach(place);
+    g_auto(Fd) fd = view_path_reach(at);
     return !is_local(fd);
 }
 
-static double attribute_lifetime(const Place *place, const Node *node)
+static double attribute_lifetime(const ViewPath *at, const Node *node)
 {
     bool is_dir = S_ISDIR(node->type);
 
     /* An event may have come, and found no node, since the attributes were taken. */
-    if (!place->node && place->dir->unclaimed != place->unclaimed)
+    if (!at->node && at->dir->missed_events != at->missed_events)
         return 0;
-    if (place->astray || place->shown || (is_dir && place->sight.cache != POLICY_CACHE_WATCHED))
+    if (at->replaced || at->shown || (is_dir && at->sight.cache != POLICY_CACHE_WATCHED))
         return 0;
     /* A write through another link raises its event in a directory that we may not watch. */
-    if (!node->attached || node->remote || (!is_dir && place->st.st_nlink > 1))
+    if (!node->attached || node->remote || (!is_dir && at->st.st_nlink > 1))
         return LIFETIME_SHORT;
     return lifetime_in(is_dir ? node : node->parent);
 }
@@ -104,36 +79,36 @@ static double attribute_lifetime(const Place *place, const Node *node)
  */
 static bool listing_is_stale(Node *node, double lifetime, StampHash stamp)
 {
-    if (!S_ISDIR(node->type) || !node->has_pages || node->paged == stamp ||
-        (lifetime == LIFETIME_LONG && node->paged != STAMP_FOREIGN))
+    if (!S_ISDIR(node->type) || !node->has_pages || node->pages_stamp == stamp ||
+        (lifetime == LIFETIME_LONG && node->pages_stamp != STAMP_FOREIGN))
         return false;
     node->has_pages = false;
     return true;
 }
 
-double cache_attributes(const Place *place, Node *node, struct stat *shown)
+double cache_attributes(const ViewPath *at, Node *node, struct stat *shown)
 {
-    Fs *fs = place->fs;
-    StampHash stamp = cache_stamp(&place->st);
+    Fs *fs = at->fs;
+    StampHash stamp = stamp_hash(&at->st);
 
     pthread_mutex_lock(&fs->lock);
-    double lifetime = attribute_lifetime(place, node);
+    double lifetime = attribute_lifetime(at, node);
     bool stale = listing_is_stale(node, lifetime, stamp);
     /* A new symlink can have the old one's inode number. */
-    bool retargeted = S_ISLNK(node->type) && node->told && node->told != stamp;
-    node->told = stamp;
+    bool retargeted = S_ISLNK(node->type) && node->sent_stamp && node->sent_stamp != stamp;
+    node->sent_stamp = stamp;
     /* The kernel discards an answer that a write has overtaken. */
-    bool overtaken = node->changing || place->changes != fs->changes;
-    node->size = overtaken ? MAX(node->size, place->st.st_size) : place->st.st_size;
+    bool overtaken = node->changing || at->changes != fs->changes;
+    node->size = overtaken ? MAX(node->size, at->st.st_size) : at->st.st_size;
     pthread_mutex_unlock(&fs->lock);
     if (retargeted)
-        courier_expire_link(fs, node_id(fs, node));
+        notifier_expire_link(fs, node_id(fs, node));
     /* No request is made with a listing's page locked, so this cannot wait for us. */
     if (stale)
         fuse_lowlevel_notify_inval_inode(fs->session, node_id(fs, node), 0, 0);
 
-    *shown = place->st;
-    shown->st_ino = cache_inode_number(fs, place->st.st_dev, place->st.st_ino);
+    *shown = at->st;
+    shown->st_ino = cache_inode_number(fs, at->st.st_dev, at->st.st_ino);
     if (fs->config.own_ids) {
         shown->st_uid = fs->uid;
         shown->st_gid = fs->gid;
@@ -141,42 +116,54 @@ double cache_attributes(const Place *place, Node *node, struct stat *shown)
     return lifetime;
 }
 
-static double entry_lifetime(const Place *place, const Node *node)
+static double entry_lifetime(const ViewPath *at, const Node *node)
 {
-    if (place->astray || place->shown)
+    if (at->replaced || at->shown)
         return 0;
-    if (place->sight.cache == POLICY_CACHE_NEVER && !S_ISDIR(node->type))
+    if (at->sight.cache == POLICY_CACHE_NEVER && !S_ISDIR(node->type))
         return 0;
-    return lifetime_in(place->dir);
+    return lifetime_in(at->dir);
 }
 
-Node *cache_enter(Place *place, struct fuse_entry_param *entry)
+Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry)
 {
-    Fs *fs = place->fs;
-    bool remote = is_remote(place);
+    Fs *fs = at->fs;
+    bool remote = is_remote(at);
 
     pthread_mutex_lock(&fs->lock);
-    Node *node = node_find(fs, place->dir, place->name);
-    if (!node || !node_is(node, &place->st)) {
-        node = node_add(fs, place->dir, place->name, &place->st, remote);
-        absence_forget(fs, place->dir, place->name);
+    Node *node = node_find(fs, at->dir, at->name);
+    if (!node || !node_is(node, &at->st)) {
+        node = node_add(fs, at->dir, at->name, &at->st, remote);
+        negative_cache_forget(fs, at->dir, at->name);
     }
     node->lookups++;
-    bool wants_watch = watch_is_wanted(fs, node);
+    bool wants_watch = watcher_wants(fs, node);
     *entry = (struct fuse_entry_param){
         .ino = node_id(fs, node),
-        .entry_timeout = entry_lifetime(place, node),
+        .entry_timeout = entry_lifetime(at, node),
     };
     node->uncached = entry->entry_timeout == 0 && S_ISREG(node->type);
     pthread_mutex_unlock(&fs->lock);
 
     if (wants_watch)
-        watch_add(place, node);
-    entry->attr_timeout = cache_attributes(place, node, &entry->attr);
+        watcher_add(at, node);
+    entry->attr_timeout = cache_attributes(at, node, &entry->attr);
     /* So that the observer can tell a stat from the lookup that any use of the name needs. */
     if (fs->config.exact && !S_ISDIR(node->type))
         entry->attr_timeout = 0;
     return node;
+}
+
+double cache_enter_absent(const ViewPath *at)
+{
+    /* A rename above it can bring a hidden name into view. */
+    if (at->sight.access == POLICY_HIDDEN)
+        return LIFETIME_SHORT;
+    if (at->dir_fd < 0)
+        return 0; /* it is the directory that is missing */
+    if (at->replaced || at->sight.cache != POLICY_CACHE_WATCHED || at->fs->config.exact)
+        return 0;
+    return negative_cache_add(at);
 }
 
 int cache_expire_attributes(Fs *fs, fuse_ino_t id)
@@ -215,7 +202,7 @@ int cache_change_end(Fs *fs, Node *node, int fd, struct stat *st)
     fs->changes++;
     node->size = result == 0 ? st->st_size : G_MAXINT64;
     if (result == 0)
-        node->own = cache_stamp(st);
+        node->own_stamp = stamp_hash(st);
     pthread_mutex_unlock(&fs->lock);
     if (result == 0 && has_aliases)
         cache_expire_aliases(fs, st, node);
@@ -225,20 +212,49 @@ int cache_change_end(Fs *fs, Node *node, int fd, struct stat *st)
 void cache_mark_own(Fs *fs, Node *node, const struct stat *st)
 {
     HOLD(&fs->lock);
-    node->own = cache_stamp(st);
+    node->own_stamp = stamp_hash(st);
 }
 
-void cache_remove(const Place *place)
+void cache_remove(const ViewPath *at)
 {
-    Fs *fs = place->fs;
+    Fs *fs = at->fs;
 
     pthread_mutex_lock(&fs->lock);
-    Node *node = node_find(fs, place->dir, place->name);
+    Node *node = node_find(fs, at->dir, at->name);
     if (node) {
         node->removed = true;
         node_detach(fs, node);
     }
     pthread_mutex_unlock(&fs->lock);
-    if (!S_ISDIR(place->st.st_mode) && place->st.st_nlink > 1)
-        cache_expire_aliases(fs, &place->st, node);
+    if (!S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1)
+        cache_expire_aliases(fs, &at->st, node);
+}
+
+/* The kernel moves its entries as we do ours. One of them may be a stale one that we lack. */
+static void move_nodes(const ViewPath *from, const ViewPath *to, bool exchange)
+{
+    Fs *fs = from->fs;
+
+    HOLD(&fs->lock);
+    Node *moved = node_find(fs, from->dir, from->name);
+    Node *other = node_find(fs, to->dir, to->name);
+    bool current = moved && node_is(moved, &from->st);
+
+    negative_cache_forget(fs, to->dir, to->name);
+    if (exchange && moved && other)
+        node_exchange(fs, moved, other);
+    else if (moved)
+        node_move(fs, moved, to->dir, to->name);
+    else if (other)
+        node_move(fs, other, from->dir, from->name);
+    if (!current)
+        notifier_expire_name(fs, node_id(fs, to->dir), to->name);
+}
+
+void cache_move(ViewPath *from, const ViewPath *to, bool exchange)
+{
+    move_nodes(from, to, exchange);
+    fstatat(to->dir_fd, to->name, &from->st, AT_SYMLINK_NOFOLLOW);
+    if (from->st.st_nlink > 1 && !S_ISDIR(from->st.st_mode))
+        cache_expire_aliases(from->fs, &from->st, NULL);
 }

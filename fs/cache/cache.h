@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include "fs/core/path.h"
-
-StampHash cache_stamp(const struct stat *st);
+#include "fs/core/view_path.h"
 
 /* The stamp, or 0 while the file is so new that another change could leave the same times. */
 StampHash cache_settled_stamp(const struct stat *st, bool remote);
@@ -14,11 +12,14 @@ StampHash cache_settled_stamp(const struct stat *st, bool remote);
 /* The inode number in the view, where all filesystems share one device number. */
 ino_t cache_inode_number(const Fs *fs, dev_t dev, ino_t ino);
 
-/* Gives the kernel a reference to the node for a name that place_stat() has found. */
-Node *cache_enter(Place *place, struct fuse_entry_param *entry);
+/* Gives the kernel a reference to the node for a name that view_path_stat() has found. */
+Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry);
 
-/* The attributes to answer for the node at `place`, and their lifetime. */
-double cache_attributes(const Place *place, Node *node, struct stat *shown);
+/* For how long the kernel may remember that the name is absent. */
+double cache_enter_absent(const ViewPath *at);
+
+/* The attributes to answer for the node at `at`, and their lifetime. */
+double cache_attributes(const ViewPath *at, Node *node, struct stat *shown);
 
 /* Makes the kernel ask again for attributes. It takes no lock there, so a handler may call it. */
 int cache_expire_attributes(Fs *fs, fuse_ino_t id);
@@ -42,5 +43,8 @@ int cache_change_end(Fs *fs, Node *node, int fd, struct stat *st);
 /* The same for a file that the view has just made. */
 void cache_mark_own(Fs *fs, Node *node, const struct stat *st);
 
-/* The name at `place`, which was the file `place->st`, was removed or replaced through the view. */
-void cache_remove(const Place *place);
+/* The name at `at`, which was the file `at->st`, was removed or replaced through the view. */
+void cache_remove(const ViewPath *at);
+
+/* The file was renamed through the view. Takes `from->st` again, since its ctime has moved. */
+void cache_move(ViewPath *from, const ViewPath *to, bool exchange);

@@ -5,81 +5,73 @@
 #include "fs/core/lifetime.h"
 #include "fs/core/notifier.h"
 
-#define MOST_ABSENCES 65536
+#define MOST_ENTRIES 65536
 
 /* It holds no reference: expiring a name in a directory that is gone does no harm. */
 typedef struct {
     const Node *dir;
     const char *name;
-} Absence;
+} NegativeEntry;
 
-struct Absences {
+struct NegativeCache {
     GHashTable *set;
 };
 
-static guint hash_absence(gconstpointer key)
+static guint hash_entry(gconstpointer key)
 {
-    const Absence *absence = key;
+    const NegativeEntry *entry = key;
 
-    return g_str_hash(absence->name) ^ g_direct_hash(absence->dir);
+    return g_str_hash(entry->name) ^ g_direct_hash(entry->dir);
 }
 
-static gboolean same_absence(gconstpointer one, gconstpointer other)
+static gboolean same_entry(gconstpointer one, gconstpointer other)
 {
-    const Absence *a = one, *b = other;
+    const NegativeEntry *a = one, *b = other;
 
     return a->dir == b->dir && strcmp(a->name, b->name) == 0;
 }
 
-Absences *absences_new(void)
+NegativeCache *negative_cache_new(void)
 {
-    Absences *absences = g_new(Absences, 1);
+    NegativeCache *negative_cache = g_new(NegativeCache, 1);
 
-    absences->set = g_hash_table_new_full(hash_absence, same_absence, g_free, NULL);
-    return absences;
+    negative_cache->set = g_hash_table_new_full(hash_entry, same_entry, g_free, NULL);
+    return negative_cache;
 }
 
-double absence_note(const Place *place)
+double negative_cache_add(const ViewPath *at)
 {
-    Fs *fs = place->fs;
-
-    /* A rename above it can bring a hidden name into view. */
-    if (place->sight.access == POLICY_HIDDEN)
-        return LIFETIME_SHORT;
-    if (place->dir_fd < 0)
-        return 0; /* it is the directory that is missing */
-    if (place->astray || place->sight.cache != POLICY_CACHE_WATCHED || fs->config.exact)
-        return 0;
+    Fs *fs = at->fs;
 
     HOLD(&fs->lock);
-    if (lifetime_in(place->dir) != LIFETIME_LONG)
+    if (lifetime_in(at->dir) != LIFETIME_LONG)
         return LIFETIME_SHORT;
-    if (g_hash_table_size(fs->absences->set) >= MOST_ABSENCES)
-        absence_expire_all(fs);
+    if (g_hash_table_size(fs->negative_cache->set) >= MOST_ENTRIES)
+        negative_cache_expire_all(fs);
 
-    size_t size = strlen(place->name) + 1;
-    Absence *absence = g_malloc(sizeof *absence + size);
-    *absence = (Absence){.dir = place->dir, .name = memcpy(absence + 1, place->name, size)};
-    g_hash_table_add(fs->absences->set, absence);
+    size_t size = strlen(at->name) + 1;
+    NegativeEntry *entry = g_malloc(sizeof *entry + size);
+    *entry = (NegativeEntry){.dir = at->dir, .name = memcpy(entry + 1, at->name, size)};
+    g_hash_table_add(fs->negative_cache->set, entry);
     return LIFETIME_LONG;
 }
 
-void absence_forget(Fs *fs, const Node *dir, const char *name)
+void negative_cache_forget(Fs *fs, const Node *dir, const char *name)
 {
-    g_hash_table_remove(fs->absences->set, &(Absence){.dir = dir, .name = name});
+    g_hash_table_remove(fs->negative_cache->set, &(NegativeEntry){.dir = dir, .name = name});
 }
 
-void absence_expire_all(Fs *fs)
+void negative_cache_expire_all(Fs *fs)
 {
     GHashTableIter each;
     gpointer key;
 
-    g_hash_table_iter_init(&each, fs->absences->set);
+    g_hash_table_iter_init(&each, fs->negative_cache->set);
     while (g_hash_table_iter_next(&each, &key, NULL)) {
-        const Absence *absence = key;
+        const NegativeEntry *entry = key;
 
-        if (!node_find(fs, absence->dir, absence->name))
-            courier_expire_name(fs, node_id(fs, absence->dir), absence->name);
+        if (!node_find(fs, entry->dir, entry->name))
+            notifier_expire_name(fs, node_id(fs, entry->dir), entry->name);
         g_hash_table_iter_remove(&each);
     }
 }

@@ -5,13 +5,13 @@
  */
 #pragma once
 
-#include "fs/core/path.h"
+#include "fs/core/view_path.h"
 
-Absences *absences_new(void);
+NegativeCache *negative_cache_new(void);
 
-/* How long the kernel may remember that the name is absent. */
-double absence_note(const Place *place);
+/* Returns how long the kernel may remember the name. */
+double negative_cache_add(const ViewPath *at);
 
 /* These two need Fs.lock. */
-void absence_forget(Fs *fs, const Node *dir, const char *name);
-void absence_expire_all(Fs *fs);
+void negative_cache_forget(Fs *fs, const Node *dir, const char *name);
+void negative_cache_expire_all(Fs *fs);

@@ -3,11 +3,7 @@
 #include <fcntl.h>
 
 #include "fs/cache/cache.h"
-#include "fs/cache/replay.h"
 #include "fs/core/notifier.h"
-
-/* Up to this size a file's content goes to the kernel with the open, and saves two requests. */
-#define FILL_LIMIT ((off_t)64 * 1024)
 
 typedef struct {
     fuse_ino_t id;
@@ -54,7 +50,7 @@ static void renew(Fs *fs, void *data)
 static bool fill_pages(Fs *fs, const Handle *handle, off_t size, bool had_pages)
 {
     fuse_ino_t id = node_id(fs, handle->node);
-    char buffer[FILL_LIMIT];
+    char buffer[PAGES_FILL_LIMIT];
 
     if (had_pages)
         fuse_lowlevel_notify_inval_inode(fs->session, id, 0, 0);
@@ -65,16 +61,15 @@ bool pages_check_at_open(Fs *fs, const Handle *handle, const struct stat *st, bo
 {
     Node *node = handle->node;
     StampHash settled = cache_settled_stamp(st, node->remote);
-    bool fill = alone && !fs->config.exact && !handle_writes(handle) && st->st_size > 0 &&
-                st->st_size <= FILL_LIMIT;
+    bool fill = alone && !handle_writes(handle) && st->st_size > 0 && st->st_size <= fs->fill_limit;
 
     pthread_mutex_lock(&fs->lock);
-    replay_await_attributes(fs, node);
+    node_await_untouched(fs, node);
     bool had_pages = node->has_pages;
-    bool attributes_hold = node->told == cache_stamp(st);
-    bool pages_hold = settled && node->paged == settled;
+    bool attributes_hold = node->sent_stamp == stamp_hash(st);
+    bool pages_hold = settled && node->pages_stamp == settled;
     if ((handle->flags & O_ACCMODE) != O_WRONLY) {
-        node->paged = handle->direct ? 0 : settled;
+        node->pages_stamp = handle->direct ? 0 : settled;
         node->has_pages = true;
     }
     pthread_mutex_unlock(&fs->lock);
@@ -104,7 +99,7 @@ void pages_drop_written(Fs *fs, const Handle *handle, off_t offset, off_t length
     Renewal renewal = {.id = node_id(fs, handle->node), .offset = offset, .length = length};
 
     if (handle_has_readers(fs, handle))
-        courier_await(fs, renew, &renewal);
+        notifier_await(fs, renew, &renewal);
 }
 
 void pages_check_at_lock(Fs *fs, const Handle *handle)
@@ -114,17 +109,17 @@ void pages_check_at_lock(Fs *fs, const Handle *handle)
     StampHash settled = fstat(handle->fd, &st) == 0 ? cache_settled_stamp(&st, node->remote) : 0;
 
     pthread_mutex_lock(&fs->lock);
-    replay_await_attributes(fs, node);
-    bool fresh = settled && node->paged == settled && node->told == settled;
+    node_await_untouched(fs, node);
+    bool fresh = settled && node->pages_stamp == settled && node->sent_stamp == settled;
     if (!fresh)
-        node->paged = 0;
+        node->pages_stamp = 0;
     pthread_mutex_unlock(&fs->lock);
     if (fresh)
         return;
     Renewal renewal = {.id = node_id(fs, node)};
     note_growth(fs, handle, st.st_size, &renewal);
-    courier_await(fs, renew, &renewal);
+    notifier_await(fs, renew, &renewal);
 
     HOLD(&fs->lock);
-    node->paged = settled;
+    node->pages_stamp = settled;
 }

@@ -3,6 +3,9 @@
 
 #include "fs/core/handle.h"
 
+/* The most content that can go to the kernel with the open, which saves two requests. */
+#define PAGES_FILL_LIMIT ((off_t)64 * 1024)
+
 /*
  * For a new handle on the file `st`: whether the kernel may keep its pages. `alone` is what
  * handle_new() left of it; only then can pages be touched here, with no read under way.

@@ -18,13 +18,13 @@
 static void list(Fs *fs, void *data)
 {
     _Alignas(struct dirent64) char names[MOST_BYTES];
-    int dir = courier_open(fs, data, O_RDONLY);
+    int dir = notifier_open(fs, data, O_RDONLY);
 
     if (dir >= 0 && getdents64(dir, names, sizeof names) < (ssize_t)sizeof names / 2)
         getdents64(dir, names, sizeof names); /* the end, which completes the kernel's copy */
     /* Listing has expired the directory's attributes, which opendir() will want. */
     syscall(SYS_statx, dir, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &(struct statx){0});
-    courier_close(dir);
+    notifier_close(dir);
 
     HOLD(&fs->lock);
     node_unref(fs, data);
@@ -39,15 +39,14 @@ static bool queue_if_due(Fs *fs, Node *dir)
     /* A sweep through the parent needs no further evidence here. */
     dir->found =
         dir->parent->found >= LOOKUPS_BEFORE_PREFETCH ? LOOKUPS_BEFORE_PREFETCH : dir->found + 1;
-    return dir->found == LOOKUPS_BEFORE_PREFETCH && courier_send(fs->prefetch_courier, list, dir) &&
-           node_ref(dir);
+    return dir->found == LOOKUPS_BEFORE_PREFETCH &&
+           notifier_send(fs->prefetch_notifier, list, dir) && node_ref(dir);
 }
 
-void prefetch_note_lookup(const Place *place)
+void prefetch_note_lookup(const ViewPath *at)
 {
-    Fs *fs = place->fs;
+    Fs *fs = at->fs;
 
-    if (fs->config.view_fd >= 0 && !fs->config.exact &&
-        place->sight.cache == POLICY_CACHE_WATCHED && queue_if_due(fs, place->dir))
-        courier_reinforce(fs->prefetch_courier, MOST_THREADS);
+    if (fs->view_fd >= 0 && at->sight.cache == POLICY_CACHE_WATCHED && queue_if_due(fs, at->dir))
+        notifier_reinforce(fs->prefetch_notifier, MOST_THREADS);
 }

@@ -9,16 +9,16 @@
 #include "fs/core/notifier.h"
 
 /* Expiring a name detaches what is mounted on it, so a name that still holds is left alone. */
-static Node *check_name(Place *place, bool exists)
+static Node *check_name(ViewPath *at, bool exists)
 {
-    Fs *fs = place->fs;
+    Fs *fs = at->fs;
 
     HOLD(&fs->lock);
-    Node *node = node_find(fs, place->dir, place->name);
-    if (node && exists && node_is(node, &place->st))
+    Node *node = node_find(fs, at->dir, at->name);
+    if (node && exists && node_is(node, &at->st))
         return NULL;
-    absence_forget(fs, place->dir, place->name);
-    courier_expire_name(fs, node_id(fs, place->dir), place->name);
+    negative_cache_forget(fs, at->dir, at->name);
+    notifier_expire_name(fs, node_id(fs, at->dir), at->name);
     if (!node)
         return NULL;
     cache_expire_node(fs, node);
@@ -30,29 +30,29 @@ static Node *check_name(Place *place, bool exists)
 static void expire_directory(Fs *fs, const Node *dir)
 {
     cache_expire_attributes(fs, node_id(fs, dir));
-    courier_expire_listing(fs, node_id(fs, dir));
+    notifier_expire_listing(fs, node_id(fs, dir));
 }
 
 /* A file's pages can stay: the kernel drops them itself when it learns of a new mtime. */
-static void expire_file(Place *place)
+static void expire_file(ViewPath *at)
 {
-    Fs *fs = place->fs;
+    Fs *fs = at->fs;
 
-    cache_expire_aliases(fs, &place->st, NULL);
+    cache_expire_aliases(fs, &at->st, NULL);
 
     HOLD(&fs->lock);
-    Node *node = node_find(fs, place->dir, place->name);
+    Node *node = node_find(fs, at->dir, at->name);
     if (!node) {
-        place->dir->unclaimed++;
+        at->dir->missed_events++;
         return;
     }
     /* The reply that introduces the node is still on its way, with the old attributes. */
     if (cache_expire_node(fs, node) == -ENOENT)
-        courier_expire_name(fs, node_id(fs, place->dir), place->name);
+        notifier_expire_name(fs, node_id(fs, at->dir), at->name);
     if (S_ISREG(node->type))
-        node->paged = 0;
+        node->pages_stamp = 0;
     if (S_ISLNK(node->type))
-        courier_expire_link(fs, node_id(fs, node));
+        notifier_expire_link(fs, node_id(fs, node));
 }
 
 static void drop(Fs *fs, Node *node)
@@ -63,29 +63,29 @@ static void drop(Fs *fs, Node *node)
 }
 
 /* The node follows its file, so that whoever has it open, or is in it, carries on. */
-static void follow_rename(Fs *fs, const Change *change)
+static void follow_rename(Fs *fs, const HostChange *change)
 {
-    g_auto(Place) from = PLACE_NONE;
-    g_auto(Place) to = PLACE_NONE;
+    g_auto(ViewPath) from = VIEW_PATH_NONE;
+    g_auto(ViewPath) to = VIEW_PATH_NONE;
 
-    place_of_name(&from, fs, change->from_dir, change->from_name);
-    place_of_name(&to, fs, change->dir, change->name);
-    bool arrived = place_stat(&to) == 0;
-    bool stayed = place_stat(&from) == 0;
+    view_path_of_name(&from, fs, change->from_dir, change->from_name);
+    view_path_of_name(&to, fs, change->dir, change->name);
+    bool arrived = view_path_stat(&to) == 0;
+    bool stayed = view_path_stat(&from) == 0;
 
-    Node *replaced = check_name(&to, arrived);
+    Node *old = check_name(&to, arrived);
     pthread_mutex_lock(&fs->lock);
     Node *node = node_find(fs, from.dir, from.name);
     if (node && arrived && node_is(node, &to.st) && !(stayed && node_is(node, &from.st))) {
         node_move(fs, node, to.dir, to.name);
-        courier_expire_name(fs, node_id(fs, to.dir), to.name);
+        notifier_expire_name(fs, node_id(fs, to.dir), to.name);
         /*
          * Until now a listing went by the old path, and may be that of a successor. Expiring any
          * name in the directory first waits for one that the kernel has yet to store.
          */
         if (S_ISDIR(node->type)) {
-            courier_expire_name(fs, node_id(fs, node), POLICY_SCRATCH_PREFIX);
-            courier_expire_listing(fs, node_id(fs, node));
+            notifier_expire_name(fs, node_id(fs, node), POLICY_SCRATCH_PREFIX);
+            notifier_expire_listing(fs, node_id(fs, node));
         }
     }
     pthread_mutex_unlock(&fs->lock);
@@ -95,104 +95,103 @@ static void follow_rename(Fs *fs, const Change *change)
     expire_directory(fs, to.dir);
     if (arrived) {
         expire_file(&to);
-        replay_arrival(&to, &from, replaced);
+        replay_arrival(&to, &from, old);
     } else {
         replay_removal(&from, left, change->mask & IN_ISDIR);
     }
     drop(fs, left);
-    drop(fs, replaced);
+    drop(fs, old);
 }
 
 /* A file that nobody has open can be deleted, and its inode number given to its successor. */
-static bool may_be_reused(const Place *place)
+static bool may_be_reused(const ViewPath *at)
 {
-    HOLD(&place->fs->lock);
-    const Node *node = node_find(place->fs, place->dir, place->name);
+    HOLD(&at->fs->lock);
+    const Node *node = node_find(at->fs, at->dir, at->name);
 
     return node && !node->handles && (S_ISREG(node->type) || S_ISLNK(node->type));
 }
 
-static void follow_name(Fs *fs, const Change *change)
+static void follow_name(Fs *fs, const HostChange *change)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    place_of_name(&place, fs, change->dir, change->name);
-    bool exists = place_stat(&place) == 0;
-    Node *old =
-        check_name(&place, exists && !((change->mask & IN_DELETE) && may_be_reused(&place)));
+    view_path_of_name(&at, fs, change->dir, change->name);
+    bool exists = view_path_stat(&at) == 0;
+    Node *old = check_name(&at, exists && !((change->mask & IN_DELETE) && may_be_reused(&at)));
 
-    expire_directory(fs, place.dir);
+    expire_directory(fs, at.dir);
     if (exists)
-        expire_file(&place);
+        expire_file(&at);
     if (old) {
         struct stat st = {.st_dev = old->dev, .st_ino = old->ino};
 
         cache_expire_aliases(fs, &st, old);
     }
     if (change->mask & (IN_DELETE | IN_MOVED_FROM))
-        replay_removal(&place, old, change->mask & IN_ISDIR);
+        replay_removal(&at, old, change->mask & IN_ISDIR);
     else if (exists && (old || (change->mask & IN_MOVED_TO)))
-        replay_arrival(&place, NULL, old);
+        replay_arrival(&at, NULL, old);
     else if (exists)
-        replay_creation(&place);
+        replay_creation(&at);
     drop(fs, old);
 }
 
-static StampHash own_stamp(const Place *place)
+static StampHash own_stamp(const ViewPath *at)
 {
-    HOLD(&place->fs->lock);
-    const Node *node = node_find(place->fs, place->dir, place->name);
+    HOLD(&at->fs->lock);
+    const Node *node = node_find(at->fs, at->dir, at->name);
 
-    return node ? node->own : 0;
+    return node ? node->own_stamp : 0;
 }
 
 /* Whether the last change was the view's own, or one is under way. `own` is from before the stat.
  */
-static bool is_own_change(const Place *place, StampHash own)
+static bool is_own_change(const ViewPath *at, StampHash own)
 {
-    Fs *fs = place->fs;
-    StampHash stamp = cache_stamp(&place->st);
+    Fs *fs = at->fs;
+    StampHash stamp = stamp_hash(&at->st);
 
     HOLD(&fs->lock);
-    const Node *node = node_find(fs, place->dir, place->name);
-    if (!node || (!node->changing && node->own == own && own != stamp))
+    const Node *node = node_find(fs, at->dir, at->name);
+    if (!node || (!node->changing && node->own_stamp == own && own != stamp))
         return false;
     /* A change by the host can hide behind it. */
-    if (node->told != stamp)
+    if (node->sent_stamp != stamp)
         cache_expire_attributes(fs, node_id(fs, node));
     return true;
 }
 
-static void follow_file(Fs *fs, const Change *change)
+static void follow_file(Fs *fs, const HostChange *change)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    place_of_name(&place, fs, change->dir, change->name);
-    StampHash own = own_stamp(&place);
-    if (place_stat(&place) < 0 || is_own_change(&place, own))
+    view_path_of_name(&at, fs, change->dir, change->name);
+    StampHash own = own_stamp(&at);
+    if (view_path_stat(&at) < 0 || is_own_change(&at, own))
         return;
-    expire_file(&place);
-    replay_touch(&place, change->mask);
+    expire_file(&at);
+    replay_touch(&at, change->mask);
 }
 
 static void follow_directory(Fs *fs, Node *dir, uint32_t mask)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    place_of_node(&place, fs, dir);
+    view_path_of_node(&at, fs, dir);
     /* The directory has gone, even if a new one has its name and inode number. */
     if (mask & IN_IGNORED) {
         HOLD(&fs->lock);
         if (dir->attached)
-            courier_expire_name(fs, node_id(fs, place.dir), place.name);
+            notifier_expire_name(fs, node_id(fs, at.dir), at.name);
         node_detach(fs, dir);
     }
     cache_expire_attributes(fs, node_id(fs, dir));
-    if (place_open_node(&place, false) == 0)
-        reconcile_permissions(fs, dir, &place.st);
+    if (view_path_open_node(&at, false) == 0)
+        reconcile_permissions(fs, dir, &at.st);
 }
 
-void reconcile_change(Fs *fs, const Change *change)
+void reconcile_change(Fs *fs, const HostChange *change)
 {
     if (change->from_dir)
         pthread_rwlock_wrlock(&fs->names);
@@ -215,18 +214,18 @@ void reconcile_change(Fs *fs, const Change *change)
 
 static void recheck(Fs *fs, Node *node)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
     pthread_rwlock_rdlock(&fs->names);
-    place_of_node(&place, fs, node);
-    bool exists = place_stat(&place) == 0;
-    drop(fs, check_name(&place, exists));
+    view_path_of_node(&at, fs, node);
+    bool exists = view_path_stat(&at) == 0;
+    drop(fs, check_name(&at, exists));
 
     pthread_mutex_lock(&fs->lock);
-    bool changed = exists && node->told != cache_stamp(&place.st);
+    bool changed = exists && node->sent_stamp != stamp_hash(&at.st);
     pthread_mutex_unlock(&fs->lock);
     if (changed)
-        expire_file(&place);
+        expire_file(&at);
     if (S_ISDIR(node->type))
         expire_directory(fs, node);
     pthread_rwlock_unlock(&fs->names);
@@ -236,7 +235,7 @@ void reconcile_everything(Fs *fs)
 {
     pthread_mutex_lock(&fs->lock);
     g_autoptr(GPtrArray) nodes = nodes_collect(fs, NULL);
-    absence_expire_all(fs);
+    negative_cache_expire_all(fs);
     pthread_mutex_unlock(&fs->lock);
 
     for (guint i = 0; i < nodes->len; i++) {
@@ -260,8 +259,8 @@ void reconcile_permissions(Fs *fs, Node *node, const struct stat *st)
 
         /* Not a directory, which may be a mount point or someone's current one. */
         if (!S_ISDIR(child->type))
-            courier_expire_name(fs, node_id(fs, node), child->name);
+            notifier_expire_name(fs, node_id(fs, node), child->name);
         node_unref(fs, child);
     }
-    absence_expire_all(fs);
+    negative_cache_expire_all(fs);
 }

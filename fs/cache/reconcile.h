@@ -13,10 +13,10 @@ typedef struct {
     uint32_t cookie;
     Node *from_dir; /* for a rename of which both ends were seen */
     const char *from_name;
-} Change;
+} HostChange;
 
 /* Takes over the change's references. */
-void reconcile_change(Fs *fs, const Change *change);
+void reconcile_change(Fs *fs, const HostChange *change);
 
 /* For when events were lost. */
 void reconcile_everything(Fs *fs);

@@ -35,37 +35,29 @@ struct Replay {
     Node *old; /* what `to` was: a reference, or NULL */
     mode_t mode;
     uint32_t mask;
-    const Node *touched; /* see replay_note_attributes() */
 };
 
-/* Set once a request of the courier's has been seen to carry no pid. Until then it sends no other.
+/* Set once a request of the notifier's has been seen to carry no pid. Until then it sends no other.
  */
 static atomic_bool recognised;
-
-bool replay_sent(fuse_req_t req)
-{
-    const Fs *fs = fuse_req_userdata(req);
-
-    return fs->config.view_fd >= 0 && fuse_req_ctx(req)->pid == 0;
-}
 
 bool replay_is_acting(fuse_req_t req)
 {
     Fs *fs = fuse_req_userdata(req);
 
-    if (!replay_sent(req))
+    if (!request_is_from_outside(req))
         return false;
 
     HOLD(&fs->lock);
     return fs->replay != NULL;
 }
 
-/* The courier's side. */
+/* The notifier's side. */
 
 static void set_times(Fs *fs, const Replay *replay, int dir, const struct timespec *times)
 {
     utimensat(dir, replay->to.name, times, AT_SYMLINK_NOFOLLOW);
-    replay_note_attributes(fs, NULL);
+    node_set_touched(fs, NULL);
 }
 
 /* Also what is left to do when the kernel has come to know a new name by itself. */
@@ -82,11 +74,11 @@ static void touch(Fs *fs, Replay *replay, int dir, uint32_t mask)
         set_times(fs, replay, dir, NULL);
     /* Not on a program, which could not be started for that moment. */
     if ((mask & IN_CLOSE_WRITE) && S_ISREG(replay->mode) && !(replay->mode & S_IXUSR))
-        courier_close(open_beneath(dir, replay->to.name, O_WRONLY | O_NONBLOCK, 0));
+        notifier_close(open_beneath(dir, replay->to.name, O_WRONLY | O_NONBLOCK, 0));
 }
 
 /* A name that the kernel knows to be absent would not be looked up, and so not be staged. */
-static void forget_absence(Fs *fs, const End *end)
+static void expire_negative(Fs *fs, const End *end)
 {
     pthread_mutex_lock(&fs->lock);
     bool live = node_find(fs, end->dir, end->name);
@@ -113,12 +105,12 @@ static void perform(Fs *fs, Replay *replay, int from, int dir)
             touch(fs, replay, dir, IN_ATTRIB);
         break;
     case REPLAY_ARRIVAL:
-        forget_absence(fs, &replay->from);
+        expire_negative(fs, &replay->from);
         if (renameat(from, replay->from.name, dir, name) < 0)
             touch(fs, replay, dir, IN_MODIFY);
         break;
     case REPLAY_REMOVAL:
-        forget_absence(fs, &replay->to);
+        expire_negative(fs, &replay->to);
         syscall(SYS_unlinkat, dir, name, S_ISDIR(replay->mode) ? AT_REMOVEDIR : 0);
         break;
     case REPLAY_TOUCH:
@@ -144,6 +136,7 @@ static void set_current(Fs *fs, Replay *replay)
 {
     HOLD(&fs->lock);
     fs->replay = replay;
+    fs->touched = NULL;
     pthread_cond_broadcast(&fs->handles_changed);
 }
 
@@ -152,69 +145,69 @@ static void run(Fs *fs, void *data)
     Replay *replay = data;
 
     if (!recognised)
-        courier_close(open_beneath(fs->config.view_fd, PROBE_NAME, O_PATH, 0));
+        notifier_close(open_beneath(fs->config.view_fd, PROBE_NAME, O_PATH, 0));
     if (recognised) {
-        int from = replay->from.dir ? courier_open(fs, replay->from.dir, O_PATH) : -1;
-        int dir = courier_open(fs, replay->to.dir, O_PATH);
+        int from = replay->from.dir ? notifier_open(fs, replay->from.dir, O_PATH) : -1;
+        int dir = notifier_open(fs, replay->to.dir, O_PATH);
 
         set_current(fs, replay);
         if (dir >= 0)
             perform(fs, replay, from, dir);
         set_current(fs, NULL);
-        courier_close(from);
-        courier_close(dir);
+        notifier_close(from);
+        notifier_close(dir);
     }
     replay_free(fs, replay);
 }
 
-static void queue(const Place *place, Replay fields, const Place *from)
+static void queue(const ViewPath *at, Replay fields, const ViewPath *from)
 {
-    Fs *fs = place->fs;
+    Fs *fs = at->fs;
 
     /* Nothing that is hidden, and none of git's metadata, which is busy and not cached. */
-    if (fs->config.view_fd < 0 || fs->config.exact || place->sight.access == POLICY_HIDDEN ||
-        place->sight.cache != POLICY_CACHE_WATCHED)
+    if (fs->view_fd < 0 || at->sight.access == POLICY_HIDDEN ||
+        at->sight.cache != POLICY_CACHE_WATCHED)
         return;
     if (from && from->sight.access == POLICY_HIDDEN)
         from = NULL;
 
     Replay *replay = g_memdup2(&fields, sizeof fields);
     pthread_mutex_lock(&fs->lock);
-    replay->to = (End){.dir = node_ref(place->dir), .name = g_strdup(place->name)};
+    replay->to = (End){.dir = node_ref(at->dir), .name = g_strdup(at->name)};
     if (replay->kind == REPLAY_ARRIVAL)
-        replay->from = (End){.dir = node_ref(from ? from->dir : place->dir),
+        replay->from = (End){.dir = node_ref(from ? from->dir : at->dir),
                              .name = g_strdup(from ? from->name : UNSEEN_NAME)};
     if (replay->old && S_ISDIR(replay->old->type) == S_ISDIR(replay->mode))
         node_ref(replay->old);
     else
         replay->old = NULL;
     pthread_mutex_unlock(&fs->lock);
-    if (!courier_send(fs->name_courier, run, replay))
+    if (!notifier_send(fs->name_notifier, run, replay))
         replay_free(fs, replay);
 }
 
-void replay_creation(const Place *place)
+void replay_creation(const ViewPath *at)
 {
-    queue(place, (Replay){.kind = REPLAY_CREATION, .mode = place->st.st_mode}, NULL);
+    queue(at, (Replay){.kind = REPLAY_CREATION, .mode = at->st.st_mode}, NULL);
 }
 
-void replay_arrival(const Place *place, const Place *from, Node *old)
+void replay_arrival(const ViewPath *at, const ViewPath *from, Node *old)
 {
-    queue(place, (Replay){.kind = REPLAY_ARRIVAL, .mode = place->st.st_mode, .old = old}, from);
+    queue(at, (Replay){.kind = REPLAY_ARRIVAL, .mode = at->st.st_mode, .old = old}, from);
 }
 
-void replay_removal(const Place *place, Node *old, bool is_dir)
+void replay_removal(const ViewPath *at, Node *old, bool is_dir)
 {
     mode_t type = is_dir ? S_IFDIR : S_IFREG;
 
-    queue(place, (Replay){.kind = REPLAY_REMOVAL, .mode = type, .old = old}, NULL);
+    queue(at, (Replay){.kind = REPLAY_REMOVAL, .mode = type, .old = old}, NULL);
 }
 
-void replay_touch(const Place *place, uint32_t inotify_mask)
+void replay_touch(const ViewPath *at, uint32_t inotify_mask)
 {
-    Replay fields = {.kind = REPLAY_TOUCH, .mode = place->st.st_mode, .mask = inotify_mask};
+    Replay fields = {.kind = REPLAY_TOUCH, .mode = at->st.st_mode, .mask = inotify_mask};
 
-    queue(place, fields, NULL);
+    queue(at, fields, NULL);
 }
 
 /* The handlers' side. */
@@ -227,13 +220,13 @@ static bool is_end(const Fs *fs, const End *end, fuse_ino_t dir, const char *nam
 /* The file that has arrived, under the name that it is about to leave. */
 static int stage_source(Fs *fs, Node *dir, const char *name, struct fuse_entry_param *entry)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
     pthread_rwlock_rdlock(&fs->names);
-    place_of_name(&place, fs, dir, name);
-    int result = place_stat(&place);
+    view_path_of_name(&at, fs, dir, name);
+    int result = view_path_stat(&at);
     if (result == 0)
-        cache_enter(&place, entry);
+        cache_enter(&at, entry);
     pthread_rwlock_unlock(&fs->names);
     entry->entry_timeout = 0;
     return result;
@@ -292,7 +285,7 @@ bool replay_answer_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
     Node *old = NULL;
     End arrived = {0};
 
-    if (!replay_sent(req))
+    if (!request_is_from_outside(req))
         return false;
     if (strcmp(name, PROBE_NAME) == 0)
         recognised = true;
@@ -327,27 +320,13 @@ static bool may_remove(Fs *fs, fuse_ino_t dir, const char *name)
         return false;
 
     const Node *live = node_find(fs, replay->to.dir, name);
-    return replay->kind == REPLAY_ARRIVAL ? replay->from.staged : !live || !live->own;
+    return replay->kind == REPLAY_ARRIVAL ? replay->from.staged : !live || !live->own_stamp;
 }
 
 bool replay_answer_removal(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-    if (!replay_sent(req))
+    if (!request_is_from_outside(req))
         return false;
     fuse_reply_err(req, may_remove(fuse_req_userdata(req), dir, name) ? 0 : EBUSY);
     return true;
-}
-
-void replay_note_attributes(Fs *fs, const Node *node)
-{
-    HOLD(&fs->lock);
-    if (fs->replay)
-        fs->replay->touched = node;
-    pthread_cond_broadcast(&fs->handles_changed);
-}
-
-void replay_await_attributes(Fs *fs, const Node *node)
-{
-    while (fs->replay && fs->replay->touched == node)
-        pthread_cond_wait(&fs->handles_changed, &fs->lock);
 }

@@ -1,25 +1,19 @@
-/*
- * The state that the server's parts share.
- *
- * Locks, outermost first: `names`, `observing`, `lock`. No system call that can block runs under
- * `lock`.
- */
+/* The state that the server's parts share. docs/internals.md has the order of the locks. */
 #pragma once
 
 #include <fuse_lowlevel.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "fs/server.h"
+#include "fs/core/config.h"
+#include "fs/core/thread.h"
 #include "policy/base/fd.h"
 
 typedef struct Node Node;
 typedef struct Handle Handle;
 typedef struct Nodes Nodes;
 typedef struct Pool Pool;
-typedef struct Courier Courier;
-typedef struct Watcher Watcher;
-typedef struct Absences Absences;
+typedef struct Notifier Notifier;
+typedef struct NegativeCache NegativeCache;
 typedef struct Listings Listings;
 typedef struct Locks Locks;
 typedef struct Replay Replay;
@@ -31,11 +25,14 @@ typedef struct {
     dev_t workspace_dev; /* the workspace's filesystem */
     uid_t uid;
     gid_t gid;
+    int view_fd;      /* config.view_fd if the server may use the view itself; else -1 */
+    off_t fill_limit; /* up to this size, a file's content goes to the kernel with the open */
     bool direct_maps; /* the kernel can map a file that was opened to bypass its page cache */
 
     /* Shared by whoever turns a node into a path and acts on it; exclusive to move a node. */
     pthread_rwlock_t names;
-    /* Guards the nodes, their handles, `absences`, `listings`, `replay` and the watch tables. */
+    /* Guards the nodes, their handles and the tables below. No call that can block runs under it.
+     */
     pthread_mutex_t lock;
     pthread_cond_t handles_changed;
     /* Held while the observer runs, and for good when serving ends. */
@@ -44,37 +41,28 @@ typedef struct {
     unsigned changes; /* counts those made to files through the view; under `lock` */
     Nodes *nodes;
     Pool *pool;
-    Courier *name_courier; /* may wait for a directory's lock in the kernel */
-    Courier *page_courier; /* never does, so a handler can wait for it */
-    Courier *prefetch_courier;
-    Watcher *watcher;
-    Absences *absences;
+    Notifier *name_notifier; /* may wait for a directory's lock in the kernel */
+    Notifier *page_notifier; /* never does, so a handler can wait for it */
+    Notifier *prefetch_notifier;
+    Fd inotify;                  /* or -1 */
+    GHashTable *watches;         /* inotify watch to Node */
+    GHashTable *expected_events; /* see cache/watcher.h */
+    GSList *carries;             /* see carry.h */
+    NegativeCache *negative_cache;
     Listings *listings;
     Locks *locks;
-    Handle *no_file; /* what a replayed open gets */
-    Replay *replay;  /* the one under way, or NULL */
+    Handle *no_file;     /* what a replayed open gets */
+    Replay *replay;      /* the one under way, or NULL */
+    const Node *touched; /* see node_set_touched() */
 } Fs;
 
-/* Holds a mutex to the end of the scope. GLib's own mutex is invisible to ThreadSanitizer. */
-// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
-#define HOLD(mutex)                                                                                \
-    __attribute__((cleanup(hold_end), unused)) pthread_mutex_t *G_PASTE(held, __LINE__) =          \
-        hold_begin(mutex)
-// NOLINTEND(bugprone-macro-parentheses)
-
-static inline pthread_mutex_t *hold_begin(pthread_mutex_t *mutex)
+/*
+ * Whether the request comes from outside the sandbox: from a notifier, or from a program on the
+ * host that has gone through /proc/PID/root. Such a request can read, but changes nothing.
+ */
+static inline bool request_is_from_outside(fuse_req_t req)
 {
-    pthread_mutex_lock(mutex);
-    return mutex;
+    const Fs *fs = fuse_req_userdata(req);
+
+    return fs->config.view_fd >= 0 && fuse_req_ctx(req)->pid == 0;
 }
-
-static inline void hold_end(pthread_mutex_t **mutex)
-{
-    pthread_mutex_unlock(*mutex);
-}
-
-/* A mutex that spins for a moment before it sleeps: waking costs more than it is held for. */
-void thread_init_busy_mutex(pthread_mutex_t *mutex);
-
-/* Starts a detached thread with a small stack. */
-int thread_start(void *(*run)(void *), void *data);

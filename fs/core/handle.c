@@ -16,26 +16,25 @@ static bool is_open(const Node *node)
     return handle != NULL;
 }
 
-Handle *handle_new(Place *place, Node *node, int flags, bool *alone)
+Handle *handle_new(Fs *fs, Node *node, Fd *fd, const struct stat *st, bool shown, int flags,
+                   bool *alone)
 {
-    Fs *fs = place->fs;
-
     HOLD(&fs->lock);
     while (node->filling)
         pthread_cond_wait(&fs->handles_changed, &fs->lock);
-    if (!node_is(node, &place->st)) {
+    if (!node_is(node, st)) {
         /* Handles share the node's pages, except on what is shown. */
-        if (is_open(node) && !place->shown)
+        if (is_open(node) && !shown)
             return NULL;
-        node_adopt(fs, node, &place->st);
+        node_adopt(fs, node, st);
     }
     node->filling = *alone = *alone && !is_open(node);
 
     Handle *handle = g_new0(Handle, 1);
-    handle->fd = g_steal_fd(&place->fd);
+    handle->fd = g_steal_fd(fd);
     handle->flags = flags;
     /* Direct reads do not stop at the size that the kernel believes. */
-    handle->direct = node->confused && (!handle_writes(handle) || fs->direct_maps);
+    handle->direct = node->size_unsure && (!handle_writes(handle) || fs->direct_maps);
     handle->node = node_ref(node);
     handle->next = node->handles;
     node->handles = handle;
@@ -98,7 +97,7 @@ static int duplicate(Fs *fs, Node *node, bool *writes)
         if (!handle->closing && (!best || handle_writes(handle)))
             best = handle;
     /* The caller now answers for some other file, and an open of this one may be under way. */
-    node->confused |= !best;
+    node->size_unsure |= !best;
     if (!best)
         return node->removed ? -ESTALE : -EBADF;
     *writes = handle_writes(best) || node->removed;

@@ -1,21 +1,24 @@
 /* Open files. The kernel's file handle is a pointer to one. None of this needs Fs.lock held. */
 #pragma once
 
-#include "fs/core/path.h"
+#include "fs/core/node.h"
+
+typedef enum {
+    CONTENT_FOUND,      /* the file existed */
+    CONTENT_TRUNCATING, /* and O_TRUNC waits for the first write that is accepted */
+    CONTENT_OWN,        /* this handle made the file */
+    CONTENT_WRITTEN,    /* and has written it since it was last closed */
+} HandleContent;
 
 struct Handle {
     Handle *next; /* of the node; under Fs.lock, as are `closing` and `flushed` */
     Node *node;
     Fd fd;
-    int flags;       /* as the caller opened it */
-    bool direct;     /* its reads and writes bypass the kernel's page cache */
-    bool judged;     /* each write goes through judged.h */
-    bool draft;      /* judged, as a draft of an index */
-    bool copied;     /* a draft that no rename will follow */
-    bool unrevealed; /* copied, and written since it was last closed; under Fs.names */
-    bool private;    /* a draft that this handle made; under Fs.names */
-    bool truncating; /* judged, and O_TRUNC waits for the first write; under Fs.names */
-    bool privileged; /* set-uid or set-gid, which a write clears */
+    int flags;                   /* as the caller opened it */
+    bool direct;                 /* its reads and writes bypass the kernel's page cache */
+    PolicyValidation validation; /* if set, each write goes through validated.h */
+    HandleContent content;       /* for that; under Fs.names */
+    bool privileged;             /* set-uid or set-gid, which a write clears */
     bool flushed, closing;
     atomic_bool written; /* the observer knows */
 };
@@ -26,11 +29,12 @@ static inline Handle *handle_of(const struct fuse_file_info *info)
 }
 
 /*
- * Takes over the place's descriptor. The node comes to stand for that file; NULL if it is open as
- * another one. If `alone` is set and no other handle exists it stays set, and other opens wait
- * until handle_end_fill().
+ * Takes over *fd, which is open on the file `st`, or on content that is `shown` in its place. The
+ * node comes to stand for that file; NULL if it is open as another one. If `alone` is set and no
+ * other handle exists it stays set, and other opens wait until handle_end_fill().
  */
-Handle *handle_new(Place *place, Node *node, int flags, bool *alone);
+Handle *handle_new(Fs *fs, Node *node, Fd *fd, const struct stat *st, bool shown, int flags,
+                   bool *alone);
 /* One on which everything fails with EBADF. */
 Handle *handle_new_empty(Fs *fs);
 void handle_end_fill(Fs *fs, Node *node);

@@ -2,8 +2,7 @@
 
 #include <malloc.h>
 #include <string.h>
-
-#include "fs/cache/watch.h"
+#include <sys/inotify.h>
 
 #define FREED_BEFORE_TRIM 4096
 
@@ -149,7 +148,11 @@ static void unlist(Fs *fs, Node *node)
 void node_detach(Fs *fs, Node *node)
 {
     unlist(fs, node);
-    watch_drop(fs, node);
+    if (node->watch) {
+        g_hash_table_remove(fs->watches, GINT_TO_POINTER(node->watch));
+        inotify_rm_watch(fs->inotify, node->watch);
+        node->watch = 0;
+    }
 }
 
 /* A table that lags behind the host could otherwise be made to hold a cycle. */
@@ -191,8 +194,8 @@ void node_adopt(Fs *fs, Node *node, const struct stat *st)
 {
     leave_aliases(fs, node);
     join_aliases(fs, node, st);
-    node->confused = true;
-    node->told = node->paged = node->own = 0;
+    node->size_unsure = true;
+    node->sent_stamp = node->pages_stamp = node->own_stamp = 0;
 }
 
 Node *node_ref(Node *node)
@@ -272,6 +275,29 @@ GPtrArray *nodes_collect(const Fs *fs, const Node *dir)
             g_ptr_array_add(found, node_ref(node));
     }
     return found;
+}
+
+bool node_may_follow_path(Fs *fs, const Node *dir)
+{
+    HOLD(&fs->lock);
+    const Node *up = dir;
+
+    while (up && up->attached)
+        up = up->parent;
+    return !up || dir->remote;
+}
+
+void node_set_touched(Fs *fs, const Node *node)
+{
+    HOLD(&fs->lock);
+    fs->touched = fs->replay ? node : NULL;
+    pthread_cond_broadcast(&fs->handles_changed);
+}
+
+void node_await_untouched(Fs *fs, const Node *node)
+{
+    while (fs->touched == node)
+        pthread_cond_wait(&fs->handles_changed, &fs->lock);
 }
 
 void nodes_trim(Fs *fs)

@@ -6,11 +6,9 @@
 #pragma once
 
 #include "fs/core/fs.h"
-
-/* A digest of what changes when a file does. 0 matches no file. */
 #include "policy/base/stamp.h"
 
-/* Nor does this, which marks another directory's listing. */
+/* Matches no file, as 0 does. It marks the listing of a directory that has taken the path. */
 #define STAMP_FOREIGN 2
 
 struct Node {
@@ -20,22 +18,22 @@ struct Node {
     Handle *handles;
     dev_t dev; /* 0 for what the view makes up */
     ino_t ino;
-    uint64_t lookups;   /* the kernel's references */
-    StampHash told;     /* of the attributes that the kernel was given last */
-    StampHash paged;    /* of the content, or listing, in the kernel's page cache */
-    StampHash own;      /* after the last change made through the view */
-    off_t size;         /* the kernel's, or more */
-    uint32_t refs;      /* ours: children, handles, queued work */
-    int watch;          /* a directory's inotify watch, or 0 */
-    uint16_t type;      /* S_IFMT bits; constant, so readable without the lock */
-    uint16_t unclaimed; /* counts events on files of this directory that had no node */
-    uint16_t changing;  /* changes under way through the view */
-    bool remote;        /* other machines can change it; constant */
-    bool attached;      /* still what its name leads to, as far as we know */
-    bool removed;       /* deleted through the view */
-    uint8_t found;      /* lookups in a directory, up to its prefetch */
-    bool confused;      /* the kernel may have been told another file's size for it */
-    bool uncached;      /* a file whose name the kernel looks up at every use */
+    uint64_t lookups;       /* the kernel's references */
+    StampHash sent_stamp;   /* of the attributes that the kernel was given last */
+    StampHash pages_stamp;  /* of the content, or listing, in the kernel's page cache */
+    StampHash own_stamp;    /* after the last change made through the view */
+    off_t size;             /* the kernel's, or more */
+    uint32_t refs;          /* ours: children, handles, queued work */
+    int watch;              /* a directory's inotify watch, or 0 */
+    uint16_t type;          /* S_IFMT bits; constant, so readable without the lock */
+    uint16_t missed_events; /* counts events on files of this directory that had no node */
+    uint16_t changing;      /* changes under way through the view */
+    bool remote;            /* other machines can change it; constant */
+    bool attached;          /* still what its name leads to, as far as we know */
+    bool removed;           /* deleted through the view */
+    uint8_t found;          /* lookups in a directory, up to its prefetch */
+    bool size_unsure;       /* the kernel may have been told another file's size for it */
+    bool uncached;          /* a file whose name the kernel looks up at every use */
     bool has_pages;
     bool filling; /* its pages are being pushed to the kernel */
 };
@@ -72,6 +70,19 @@ char *node_path(const Node *node, const char *name);
 
 /* References to the attached nodes: those in `dir`, or all if that is NULL. */
 GPtrArray *nodes_collect(const Fs *fs, const Node *dir);
+
+/*
+ * Whether a request that the kernel will not retry may take a replaced directory for its successor:
+ * yes until we have seen it go, since the caller most likely came by its path. Takes the lock.
+ */
+bool node_may_follow_path(Fs *fs, const Node *dir);
+
+/*
+ * The kernel applies the size in the answer to the server's own SETATTR whatever it has learnt
+ * since. So the node is marked meanwhile, and an open or a lock waits. The first takes the lock.
+ */
+void node_set_touched(Fs *fs, const Node *node);
+void node_await_untouched(Fs *fs, const Node *node);
 
 /* Returns freed nodes' memory to the system. Takes the lock itself. */
 void nodes_trim(Fs *fs);

@@ -6,42 +6,41 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "fs/cache/watch.h"
 #include "fs/core/node.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
-#define MOST_ERRANDS 100000
+#define MOST_TASKS 100000
 
 typedef struct {
     GList link;
-    Errand errand; /* or else an invalidation: */
+    Task task; /* or else an invalidation: */
     void *data;
     fuse_ino_t id;
     sem_t *done;
     char name[];
 } Job;
 
-struct Courier {
+struct Notifier {
     Fs *fs;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    GQueue invalidations, errands;
+    GQueue invalidations, tasks;
     unsigned threads, idle;
     bool stopped;
     sem_t started;
     atomic_int start_result;
 };
 
-Courier *courier_new(Fs *fs)
+Notifier *notifier_new(Fs *fs)
 {
-    Courier *courier = g_new0(Courier, 1);
+    Notifier *notifier = g_new0(Notifier, 1);
 
-    courier->fs = fs;
-    pthread_mutex_init(&courier->lock, NULL);
-    pthread_cond_init(&courier->wake, NULL);
-    sem_init(&courier->started, 0, 0);
-    return courier;
+    notifier->fs = fs;
+    pthread_mutex_init(&notifier->lock, NULL);
+    pthread_cond_init(&notifier->wake, NULL);
+    sem_init(&notifier->started, 0, 0);
+    return notifier;
 }
 
 static int by_number(const void *one, const void *other)
@@ -52,8 +51,8 @@ static int by_number(const void *one, const void *other)
 /* Raw system calls: ThreadSanitizer assumes one descriptor table. */
 static int take_own_descriptors(const Fs *fs)
 {
-    /* A watch ends with its node, which an errand may be the last to hold. */
-    int kept[] = {fs->config.fuse_fd, fs->config.view_fd, watcher_fd(fs->watcher)};
+    /* A watch ends with its node, which a task may be the last to hold. */
+    int kept[] = {fs->config.fuse_fd, fs->config.view_fd, fs->inotify};
     int next = STDERR_FILENO + 1;
 
     if (syscall(SYS_unshare, CLONE_FILES) < 0 ||
@@ -68,33 +67,33 @@ static int take_own_descriptors(const Fs *fs)
     return sys(syscall(SYS_close_range, next, ~0U, 0));
 }
 
-static Job *next_job(Courier *courier)
+static Job *next_job(Notifier *notifier)
 {
-    HOLD(&courier->lock);
-    courier->idle++;
-    while (courier->stopped || courier->invalidations.length + courier->errands.length == 0)
-        pthread_cond_wait(&courier->wake, &courier->lock);
-    courier->idle--;
-    return g_queue_pop_head_link(courier->invalidations.length ? &courier->invalidations
-                                                               : &courier->errands)
+    HOLD(&notifier->lock);
+    notifier->idle++;
+    while (notifier->stopped || notifier->invalidations.length + notifier->tasks.length == 0)
+        pthread_cond_wait(&notifier->wake, &notifier->lock);
+    notifier->idle--;
+    return g_queue_pop_head_link(notifier->invalidations.length ? &notifier->invalidations
+                                                                : &notifier->tasks)
         ->data;
 }
 
 static void *run(void *data)
 {
-    Courier *courier = data;
-    Fs *fs = courier->fs;
+    Notifier *notifier = data;
+    Fs *fs = notifier->fs;
     int result = take_own_descriptors(fs);
 
-    courier->start_result = result;
-    sem_post(&courier->started);
+    notifier->start_result = result;
+    sem_post(&notifier->started);
     if (result < 0)
         return NULL;
     for (;;) {
-        g_autofree Job *job = next_job(courier);
+        g_autofree Job *job = next_job(notifier);
 
-        if (job->errand)
-            job->errand(fs, job->data);
+        if (job->task)
+            job->task(fs, job->data);
         else if (*job->name)
             fuse_lowlevel_notify_inval_entry(fs->session, job->id, job->name, strlen(job->name));
         else
@@ -110,40 +109,40 @@ static void wait_for(sem_t *semaphore)
         continue;
 }
 
-int courier_start(Courier *courier)
+int notifier_start(Notifier *notifier)
 {
-    int result = thread_start(run, courier);
+    int result = thread_start(run, notifier);
 
     if (result == 0) {
-        wait_for(&courier->started);
-        result = courier->start_result;
+        wait_for(&notifier->started);
+        result = notifier->start_result;
     }
 
-    HOLD(&courier->lock);
-    courier->threads += result == 0;
+    HOLD(&notifier->lock);
+    notifier->threads += result == 0;
     return result;
 }
 
-void courier_reinforce(Courier *courier, unsigned most)
+void notifier_reinforce(Notifier *notifier, unsigned most)
 {
-    pthread_mutex_lock(&courier->lock);
-    bool needed = courier->errands.length > courier->idle && courier->threads < most;
-    pthread_mutex_unlock(&courier->lock);
+    pthread_mutex_lock(&notifier->lock);
+    bool needed = notifier->tasks.length > notifier->idle && notifier->threads < most;
+    pthread_mutex_unlock(&notifier->lock);
     if (needed)
-        courier_start(courier);
+        notifier_start(notifier);
 }
 
-bool courier_stop(Courier *courier)
+bool notifier_stop(Notifier *notifier)
 {
-    HOLD(&courier->lock);
-    courier->stopped = true;
-    return courier->idle == courier->threads;
+    HOLD(&notifier->lock);
+    notifier->stopped = true;
+    return notifier->idle == notifier->threads;
 }
 
-static bool queue(Courier *courier, Job fields, const char *name)
+static bool queue(Notifier *notifier, Job fields, const char *name)
 {
-    HOLD(&courier->lock);
-    if (fields.errand && !fields.done && courier->errands.length >= MOST_ERRANDS)
+    HOLD(&notifier->lock);
+    if (fields.task && !fields.done && notifier->tasks.length >= MOST_TASKS)
         return false;
 
     size_t size = strlen(name) + 1;
@@ -151,42 +150,42 @@ static bool queue(Courier *courier, Job fields, const char *name)
     *job = fields;
     job->link.data = job;
     memcpy(job->name, name, size);
-    g_queue_push_tail_link(job->errand ? &courier->errands : &courier->invalidations, &job->link);
-    pthread_cond_signal(&courier->wake);
+    g_queue_push_tail_link(job->task ? &notifier->tasks : &notifier->invalidations, &job->link);
+    pthread_cond_signal(&notifier->wake);
     return true;
 }
 
-bool courier_send(Courier *courier, Errand errand, void *data)
+bool notifier_send(Notifier *notifier, Task task, void *data)
 {
-    return queue(courier, (Job){.errand = errand, .data = data}, "");
+    return queue(notifier, (Job){.task = task, .data = data}, "");
 }
 
-void courier_expire_name(Fs *fs, fuse_ino_t dir, const char *name)
+void notifier_expire_name(Fs *fs, fuse_ino_t dir, const char *name)
 {
-    queue(fs->name_courier, (Job){.id = dir}, name);
+    queue(fs->name_notifier, (Job){.id = dir}, name);
 }
 
-void courier_expire_listing(Fs *fs, fuse_ino_t dir)
+void notifier_expire_listing(Fs *fs, fuse_ino_t dir)
 {
-    queue(fs->name_courier, (Job){.id = dir}, "");
+    queue(fs->name_notifier, (Job){.id = dir}, "");
 }
 
-void courier_expire_link(Fs *fs, fuse_ino_t symlink)
+void notifier_expire_link(Fs *fs, fuse_ino_t symlink)
 {
-    queue(fs->page_courier, (Job){.id = symlink}, "");
+    queue(fs->page_notifier, (Job){.id = symlink}, "");
 }
 
-void courier_await(Fs *fs, Errand errand, void *data)
+void notifier_await(Fs *fs, Task task, void *data)
 {
     sem_t done;
 
     sem_init(&done, 0, 0);
-    queue(fs->page_courier, (Job){.errand = errand, .data = data, .done = &done}, "");
+    queue(fs->page_notifier, (Job){.task = task, .data = data, .done = &done}, "");
     wait_for(&done);
     sem_destroy(&done);
 }
 
-int courier_open(Fs *fs, const Node *dir, int flags)
+int notifier_open(Fs *fs, const Node *dir, int flags)
 {
     pthread_mutex_lock(&fs->lock);
     g_autofree char *path = node_path(dir, NULL);
@@ -194,7 +193,7 @@ int courier_open(Fs *fs, const Node *dir, int flags)
     return open_beneath(fs->config.view_fd, path + 1, flags | O_DIRECTORY, 0);
 }
 
-void courier_close(int fd)
+void notifier_close(int fd)
 {
     if (fd >= 0)
         syscall(SYS_close, fd);

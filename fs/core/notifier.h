@@ -3,7 +3,7 @@
  * and operations on the view itself.
  *
  * Such a wait cannot be killed. Were the server to die while a waiting thread kept the workers'
- * /dev/fuse open, the reply would never come and neither side could ever exit. So a courier has a
+ * /dev/fuse open, the reply would never come and neither side could ever exit. So a notifier has a
  * descriptor table of its own, with a clone of the device. Requests that the workers had taken then
  * fail when those die. The ones still queued are for whoever else holds the clone to answer.
  */
@@ -11,32 +11,32 @@
 
 #include "fs/core/fs.h"
 
-typedef void (*Errand)(Fs *fs, void *data);
+typedef void (*Task)(Fs *fs, void *data);
 
-Courier *courier_new(Fs *fs);
+Notifier *notifier_new(Fs *fs);
 /* Gives it a thread, or one more. */
-int courier_start(Courier *courier);
+int notifier_start(Notifier *notifier);
 
 /* The same, unless one is free or it has `most`. */
-void courier_reinforce(Courier *courier, unsigned most);
+void notifier_reinforce(Notifier *notifier, unsigned most);
 
 /* Takes no further job. Returns whether it is idle, so that the process can safely exit. */
-bool courier_stop(Courier *courier);
+bool notifier_stop(Notifier *notifier);
 
-/* Queues an errand that runs when no invalidation is waiting. False if too many are queued. */
-bool courier_send(Courier *courier, Errand errand, void *data);
+/* Queues a task that runs when no invalidation is waiting. False if too many are queued. */
+bool notifier_send(Notifier *notifier, Task task, void *data);
 
 /* Queue invalidations, which are carried out in order. They may be called with Fs.lock held. */
-void courier_expire_name(Fs *fs, fuse_ino_t dir, const char *name);
-void courier_expire_listing(Fs *fs, fuse_ino_t dir);
-void courier_expire_link(Fs *fs, fuse_ino_t symlink);
+void notifier_expire_name(Fs *fs, fuse_ino_t dir, const char *name);
+void notifier_expire_listing(Fs *fs, fuse_ino_t dir);
+void notifier_expire_link(Fs *fs, fuse_ino_t symlink);
 
 /*
- * Has the page courier run an errand, and waits for that. Hold neither Fs.names nor Fs.lock: it may
+ * Has the page notifier run a task, and waits for that. Hold neither Fs.names nor Fs.lock: it may
  * need other requests to be served first.
  */
-void courier_await(Fs *fs, Errand errand, void *data);
+void notifier_await(Fs *fs, Task task, void *data);
 
-/* For an errand: opens a directory in the view, following no symlink; and closes any descriptor. */
-int courier_open(Fs *fs, const Node *dir, int flags);
-void courier_close(int fd);
+/* For a task: opens a directory in the view, following no symlink; and closes any descriptor. */
+int notifier_open(Fs *fs, const Node *dir, int flags);
+void notifier_close(int fd);

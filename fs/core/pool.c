@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "fs/core/last_dir.h"
 #include "fs/core/node.h"
 #include "fs/core/notifier.h"
-#include "fs/core/recent.h"
 
 /* Blocked workers can all be waiting for a request behind theirs, so this is only a last resort. */
 #define MOST_WORKERS 16384
@@ -117,7 +117,7 @@ static int listen_for_request(Pool *pool, struct fuse_buf *request)
 
     do {
         if (g_get_monotonic_time() >= until) {
-            recent_drop();
+            last_dir_drop();
             poll(&device, 1, -1);
         }
         result = receive(pool, request);
@@ -131,7 +131,7 @@ static int listen_for_request(Pool *pool, struct fuse_buf *request)
 
 static void park(Pool *pool)
 {
-    recent_drop();
+    last_dir_drop();
     HOLD(&pool->lock);
     pool->parked++;
     while (pool->calls == 0)
@@ -222,19 +222,19 @@ static bool has_free_processor(const Pool *pool)
     return field && pool->processors > 1 && strtoul(field, NULL, 10) <= pool->processors + 1;
 }
 
-static bool stop_couriers(const Fs *fs)
+static bool stop_notifiers(const Fs *fs)
 {
-    return courier_stop(fs->prefetch_courier) && courier_stop(fs->name_courier) &&
-           courier_stop(fs->page_courier);
+    return notifier_stop(fs->prefetch_notifier) && notifier_stop(fs->name_notifier) &&
+           notifier_stop(fs->page_notifier);
 }
 
 /*
- * A courier that is waiting for an answer could not exit without it, and a change under way has
+ * A notifier that is waiting for an answer could not exit without it, and a change under way has
  * yet to be reported. A request can also hang on a dead mount, though.
  */
 static void wind_down(Pool *pool)
 {
-    while (!stop_couriers(pool->fs)) {
+    while (!stop_notifiers(pool->fs)) {
         pool_share(pool);
         g_usleep(100);
     }

@@ -1,4 +1,4 @@
-#include "fs/core/fs.h"
+#include "fs/core/thread.h"
 
 #define STACK_SIZE ((size_t)1024 * 1024)
 

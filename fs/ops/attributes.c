@@ -5,9 +5,8 @@
 
 #include "fs/cache/cache.h"
 #include "fs/cache/reconcile.h"
-#include "fs/cache/replay.h"
-#include "fs/call.h"
 #include "fs/core/handle.h"
+#include "fs/gate.h"
 #include "fs/ops/ops.h"
 #include "fs/validated.h"
 #include "policy/base/file.h"
@@ -16,48 +15,34 @@
 #define SET_OWNER (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
 #define SET_TIMES (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
-/* Finds the file, asks the policy, and begins the change; end_change() must follow success. */
-static int begin_change(Call *call, PolicyOp op, const Handle *handle)
+/* Finds the file, and enters the gate. */
+static int begin_change(Call *call, ChangeKind kind, Handle *handle)
 {
-    Place *place = &call->place;
+    ViewPath *at = &call->at;
     int result;
 
     if (handle) {
-        place->fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
-        result = place->fd < 0 ? -errno : sys(fstat(place->fd, &place->st));
+        at->fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
+        result = at->fd < 0 ? -errno : sys(fstat(at->fd, &at->st));
     } else {
-        result = place_open_node(place, true);
+        result = view_path_open_node(at, true);
     }
     /* Like a write, ftruncate was allowed by the open; the file's last path may be long gone. */
-    if (result == 0 && !(handle && handle_writes(handle) && !handle->judged))
-        result = call_allow_here(call, op, place->st.st_mode, op == POLICY_WRITE);
-    if (result == 0 && place->fd < 0)
-        result = -EROFS;
-    if (result < 0)
-        return result;
-    call->before = place->st;
-    call->event.before = &call->before;
-    cache_change_begin(call->fs, place->node);
-    return 0;
-}
-
-static int end_change(Call *call, FsEventKind kind, int result)
-{
-    Place *place = &call->place;
-    int after = cache_change_end(call->fs, place->node, place->fd, &place->st);
-
+    bool allowed = handle && handle_writes(handle) && !handle->validation;
+    Change change = {.kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL};
     if (result == 0)
-        call_did(call, kind);
-    return result < 0 ? result : after;
+        result = gate_begin(call, change);
+    /* What the view makes up has no backing. */
+    return result == 0 && at->fd < 0 ? gate_commit(call, -EROFS) : result;
 }
 
 static int set_size(Call *call, const Handle *handle, off_t size)
 {
     if (call->decision.validation)
-        return judged_truncate(call, size);
+        return validated_truncate(call, size);
     if (handle && handle_writes(handle))
         return sys(ftruncate(handle->fd, size));
-    return sys(truncate(fd_path(call->place.fd).text, size));
+    return sys(truncate(fd_path(call->at.fd).text, size));
 }
 
 /* Where every file shows the caller's ids, asking for those asks for no change. */
@@ -68,7 +53,7 @@ static int set_owner(const Call *call, const struct stat *wanted, int what)
     bool set_uid = (what & FUSE_SET_ATTR_UID) && !(own && wanted->st_uid == fs->uid);
     bool set_gid = (what & FUSE_SET_ATTR_GID) && !(own && wanted->st_gid == fs->gid);
 
-    return sys(fchownat(call->place.fd, "", set_uid ? wanted->st_uid : (uid_t)-1,
+    return sys(fchownat(call->at.fd, "", set_uid ? wanted->st_uid : (uid_t)-1,
                         set_gid ? wanted->st_gid : (gid_t)-1, AT_EMPTY_PATH));
 }
 
@@ -89,7 +74,7 @@ static int set_times(int fd, const struct stat *wanted, int what)
 
 static int apply(Call *call, const Handle *handle, const struct stat *wanted, int what)
 {
-    int fd = call->place.fd;
+    int fd = call->at.fd;
     int result = 0;
 
     if (what & FUSE_SET_ATTR_SIZE)
@@ -108,34 +93,24 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int w
                        struct fuse_file_info *info)
 {
     bool resize = what & FUSE_SET_ATTR_SIZE;
-    const Handle *handle = info && resize ? handle_of(info) : NULL;
+    Handle *handle = info && resize ? handle_of(info) : NULL;
     struct stat shown;
     g_auto(Call) call = {0};
-    int result;
 
     /* A guard that finds a file unreadable looks at its mode, which must not change in between. */
     if (what & FUSE_SET_ATTR_MODE)
         call_begin_exclusive(&call, req, "setattr", id, NULL);
     else
         call_begin(&call, req, resize ? "truncate" : "setattr", id, NULL);
-    if (replay_is_acting(req)) {
-        replay_note_attributes(call.fs, call.place.node);
-        result = place_open_node(&call.place, false);
-        /* The kernel may retry, and whoever waits for us holds Fs.names. */
-        if (result < 0)
-            replay_note_attributes(call.fs, NULL);
-    } else if ((result = begin_change(&call, resize ? POLICY_WRITE : POLICY_ATTRIBUTES, handle)) ==
-               0) {
-        result = end_change(&call, resize ? FS_EVENT_WRITE : FS_EVENT_ATTRIBUTES,
-                            apply(&call, handle, wanted, what));
-    }
+    int result = begin_change(&call, resize ? CHANGE_WRITE : CHANGE_ATTRIBUTES, handle);
+    if (result == 0)
+        result = gate_commit(&call, apply(&call, handle, wanted, what));
     if (result == 0) {
-        cache_attributes(&call.place, call.place.node, &shown);
+        cache_attributes(&call.at, call.at.node, &shown);
         if (what & FUSE_SET_ATTR_MODE)
-            reconcile_permissions(call.fs, call.place.node, &call.place.st);
+            reconcile_permissions(call.fs, call.at.node, &call.at.st);
     }
-    /* The kernel takes this answer even after an invalidation has overtaken it, so it may not last.
-     */
+    /* No lifetime: the kernel takes this answer even if an invalidation has overtaken it. */
     if (call_end(&call, result))
         fuse_reply_attr(req, &shown, 0);
 }
@@ -147,13 +122,13 @@ static void change_xattr(fuse_req_t req, fuse_ino_t id, const char *name, const 
     g_auto(Call) call = {0};
 
     call_begin(&call, req, value ? "setxattr" : "removexattr", id, NULL);
-    int result = begin_change(&call, POLICY_ATTRIBUTES, NULL);
+    int result = begin_change(&call, CHANGE_ATTRIBUTES, NULL);
     if (result == 0) {
-        FdPath path = fd_path(call.place.fd);
+        FdPath path = fd_path(call.at.fd);
 
         result = sys(value ? setxattr(path.text, name, value, size, flags)
                            : removexattr(path.text, name));
-        result = end_change(&call, FS_EVENT_ATTRIBUTES, result);
+        result = gate_commit(&call, result);
         /* An access ACL is also the mode. */
         cache_expire_attributes(call.fs, id);
     }
@@ -172,12 +147,12 @@ static void read_xattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t s
     g_auto(Call) call = {0};
 
     call_begin(&call, req, name ? "getxattr" : "listxattr", id, NULL);
-    int result = place_open_node(&call.place, false);
+    int result = view_path_open_node(&call.at, false);
     if (result == 0) {
-        FdPath path = fd_path(call.place.fd);
+        FdPath path = fd_path(call.at.fd);
 
         call_did(&call, FS_EVENT_XATTR);
-        if (call.place.fd < 0)
+        if (call.at.fd < 0)
             result = name ? -ENODATA : 0;
         else if (name)
             result = sys(getxattr(path.text, name, value, size));

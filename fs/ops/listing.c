@@ -10,6 +10,7 @@
 #include "fs/cache/cache.h"
 #include "fs/call.h"
 #include "fs/ops/ops.h"
+#include "fs/record/report.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
@@ -66,7 +67,7 @@ static void add(Listing *listing, const char *name, ino_t ino, mode_t type)
     g_array_append_val(listing->entries, entry);
 }
 
-static bool is_visible(const Place *dir, GString *path, const char *name, mode_t type)
+static bool is_visible(const ViewPath *dir, GString *path, const char *name, mode_t type)
 {
     size_t length = path->len;
 
@@ -78,9 +79,9 @@ static bool is_visible(const Place *dir, GString *path, const char *name, mode_t
            (sight.source == POLICY_FROM_HOME || dir->sight.source != POLICY_FROM_HOME);
 }
 
-static int add_backing(Listing *listing, Place *dir, GStrv added)
+static int add_backing(Listing *listing, ViewPath *dir, GStrv added)
 {
-    g_auto(Fd) fd = place_open_listing(dir);
+    g_auto(Fd) fd = view_path_open_listing(dir);
     g_autoptr(GString) path = g_string_append_c(g_string_new(dir->path), '/');
     _Alignas(struct dirent64) char buffer[32768];
     int length;
@@ -105,14 +106,14 @@ static int add_backing(Listing *listing, Place *dir, GStrv added)
     return length;
 }
 
-static void add_name(Listing *listing, const Place *dir, const char *name)
+static void add_name(Listing *listing, const ViewPath *dir, const char *name)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    place_of_name(&place, dir->fs, dir->node, name);
-    if (place_stat(&place) == 0)
-        add(listing, name, cache_inode_number(dir->fs, place.st.st_dev, place.st.st_ino),
-            place.st.st_mode & S_IFMT);
+    view_path_of_name(&at, dir->fs, dir->node, name);
+    if (view_path_stat(&at) == 0)
+        add(listing, name, cache_inode_number(dir->fs, at.st.st_dev, at.st.st_ino),
+            at.st.st_mode & S_IFMT);
 }
 
 static int by_offset(gconstpointer one, gconstpointer other)
@@ -122,15 +123,15 @@ static int by_offset(gconstpointer one, gconstpointer other)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static int read_listing(Listing *listing, Place *dir)
+static int read_listing(Listing *listing, ViewPath *dir)
 {
     Fs *fs = dir->fs;
     g_auto(GStrv) added = policy_added_names(fs->config.policy, dir->path);
 
     pthread_mutex_lock(&fs->lock);
     dir->node->has_pages = true;
-    dir->node->paged =
-        dir->astray ? STAMP_FOREIGN : cache_settled_stamp(&dir->st, dir->node->remote);
+    dir->node->pages_stamp =
+        dir->replaced ? STAMP_FOREIGN : cache_settled_stamp(&dir->st, dir->node->remote);
     pthread_mutex_unlock(&fs->lock);
 
     add(listing, ".", cache_inode_number(fs, dir->st.st_dev, dir->st.st_ino), S_IFDIR);
@@ -209,20 +210,20 @@ static guint first_after(const GArray *entries, off_t offset)
 }
 
 /* Looks the entry up ahead of the caller, except in git's directories, where it would not last. */
-static void describe(const Place *dir, const Entry *entry, struct fuse_entry_param *described)
+static void describe(const ViewPath *dir, const Entry *entry, struct fuse_entry_param *described)
 {
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    if (is_dots(entry) || dir->fd < 0 || dir->astray || dir->sight.cache != POLICY_CACHE_WATCHED)
+    if (is_dots(entry) || dir->fd < 0 || dir->replaced || dir->sight.cache != POLICY_CACHE_WATCHED)
         return;
     /* Nobody has asked for it, and it may be hung. */
     if (S_ISDIR(entry->type) && open_is_mount(dir->fd, entry->name))
         return;
-    place_of_name(&place, dir->fs, dir->node, entry->name);
-    place.dir_fd = dir->fd;
-    if (place.sight.source == dir->sight.source && place_stat(&place) == 0)
-        cache_enter(&place, described);
-    place.dir_fd = -1;
+    view_path_of_name(&at, dir->fs, dir->node, entry->name);
+    at.dir_fd = dir->fd;
+    if (at.sight.source == dir->sight.source && view_path_stat(&at) == 0)
+        cache_enter(&at, described);
+    at.dir_fd = -1;
 }
 
 typedef struct {
@@ -242,7 +243,7 @@ static bool add_to_reply(Call *call, Reply *reply, const Entry *entry, bool last
     if (size > reply->size - reply->used)
         return false;
     if (reply->plus) {
-        describe(&call->place, entry, &described);
+        describe(&call->at, entry, &described);
         fuse_add_direntry_plus(call->req, at, size, entry->name, &described, offset);
     } else {
         fuse_add_direntry(call->req, at, size, entry->name, &described.attr, offset);
@@ -266,18 +267,18 @@ static void report_names(Call *call, const Listing *listing, GPtrArray *names)
  * There is no OPENDIR, and the kernel does not retry a READDIR. So a reader that starts on a
  * directory that has been replaced gets what the path holds now, as opendir() would give it.
  */
-static int open_for_listing(Place *dir, off_t offset)
+static int open_for_listing(ViewPath *dir, off_t offset)
 {
-    if (offset != 0 || !place_may_follow_path(dir->fs, dir->node))
-        return place_open_node(dir, false);
+    if (offset != 0 || !node_may_follow_path(dir->fs, dir->node))
+        return view_path_open_node(dir, false);
 
-    int result = place_open_path(dir, dir->node->remote ? O_RDONLY | O_DIRECTORY : O_PATH);
-    return result < 0 ? place_open_node(dir, false) : 0;
+    int result = view_path_open(dir, dir->node->remote ? O_RDONLY | O_DIRECTORY : O_PATH);
+    return result < 0 ? view_path_open_node(dir, false) : 0;
 }
 
 static int list(Call *call, fuse_ino_t id, off_t offset, Reply *reply, GPtrArray *names)
 {
-    int result = open_for_listing(&call->place, offset);
+    int result = open_for_listing(&call->at, offset);
 
     if (result < 0)
         return result;
@@ -285,7 +286,7 @@ static int list(Call *call, fuse_ino_t id, off_t offset, Reply *reply, GPtrArray
     Listing *listing = take_listing(call->fs, id, offset == 0);
     GArray *entries = listing->entries;
     if (entries->len == 0) {
-        result = read_listing(listing, &call->place);
+        result = read_listing(listing, &call->at);
         call_did(call, FS_EVENT_LIST);
         if (result == 0 && names)
             report_names(call, listing, names);
@@ -310,7 +311,7 @@ static void handle_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t off
     }
 
     g_autofree char *data = g_malloc(size);
-    g_autoptr(GPtrArray) names = fs->config.exact ? g_ptr_array_new_with_free_func(g_free) : NULL;
+    g_autoptr(GPtrArray) names = report_is_full(fs) ? g_ptr_array_new_with_free_func(g_free) : NULL;
     Reply reply = {.data = data, .size = size, .plus = plus};
     call_begin(&call, req, plus ? "readdirplus" : "readdir", id, NULL);
     if (call_end(&call, offset & OFFSET_LAST ? 0 : list(&call, id, offset, &reply, names)))

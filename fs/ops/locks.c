@@ -18,6 +18,7 @@
 #include "fs/core/pool.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/waiter.h"
+#include "fs/record/report.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
@@ -94,13 +95,13 @@ static bool is_write_ahead(const char *name, int fd)
 static int add_file(Fs *fs, const Handle *handle, LockedFile **added)
 {
     g_autoptr(LockedFile) file = g_new(LockedFile, 1);
-    g_auto(Place) place = PLACE_NONE;
+    g_auto(ViewPath) at = VIEW_PATH_NONE;
 
     *file = (LockedFile){g_ptr_array_new_with_free_func(owner_free), -1, -1, false};
-    place_of_node(&place, fs, handle->node);
-    file->may_write = place.sight.access == POLICY_RW;
+    view_path_of_node(&at, fs, handle->node);
+    file->may_write = at.sight.access == POLICY_RW;
     /* One who cannot write the database cannot damage it either. */
-    if (file->may_write && is_write_ahead(place.name, handle->fd))
+    if (file->may_write && is_write_ahead(at.name, handle->fd))
         file->whole = fd_reopen(handle->fd, O_RDWR);
     if (file->whole >= 0) {
         int result = set_whole(file->whole, F_WRLCK);
@@ -200,7 +201,7 @@ static void finish_request(fuse_req_t req, void *data, int result)
         request->owner->requests--;
         request->owner->handle = request->handle;
     }
-    call_trace(fs, node, request->operation ? "flock" : "setlk", result);
+    report_operation(fs, node, request->operation ? "flock" : "setlk", result);
     fuse_reply_err(req, -result);
 }
 
@@ -313,7 +314,7 @@ static void op_getlk(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_fi
     int result = test_lock(fs, request->handle, info->lock_owner, range);
     bool held_outside = result == 0 && range->l_type != F_UNLCK && range->l_pid == 0;
 
-    call_trace(fs, request->handle->node, "getlk", held_outside ? -EAGAIN : result);
+    report_operation(fs, request->handle->node, "getlk", held_outside ? -EAGAIN : result);
     if (result < 0)
         fuse_reply_err(req, -result);
     else

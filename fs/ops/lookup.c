@@ -6,26 +6,23 @@
 #include <sys/syscall.h>
 
 #include "fs/cache/cache.h"
-#include "fs/cache/negative.h"
 #include "fs/cache/prefetch.h"
-#include "fs/cache/replay.h"
-#include "fs/call.h"
+#include "fs/gate.h"
 #include "fs/ops/ops.h"
 
-static bool is_hidden_on_purpose(const Place *place)
+static bool is_hidden_on_purpose(const ViewPath *at)
 {
-    return place->sight.access == POLICY_HIDDEN &&
-           strcmp(place->sight.rule->value, "not-granted") != 0;
+    return at->sight.access == POLICY_HIDDEN && strcmp(at->sight.rule->value, "not-granted") != 0;
 }
 
 static void note_absent(Call *call, struct fuse_entry_param *entry)
 {
-    Place *place = &call->place;
+    ViewPath *at = &call->at;
 
-    call->event.kind = is_hidden_on_purpose(place) ? FS_EVENT_REFUSED : FS_EVENT_STAT;
-    call->event.sight = place->sight;
+    call->event.kind = is_hidden_on_purpose(at) ? FS_EVENT_REFUSED : FS_EVENT_STAT;
+    call->event.sight = at->sight;
     call->event.error = ENOENT;
-    *entry = (struct fuse_entry_param){.entry_timeout = absence_note(place)};
+    *entry = (struct fuse_entry_param){.entry_timeout = cache_enter_absent(at)};
 }
 
 static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
@@ -33,16 +30,14 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
     struct fuse_entry_param entry = {0};
     g_auto(Call) call = {0};
 
-    if (replay_answer_lookup(req, dir, name))
-        return;
     call_begin(&call, req, "lookup", dir, name);
-    int result = place_stat(&call.place);
+    int result = view_path_stat(&call.at);
     /* The kernel does not retry the lookup that precedes mkdir, mknod, symlink or link. */
-    if (result == -ESTALE && place_may_follow_path(call.fs, call.place.dir))
-        result = place_stat_by_path(&call.place);
+    if (result == -ESTALE && node_may_follow_path(call.fs, call.at.dir))
+        result = view_path_stat_by_path(&call.at);
     if (result == 0) {
-        cache_enter(&call.place, &entry);
-        prefetch_note_lookup(&call.place);
+        cache_enter(&call.at, &entry);
+        prefetch_note_lookup(&call.at);
         call_did(&call, FS_EVENT_STAT);
     } else {
         open_forget_retry(req);
@@ -72,20 +67,20 @@ static void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
 }
 
 /* A directory or FIFO that was removed can still be open, though we get no handle for it. */
-static bool describe_removed(Place *place)
+static bool describe_removed(ViewPath *at)
 {
-    Node *node = place->node;
+    Node *node = at->node;
 
-    HOLD(&place->fs->lock);
+    HOLD(&at->fs->lock);
     if (!node->removed || S_ISREG(node->type) || S_ISLNK(node->type))
         return false;
-    place->astray = true;
-    place->st = (struct stat){
+    at->replaced = true;
+    at->st = (struct stat){
         .st_dev = node->dev,
         .st_ino = node->ino,
         .st_mode = node->type | (S_ISDIR(node->type) ? 0700 : 0600),
-        .st_uid = place->fs->uid,
-        .st_gid = place->fs->gid,
+        .st_uid = at->fs->uid,
+        .st_gid = at->fs->gid,
     };
     return true;
 }
@@ -97,10 +92,10 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
     g_auto(Call) call = {0};
 
     call_begin(&call, req, "getattr", id, NULL);
-    int result = describe_removed(&call.place) ? 0 : place_open_node(&call.place, false);
+    int result = describe_removed(&call.at) ? 0 : view_path_open_node(&call.at, false);
     call.event.kind = FS_EVENT_STAT;
     if (result == 0) {
-        lifetime = cache_attributes(&call.place, call.place.node, &shown);
+        lifetime = cache_attributes(&call.at, call.at.node, &shown);
         call_did(&call, FS_EVENT_STAT);
     }
     if (call_end(&call, result))
@@ -113,12 +108,12 @@ static void op_readlink(fuse_req_t req, fuse_ino_t id)
     g_auto(Call) call = {0};
 
     call_begin(&call, req, "readlink", id, NULL);
-    int result = place_open_node(&call.place, false);
+    int result = view_path_open_node(&call.at, false);
     /* The kernel keeps the target with the node, so it has to be the node's own. */
-    if (result == 0 && call.place.astray)
+    if (result == 0 && call.at.replaced)
         result = -ESTALE;
     if (result == 0)
-        result = sys(readlinkat(call.place.fd, "", target, PATH_MAX));
+        result = sys(readlinkat(call.at.fd, "", target, PATH_MAX));
     if (result >= 0) {
         target[result] = '\0';
         call_did(&call, FS_EVENT_READLINK);
@@ -127,28 +122,19 @@ static void op_readlink(fuse_req_t req, fuse_ino_t id)
         fuse_reply_readlink(req, target);
 }
 
-static bool may_write(const Place *place)
-{
-    PolicyChange change = {.op = POLICY_WRITE, .type = S_IFREG, .path = place->path};
-
-    if (S_ISREG(place->st.st_mode))
-        return policy_decide(place->fs->config.policy, &change).error == 0;
-    return place->sight.access == POLICY_RW || place->sight.source == POLICY_FROM_HOME;
-}
-
 static int check_access(Call *call, int mask)
 {
-    Place *place = &call->place;
-    int result = place_open_node(place, false);
+    ViewPath *at = &call->at;
+    int result = view_path_open_node(at, false);
 
     if (result < 0)
         return result;
     call_did(call, FS_EVENT_STAT);
-    if ((mask & W_OK) && !may_write(place))
+    if ((mask & W_OK) && gate_would_write(at, at->st.st_mode).error)
         return -EROFS;
-    if (place->fd < 0)
-        return (mask & X_OK) && !S_ISDIR(place->st.st_mode) ? -EACCES : 0;
-    return sys(syscall(SYS_faccessat2, place->fd, "", mask, AT_EMPTY_PATH | AT_EACCESS));
+    if (at->fd < 0)
+        return (mask & X_OK) && !S_ISDIR(at->st.st_mode) ? -EACCES : 0;
+    return sys(syscall(SYS_faccessat2, at->fd, "", mask, AT_EMPTY_PATH | AT_EACCESS));
 }
 
 static void op_access(fuse_req_t req, fuse_ino_t id, int mask)
@@ -165,8 +151,8 @@ static void op_statfs(fuse_req_t req, fuse_ino_t id)
     g_auto(Call) call = {0};
 
     call_begin(&call, req, "statfs", id, NULL);
-    int result = place_open_node(&call.place, false);
-    int fd = call.place.sight.source == POLICY_FROM_HOME ? call.fs->config.home_fd : call.place.fd;
+    int result = view_path_open_node(&call.at, false);
+    int fd = call.at.sight.source == POLICY_FROM_HOME ? call.fs->config.home_fd : call.at.fd;
     if (result == 0 && fd >= 0)
         result = sys(fstatvfs(fd, &about));
     if (call_end(&call, result))

@@ -4,13 +4,12 @@
 
 #include "fs/cache/cache.h"
 #include "fs/cache/pages.h"
-#include "fs/cache/replay.h"
-#include "fs/cache/watch.h"
-#include "fs/call.h"
 #include "fs/core/handle.h"
 #include "fs/core/pool.h"
+#include "fs/gate.h"
 #include "fs/ops/locks.h"
 #include "fs/ops/ops.h"
+#include "fs/record/report.h"
 #include "fs/validated.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -48,31 +47,31 @@ static bool changes(int flags)
     return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 }
 
-static int reopen(Place *place, int fd, int flags)
+static int reopen(ViewPath *at, int fd, int flags)
 {
     Fd opened = fd_reopen(fd, flags & HOST_FLAGS);
 
-    fd_clear(&place->fd);
-    place->fd = opened;
-    return opened < 0 ? opened : sys(fstat(opened, &place->st));
+    fd_clear(&at->fd);
+    at->fd = opened;
+    return opened < 0 ? opened : sys(fstat(opened, &at->st));
 }
 
 /* O_NONBLOCK, because the host may have put a FIFO there. It also fails on a lease, though. */
-static int open_at_path(Place *place, int flags)
+static int open_at_path(ViewPath *at, int flags)
 {
-    int result = place_open_path(place, (flags & HOST_FLAGS) | O_NONBLOCK | O_NOCTTY);
+    int result = view_path_open(at, (flags & HOST_FLAGS) | O_NONBLOCK | O_NOCTTY);
 
-    if (result == -EWOULDBLOCK && (result = place_open_path(place, O_PATH)) == 0)
-        result = reopen(place, place->fd, flags);
+    if (result == -EWOULDBLOCK && (result = view_path_open(at, O_PATH)) == 0)
+        result = reopen(at, at->fd, flags);
     return result == -EISDIR || result == -ENXIO ? -ESTALE : result;
 }
 
-static int open_node(Call *call, int flags, bool is_retry)
+static int open_backing(Call *call, int flags, bool is_retry)
 {
-    Place *place = &call->place;
-    int result = open_at_path(place, flags);
+    ViewPath *at = &call->at;
+    int result = open_at_path(at, flags);
 
-    if (result == 0 ? !place->astray : result != -ENOENT && result != -ESTALE)
+    if (result == 0 ? !at->replaced : result != -ENOENT && result != -ESTALE)
         return result;
     if (!is_retry) {
         *retry_slot(call->req) = fuse_req_ctx(call->req)->pid + 1;
@@ -80,35 +79,41 @@ static int open_node(Call *call, int flags, bool is_retry)
     }
 
     /* The path led to this node a moment ago, or it is /proc/self/fd/N, or a mount's root. */
-    g_auto(Fd) borrowed = place->shown ? -1 : handle_borrow(call->fs, place->node, changes(flags));
-    return borrowed >= 0 ? reopen(place, borrowed, flags) : result;
+    g_auto(Fd) borrowed = at->shown ? -1 : handle_borrow(call->fs, at->node, changes(flags));
+    return borrowed >= 0 ? reopen(at, borrowed, flags) : result;
 }
 
-static int open_shown(Place *place)
+static int open_node(Call *call, int flags, bool is_retry)
 {
-    fd_clear(&place->fd);
-    place->fd = memfd_create("shown", MFD_CLOEXEC);
-    return place->fd < 0 ? -errno : file_write(place->fd, place->shown);
+    if (!changes(flags))
+        return open_backing(call, flags, is_retry);
+
+    int result = gate_begin(call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG});
+    return result < 0 ? result : gate_commit(call, open_backing(call, flags, is_retry));
+}
+
+static int open_shown(ViewPath *at)
+{
+    fd_clear(&at->fd);
+    at->fd = memfd_create("shown", MFD_CLOEXEC);
+    return at->fd < 0 ? -errno : file_write(at->fd, at->shown);
 }
 
 static int truncate_at_open(Call *call, Handle *handle)
 {
-    int result = 0;
-
-    if (handle->judged) {
-        handle->truncating = true;
+    if (handle->validation) {
+        handle->content = CONTENT_TRUNCATING;
         return 0;
     }
-    cache_change_begin(call->fs, handle->node);
-    if (handle_writes(handle))
-        result = sys(ftruncate(handle->fd, 0));
-    else
-        result = sys(truncate(fd_path(handle->fd).text, 0));
-    cache_change_end(call->fs, handle->node, handle->fd, &call->place.st);
-    if (result == 0) {
-        handle->written = true;
-        call_emit(call, FS_EVENT_WRITE);
-    }
+
+    int result =
+        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    if (result == 0)
+        result =
+            gate_commit(call, sys(handle_writes(handle) ? ftruncate(handle->fd, 0)
+                                                        : truncate(fd_path(handle->fd).text, 0)));
+    if (result == 0)
+        call_report_first(call);
     return result;
 }
 
@@ -120,7 +125,7 @@ static bool needs_flush(Fs *fs, const Handle *handle)
 {
     bool is_new = (handle->flags & (O_ACCMODE | O_EXCL)) == (O_WRONLY | O_EXCL);
 
-    return handle->node->remote || handle->copied ||
+    return handle->node->remote || handle->validation == VALIDATE_INDEX_IN_PLACE ||
            (!is_new && (handle_writes(handle) || locks_exist(fs, handle->node)));
 }
 
@@ -132,32 +137,29 @@ static bool bypasses_cache(const Call *call, const Node *node, int flags)
 {
     bool is_output = changes(flags) && ((flags & O_TRUNC) || call->event.kind == FS_EVENT_CREATE);
 
-    if (call->place.shown || call->decision.validation || (flags & O_ACCMODE) == O_WRONLY)
+    if (call->at.shown || call->decision.validation || (flags & O_ACCMODE) == O_WRONLY)
         return true;
     if (changes(flags) && (flags & O_APPEND))
         return true;
-    return call->fs->direct_maps &&
-           (is_output || pages_are_behind(call->fs, node, &call->place.st));
+    return call->fs->direct_maps && (is_output || pages_are_behind(call->fs, node, &call->at.st));
 }
 
-/* Turns the descriptor that the call's place has open into a handle. */
+/* Turns the descriptor that the call's path has open into a handle. */
 static int make_handle(Call *call, Node *node, struct fuse_file_info *info)
 {
-    Place *place = &call->place;
+    ViewPath *at = &call->at;
     int flags = info->flags;
     bool direct = bypasses_cache(call, node, flags);
     bool alone = !direct && !(flags & O_TRUNC);
-    Handle *handle = handle_new(place, node, flags, &alone);
+    Handle *handle = handle_new(call->fs, node, &at->fd, &at->st, at->shown, flags, &alone);
 
     if (!handle)
         return -ESTALE;
     handle->direct |= direct;
-    handle->judged = call->decision.validation;
-    handle->draft = (call->decision.validation >= VALIDATE_INDEX);
-    handle->copied = call->decision.validation == VALIDATE_INDEX_IN_PLACE;
-    handle->private = call->event.kind == FS_EVENT_CREATE;
-    handle->privileged = place->st.st_mode & (S_ISUID | S_ISGID);
-    info->keep_cache = pages_check_at_open(call->fs, handle, &place->st, alone);
+    handle->validation = call->decision.validation;
+    handle->content = call->event.kind == FS_EVENT_CREATE ? CONTENT_OWN : CONTENT_FOUND;
+    handle->privileged = at->st.st_mode & (S_ISUID | S_ISGID);
+    info->keep_cache = pages_check_at_open(call->fs, handle, &at->st, alone);
     info->fh = (uintptr_t)handle;
     info->direct_io = handle->direct;
     info->noflush = !needs_flush(call->fs, handle);
@@ -173,18 +175,17 @@ static int make_handle(Call *call, Node *node, struct fuse_file_info *info)
 
 static int open_file(Call *call, struct fuse_file_info *info)
 {
-    Place *place = &call->place;
-    int result = changes(info->flags) ? call_allow_here(call, POLICY_WRITE, S_IFREG, true)
-                                      : judged_before_reading(call);
+    ViewPath *at = &call->at;
+    int result = changes(info->flags) ? 0 : validated_before_reading(call);
     bool is_retry = take_retry(call->req);
 
     for (int tries = 0; result == 0; tries++) {
         result = open_node(call, info->flags, is_retry || tries > 0);
         if (result == -EACCES && !changes(info->flags))
             call->event.kind = FS_EVENT_READ;
-        if (result < 0 || (place->shown && (result = open_shown(place)) < 0))
+        if (result < 0 || (at->shown && (result = open_shown(at)) < 0))
             break;
-        result = make_handle(call, place->node, info);
+        result = make_handle(call, at->node, info);
         if (result != -ESTALE || tries == MOST_TRIES)
             break;
         result = 0;
@@ -196,14 +197,6 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     g_auto(Call) call = {0};
 
-    if (changes(info->flags) && replay_is_acting(req)) {
-        const Fs *fs = fuse_req_userdata(req);
-
-        *info =
-            (struct fuse_file_info){.fh = (uintptr_t)fs->no_file, .keep_cache = 1, .noflush = 1};
-        fuse_reply_open(req, info);
-        return;
-    }
     call_begin(&call, req, "open", id, NULL);
     if (call_end(&call, open_file(&call, info)) && fuse_reply_open(req, info) != 0)
         handle_free(call.fs, handle_of(info));
@@ -211,39 +204,34 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 static int create_new(Call *call, mode_t mode, int flags)
 {
-    Place *place = &call->place;
-    int result = call_allow_here(call, POLICY_CREATE, S_IFREG, true);
+    ViewPath *at = &call->at;
+    int result = gate_begin(call, (Change){.kind = CHANGE_CREATE, .type = S_IFREG});
 
-    if (result < 0 || (result = place_open_dir(place)) < 0)
+    if (result < 0)
         return result;
     call_use_umask(call);
     call->event.flags = flags;
-
-    Expectation expected = watch_expect(place, IN_CREATE);
     flags = (flags & HOST_FLAGS) | O_CREAT | O_EXCL;
-    place->fd =
-        watch_outcome(&expected, open_beneath(place->dir_fd, place->name, flags, mode & ALLPERMS));
-    result = place->fd < 0 ? place->fd : sys(fstat(place->fd, &place->st));
-    if (result == 0)
-        call_did(call, FS_EVENT_CREATE);
-    return result;
+    at->fd = open_beneath(at->dir_fd, at->name, flags, mode & ALLPERMS);
+    return gate_commit(call, MIN(at->fd, 0));
 }
 
 /* The host made the file after the kernel learnt that it was absent. */
 static int open_existing(Call *call, int flags)
 {
-    Place *place = &call->place;
+    ViewPath *at = &call->at;
 
     /* An open walks the whole path. */
-    place->recent.watch = 0;
-    fd_clear(&place->dir_fd);
+    at->dir_key.watch = 0;
+    fd_clear(&at->dir_fd);
 
-    int result = place_open_name(place);
-    if (result == 0 && (!S_ISREG(place->st.st_mode) || place->shown))
+    int result = view_path_open_name(at);
+    if (result == 0 && (!S_ISREG(at->st.st_mode) || at->shown))
         return -ESTALE;
-    if (result == 0 && changes(flags))
-        result = call_allow_here(call, POLICY_WRITE, S_IFREG, true);
-    return result < 0 ? result : reopen(place, place->fd, flags);
+    if (result < 0 || !changes(flags))
+        return result < 0 ? result : reopen(at, at->fd, flags);
+    result = gate_begin(call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG});
+    return result < 0 ? result : gate_commit(call, reopen(at, at->fd, flags));
 }
 
 static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
@@ -261,9 +249,9 @@ static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
     if (result < 0)
         return result;
 
-    Node *node = cache_enter(&call->place, entry);
+    Node *node = cache_enter(&call->at, entry);
     if (!existed)
-        cache_mark_own(call->fs, node, &call->place.st);
+        cache_mark_own(call->fs, node, &call->at.st);
     else
         entry->attr_timeout = 0;
     result = make_handle(call, node, info);
@@ -311,9 +299,9 @@ static void op_flush(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_fi
     int result = handle->node->remote ? flush_remote(fs, handle) : 0;
 
     if (result == 0)
-        result = judged_close(req, "flush", handle);
+        result = validated_close(req, "flush", handle);
     locks_flush(fs, handle->node, info->lock_owner);
-    call_trace(fs, handle->node, "flush", result);
+    report_operation(fs, handle->node, "flush", result);
     fuse_reply_err(req, -result);
 }
 
@@ -322,13 +310,11 @@ static void op_release(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_
     Fs *fs = fuse_req_userdata(req);
     Handle *handle = handle_of(info);
 
-    if (handle != fs->no_file) {
-        /* A mapping is written out after the last FLUSH. */
-        judged_close(req, "release", handle);
-        locks_release(fs, handle);
-        call_trace(fs, handle->node, "release", 0);
-        handle_free(fs, handle);
-    }
+    /* A mapping is written out after the last FLUSH. */
+    validated_close(req, "release", handle);
+    locks_release(fs, handle);
+    report_operation(fs, handle->node, "release", 0);
+    handle_free(fs, handle);
     fuse_reply_err(req, 0);
 }
 

@@ -12,6 +12,9 @@ void ops_add_io(struct fuse_lowlevel_ops *ops);
 void ops_add_listing(struct fuse_lowlevel_ops *ops);
 void ops_add_locks(struct fuse_lowlevel_ops *ops);
 
+/* Comes last, and goes in front of the others. */
+void ops_add_replayed(struct fuse_lowlevel_ops *ops);
+
 Listings *listings_new(void);
 
 /* A lookup by this caller has failed, so no open of it is being retried. See open.c. */

@@ -88,6 +88,7 @@ int session_start(Fs *fs)
     ops_add_io(&ops);
     ops_add_listing(&ops);
     ops_add_locks(&ops);
+    ops_add_replayed(&ops);
     fs->session = fuse_session_new(&args, &ops, sizeof ops, fs);
     fuse_opt_free_args(&args);
     if (!fs->session || fuse_session_mount(fs->session, device) != 0)

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "fs/record/format.h"
 #include "fs/record/notable.h"
 
 #define MIB ((size_t)1024 * 1024)
@@ -133,49 +132,30 @@ static void add_refusal(Journal *journal, Refusal *refusal)
         write_refusal(journal, known);
 }
 
-static Refusal *refusal_new(const char *op, const char *subject, char *rule, char *remedy)
+void journal_add_refusal(Journal *journal, const JournalRefusal *given)
 {
     Refusal *refusal = g_new0(Refusal, 1);
 
-    refusal->op = g_strdup(op ? op : "");
-    refusal->subject = g_strdup(subject ? subject : "");
-    refusal->rule = rule ? rule : g_strdup("");
-    refusal->remedy = remedy;
-    return refusal;
+    refusal->op = g_strdup(given->op ? given->op : "");
+    refusal->subject = g_strdup(given->subject ? given->subject : "");
+    refusal->rule = g_strdup(given->rule ? given->rule : "");
+    refusal->origin = g_strdup(given->origin);
+    refusal->detail = g_strdup(given->detail);
+    refusal->remedy = g_strdup(given->remedy);
+    refusal->from = g_strdup(given->from);
+    add_refusal(journal, refusal);
 }
 
 void journal_refuse(Journal *journal, const char *op, const char *subject, const char *rule,
                     const char *remedy)
 {
-    add_refusal(journal, refusal_new(op, subject, g_strdup(rule), g_strdup(remedy)));
+    journal_add_refusal(
+        journal, &(JournalRefusal){.op = op, .subject = subject, .rule = rule, .remedy = remedy});
 }
 
-static bool comes_from_lock(const FsEvent *event)
+const Policy *journal_policy(const Journal *journal)
 {
-    return g_str_has_prefix(event->from, event->path) &&
-           strcmp(event->from + strlen(event->path), ".lock") == 0;
-}
-
-/* libgit2 tries to link a lock into place, and renames it when that fails. */
-static bool is_link_of_lock(const FsEvent *event)
-{
-    return event->sight.rule->verb == RULE_GUARD && strcmp(event->op, "link") == 0 &&
-           comes_from_lock(event);
-}
-
-static void observe_refusal(Journal *journal, const FsEvent *event)
-{
-    if (is_link_of_lock(event))
-        return;
-
-    const Rule *rule = event->sight.rule;
-    char *remedy = journal->policy ? policy_remedy(journal->policy, rule, event->path) : NULL;
-    Refusal *refusal = refusal_new(event->op, event->path, rule_text(rule), remedy);
-
-    refusal->origin = g_strdup(rule->origin);
-    refusal->detail = g_strdup(event->detail);
-    refusal->from = g_strdup(event->from);
-    add_refusal(journal, refusal);
+    return journal->policy;
 }
 
 static mode_t mode_of(const struct stat *st)
@@ -251,14 +231,14 @@ static bool refreshes_index(const FsEvent *event)
 {
     const char *path = event->path;
 
-    if (event->sight.cache != POLICY_CACHE_NEVER || event->st->st_nlink > 1)
+    if (!event->sight.in_git_dir || event->st->st_nlink > 1)
         return false;
     if (event->from)
-        return g_str_has_suffix(path, "/index") && comes_from_lock(event);
+        return g_str_has_suffix(path, "/index") && event_is_from_lock(event);
     return g_str_has_suffix(path, "/index") || g_str_has_suffix(path, "/index.lock");
 }
 
-static void add_change(Journal *journal, RecordKind kind, const FsEvent *event)
+void journal_add_change(Journal *journal, RecordKind kind, const FsEvent *event)
 {
     /* An open file that has lost its last name is reported under that name. A failed
      * fstat() leaves the inode number 0 as well. */
@@ -274,51 +254,6 @@ static void add_change(Journal *journal, RecordKind kind, const FsEvent *event)
         journal->notable.gap && deserves_reserve(kind, event))
         write_change(journal, &journal->notable, kind, event);
     update_recent(journal, kind, event);
-}
-
-/*
- * The private home is not recorded. So a file of the host's that is moved there counts as removed,
- * and one that is exchanged there as written.
- */
-static void observe_change(Journal *journal, RecordKind kind, const FsEvent *event)
-{
-    if (event->sight.source != POLICY_FROM_HOME)
-        add_change(journal, kind, event);
-    else if (event->from && journal->policy &&
-             policy_see(journal->policy, event->from, false).source != POLICY_FROM_HOME)
-        add_change(journal, kind == RECORD_RENAME ? RECORD_REMOVE : RECORD_WRITE,
-                   &(FsEvent){.path = event->from,
-                              .st = kind == RECORD_EXCHANGE ? event->before : event->st});
-}
-
-void journal_observe(void *journal, const FsEvent *event)
-{
-    switch (event->kind) {
-    case FS_EVENT_CREATE:
-        observe_change(journal, RECORD_CREATE, event);
-        break;
-    case FS_EVENT_WRITE:
-        observe_change(journal, RECORD_WRITE, event);
-        break;
-    case FS_EVENT_ATTRIBUTES:
-        if (event->st->st_mode != mode_of(event->before))
-            observe_change(journal, RECORD_MODE, event);
-        break;
-    case FS_EVENT_REMOVE:
-        observe_change(journal, RECORD_REMOVE, event);
-        break;
-    case FS_EVENT_RENAME:
-        observe_change(journal, RECORD_RENAME, event);
-        break;
-    case FS_EVENT_EXCHANGE:
-        observe_change(journal, RECORD_EXCHANGE, event);
-        break;
-    case FS_EVENT_REFUSED:
-        observe_refusal(journal, event);
-        break;
-    default:
-        break;
-    }
 }
 
 void journal_free(Journal *journal)

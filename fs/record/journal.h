@@ -1,7 +1,8 @@
 /* The record of one run: its refusals and its changes, appended as they happen. */
 #pragma once
 
-#include "fs/record/event.h"
+#include "fs/core/event.h"
+#include "fs/record/format.h"
 
 typedef struct Journal Journal;
 
@@ -14,8 +15,16 @@ Journal *journal_new(int fd, const Policy *policy);
 /* Also writes the last counts of repeated refusals. The descriptor stays open. */
 void journal_free(Journal *journal);
 
-/* An FsObserver whose data is the Journal. */
-void journal_observe(void *journal, const FsEvent *event);
+const Policy *journal_policy(const Journal *journal);
+
+void journal_add_change(Journal *journal, RecordKind kind, const FsEvent *event);
+
+/* Any of them may be NULL. */
+typedef struct {
+    const char *op, *subject, *rule, *origin, *detail, *remedy, *from;
+} JournalRefusal;
+
+void journal_add_refusal(Journal *journal, const JournalRefusal *given);
 
 /* A refusal from outside the view, such as the proxy's. `remedy` may be NULL. */
 void journal_refuse(Journal *journal, const char *op, const char *subject, const char *rule,

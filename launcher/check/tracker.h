@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/record/event.h"
+#include "fs/core/event.h"
 
 #define TRACKER_MAX_PATHS 500000
 

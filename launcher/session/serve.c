@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "fs/record/journal.h"
+#include "fs/record/observe.h"
 #include "fs/server.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"

@@ -1,7 +1,7 @@
 /* The server's process: outside the sandbox's namespaces, and confined to the trees it serves. */
 #pragma once
 
-#include "fs/record/event.h"
+#include "fs/core/event.h"
 #include "launcher/plan/plan.h"
 
 /* What runs in the server's process beside the view. It inherits the caller's memory by fork. */

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/record/journal.h"
+#include "fs/record/observe.h"
 #include "launcher/history/recorder.h"
 #include "launcher/history/review.h"
 #include "launcher/store/catalog.h"

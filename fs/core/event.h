@@ -1,6 +1,8 @@
 /* What the server tells an observer: the journal, the trace, or the input record of a check. */
 #pragma once
 
+#include <string.h>
+
 #include "policy/policy.h"
 
 typedef enum {
@@ -32,11 +34,18 @@ typedef struct {
     const struct stat *st;
     const struct stat *before;
     PolicySight sight;      /* of `path`; for a refusal, `rule` is the one that refused */
-    const char *detail;     /* of a refusal, or of judged content */
+    const char *detail;     /* of a refusal, or of validated content */
     int flags;              /* of the open that made a file, or of a rename */
     const GPtrArray *names; /* a listing, if exact. Of char *: a byte of d_type, then the name */
     int error;              /* the positive errno answered, or 0 */
 } FsEvent;
+
+/* Whether a rename or link comes from the lock file of its destination, as git's do. */
+static inline bool event_is_from_lock(const FsEvent *event)
+{
+    return g_str_has_prefix(event->from, event->path) &&
+           g_str_equal(event->from + strlen(event->path), ".lock");
+}
 
 /* Called from many threads at once, in the server's confined process. */
 typedef void (*FsObserver)(void *data, const FsEvent *event);

@@ -10,18 +10,18 @@
 
 #include "policy/base/fd.h"
 
-#define RECENT_MICROSECONDS 1000
+#define LAST_DIR_MICROSECONDS 1000
 
 typedef struct {
     int watch; /* which no other directory ever has; 0 for one that does not qualify */
     gint64 opened;
-} RecentKey;
+} LastDirKey;
 
 /* The descriptor, which the caller then owns, with `key->opened` set; or -1. */
-int recent_take(RecentKey *key);
+int last_dir_take(LastDirKey *key);
 
 /* Takes over *fd, to keep or to close. */
-void recent_put(const RecentKey *key, Fd *fd);
+void last_dir_put(const LastDirKey *key, Fd *fd);
 
 /* Before a thread sleeps. */
-void recent_drop(void);
+void last_dir_drop(void);

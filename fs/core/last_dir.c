@@ -1,19 +1,19 @@
-#include "fs/core/recent.h"
+#include "fs/core/last_dir.h"
 
-static _Thread_local RecentKey kept_key;
+static _Thread_local LastDirKey kept_key;
 static _Thread_local Fd kept_fd = -1;
 
-int recent_take(RecentKey *key)
+int last_dir_take(LastDirKey *key)
 {
     key->opened = g_get_monotonic_time();
     if (kept_fd < 0 || key->watch != kept_key.watch ||
-        key->opened - kept_key.opened > RECENT_MICROSECONDS)
+        key->opened - kept_key.opened > LAST_DIR_MICROSECONDS)
         return -1;
     key->opened = kept_key.opened;
     return g_steal_fd(&kept_fd);
 }
 
-void recent_put(const RecentKey *key, Fd *fd)
+void last_dir_put(const LastDirKey *key, Fd *fd)
 {
     if (*fd >= 0 && key->watch) {
         fd_clear(&kept_fd);
@@ -23,7 +23,7 @@ void recent_put(const RecentKey *key, Fd *fd)
     fd_clear(fd);
 }
 
-void recent_drop(void)
+void last_dir_drop(void)
 {
     fd_clear(&kept_fd);
 }

@@ -1,0 +1,69 @@
+/*
+ * A path in the view, what the policy shows of it, and the file that backs it. Hold Fs.names while
+ * using one. A stale node answers ESTALE, on which the kernel looks the path up again.
+ */
+#pragma once
+
+#include "fs/core/last_dir.h"
+#include "fs/core/node.h"
+
+typedef struct {
+    Fs *fs;
+    Node *dir;  /* NULL for the root */
+    Node *node; /* when it was named by its node */
+    char *path;
+    const char *name; /* the end of `path` */
+    PolicySight sight;
+    bool replaced;          /* the path now leads to another file, or directory, than the node's */
+    uint16_t missed_events; /* the directory's count when this was made */
+    unsigned changes;       /* Fs.changes then */
+    LastDirKey dir_key;
+    Fd dir_fd;      /* O_PATH on the backing directory */
+    Fd fd;          /* on the file; usually O_PATH; -1 for what the view makes up */
+    struct stat st; /* as on the host */
+    GBytes *shown;  /* content that the policy shows instead of the file's */
+} ViewPath;
+
+#define VIEW_PATH_NONE ((ViewPath){.dir_fd = -1, .fd = -1})
+
+void view_path_of_name(ViewPath *at, Fs *fs, Node *dir, const char *name);
+void view_path_of_node(ViewPath *at, Fs *fs, Node *node);
+void view_path_clear(ViewPath *at);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewPath, view_path_clear)
+
+/* Sets `dir_fd`, after checking that it is still the directory that the node stands for. */
+int view_path_open_dir(ViewPath *at);
+
+/* The same for a change. The private home has no directory for an ancestor until it is needed. */
+int view_path_make_dir(ViewPath *at);
+
+/* After ESTALE: makes the host's kernel drop what it has cached of the way there. */
+void view_path_revalidate(const ViewPath *at);
+
+/* For a name: sets `st` and `sight`. What is hidden is absent. */
+int view_path_stat(ViewPath *at);
+
+/* view_path_stat() after ESTALE, in whatever directory has the path now. */
+int view_path_stat_by_path(ViewPath *at);
+
+/* After that: a new O_PATH descriptor on what is there now. */
+int view_path_reach(const ViewPath *at);
+
+/* view_path_stat() that also sets `fd`. */
+int view_path_open_name(ViewPath *at);
+
+/*
+ * For a node: opens its path with `flags` and sets `fd`, `st`, `sight` and `replaced`. Another type
+ * of file there is ESTALE.
+ */
+int view_path_open(ViewPath *at, int flags);
+
+/*
+ * For a node: the file that a request about it means. A request does not say whether it came by
+ * path or by descriptor, so that is the node's own file, at its path or open somewhere, and failing
+ * that whatever has taken its name. `to_change` is for setting attributes.
+ */
+int view_path_open_node(ViewPath *at, bool to_change);
+
+/* Opens the backing of a directory to list it. ENOENT when it has none. */
+int view_path_open_listing(ViewPath *at);

@@ -1,0 +1,67 @@
+#include "fs/record/observe.h"
+
+/* libgit2 tries to link a lock into place, and renames it when that fails. */
+static bool is_link_of_lock(const FsEvent *event)
+{
+    return event->sight.rule->verb == RULE_GUARD && strcmp(event->op, "link") == 0 &&
+           event_is_from_lock(event);
+}
+
+static void observe_refusal(Journal *journal, const FsEvent *event)
+{
+    if (is_link_of_lock(event))
+        return;
+
+    const Rule *rule = event->sight.rule;
+    const Policy *policy = journal_policy(journal);
+    g_autofree char *remedy = policy ? policy_remedy(policy, rule, event->path) : NULL;
+    g_autofree char *text = rule_text(rule);
+
+    journal_add_refusal(journal, &(JournalRefusal){event->op, event->path, text, rule->origin,
+                                                   event->detail, remedy, event->from});
+}
+
+/*
+ * The private home is not recorded. So a file of the host's that is moved there counts as removed,
+ * and one that is exchanged there as written.
+ */
+static void observe_change(Journal *journal, RecordKind kind, const FsEvent *event)
+{
+    if (event->sight.source != POLICY_FROM_HOME)
+        journal_add_change(journal, kind, event);
+    else if (event->from && journal_policy(journal) &&
+             policy_see(journal_policy(journal), event->from, false).source != POLICY_FROM_HOME)
+        journal_add_change(journal, kind == RECORD_RENAME ? RECORD_REMOVE : RECORD_WRITE,
+                           &(FsEvent){.path = event->from,
+                                      .st = kind == RECORD_EXCHANGE ? event->before : event->st});
+}
+
+void journal_observe(void *journal, const FsEvent *event)
+{
+    switch (event->kind) {
+    case FS_EVENT_CREATE:
+        observe_change(journal, RECORD_CREATE, event);
+        break;
+    case FS_EVENT_WRITE:
+        observe_change(journal, RECORD_WRITE, event);
+        break;
+    case FS_EVENT_ATTRIBUTES:
+        if (!event->before || event->st->st_mode != event->before->st_mode)
+            observe_change(journal, RECORD_MODE, event);
+        break;
+    case FS_EVENT_REMOVE:
+        observe_change(journal, RECORD_REMOVE, event);
+        break;
+    case FS_EVENT_RENAME:
+        observe_change(journal, RECORD_RENAME, event);
+        break;
+    case FS_EVENT_EXCHANGE:
+        observe_change(journal, RECORD_EXCHANGE, event);
+        break;
+    case FS_EVENT_REFUSED:
+        observe_refusal(journal, event);
+        break;
+    default:
+        break;
+    }
+}
