@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include "launcher/check/transcript.h"
-#include "policy/base/fd.h"
 #include "policy/base/text.h"
 
 #define PROJECT_MASK "<workspace>"

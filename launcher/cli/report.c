@@ -1,10 +1,5 @@
 #include "launcher/cli/report.h"
 
-#include <stdio.h>
-#include <time.h>
-
-#include "policy/base/text.h"
-
 #define COMMAND_WIDTH 60U
 
 static char *brief_command(const GPtrArray *words)

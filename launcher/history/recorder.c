@@ -17,7 +17,7 @@
 #define REFUSALS_SHOWN 5U
 
 struct Recorder {
-    Workspace *workspace;
+    const Workspace *workspace;
     Fd live;
     Fd journal;
     unsigned number;
@@ -76,8 +76,7 @@ Recorder *recorder_begin(const Workspace *workspace, char *const *command, char 
 {
     g_autoptr(Recorder) run = g_new0(Recorder, 1);
 
-    run->workspace =
-        workspace_new(&workspace->paths, workspace->name, workspace->project, workspace->link);
+    run->workspace = workspace;
     run->journal = -1;
     run->live = live_enter(workspace->dir, error);
     if (run->live < 0)
@@ -131,7 +130,7 @@ void recorder_free(Recorder *run)
     if (run->journal >= 0)
         close_journal(run);
     fd_clear(&run->live);
-    workspace_free(run->workspace);
+
     g_free(run);
 }
 

@@ -9,7 +9,8 @@ typedef struct Recorder Recorder;
 
 /*
  * Marks the workspace as running until the Recorder is freed or its holders die, and starts a
- * journal. `native` lists the paths that the journal cannot see, and may be NULL.
+ * journal. `native` lists the paths that the journal cannot see, and may be NULL. `workspace` must
+ * outlive the result.
  */
 Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
                          GError **error);

@@ -95,10 +95,11 @@ bool channel_receive(int channel, Message *message)
     while (size < 0 && (errno == EINTR || errno == ECONNRESET));
 
     message->fd_count = 0;
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&packet); size > 0 && part;
+         part = CMSG_NXTHDR(&packet, part))
+        unpack(part, message);
     if (size < (ssize_t)HEADER_SIZE)
         return false;
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(&packet); part; part = CMSG_NXTHDR(&packet, part))
-        unpack(part, message);
     message->text[size - HEADER_SIZE] = '\0';
     return true;
 }

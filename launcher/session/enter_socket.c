@@ -15,18 +15,14 @@ struct EnterSocket {
     char *name; /* "TIME.PID", with a time of fixed width: names sort by age */
 };
 
+/* The store has made it, in a runtime directory that it has found to be the user's alone. */
 static Fd open_directory(const char *path, GError **error)
 {
-    g_auto(Fd) dir = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat st;
+    Fd dir = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-    if (dir < 0 || fstat(dir, &st) < 0)
+    if (dir < 0)
         text_fail_errno(error, "open the socket directory %s", path);
-    else if (st.st_uid != geteuid() || (st.st_mode & (S_IRWXG | S_IRWXO)))
-        text_fail(error, "open the socket directory %s: it is not yours alone; remove it", path);
-    else
-        return g_steal_fd(&dir);
-    return -1;
+    return dir;
 }
 
 /* By way of the descriptor: the directory that was checked, and a path that always fits. */
@@ -43,23 +39,6 @@ static pid_t pid_of(const char *name)
     const char *dot = strchr(name, '.');
 
     return dot ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
-}
-
-static int newest_first(gconstpointer one, gconstpointer other)
-{
-    return strcmp(*(char *const *)other, *(char *const *)one);
-}
-
-static GPtrArray *list_sockets(const char *path)
-{
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
-
-    for (const char *name; listing && (name = g_dir_read_name(listing));)
-        if (pid_of(name) > 0)
-            g_ptr_array_add(names, g_strdup(name));
-    g_ptr_array_sort(names, newest_first);
-    return names;
 }
 
 static bool has_process(const char *name)
@@ -82,9 +61,9 @@ static Fd try_connect(int dir, const char *name)
 
 static void sweep(int dir, const char *path)
 {
-    g_autoptr(GPtrArray) names = list_sockets(path);
+    g_autoptr(GPtrArray) names = store_list_dir(path, NULL);
 
-    for (guint i = 0; i < names->len; i++) {
+    for (guint i = 0; names && i < names->len; i++) {
         Fd fd = has_process(names->pdata[i]) ? -1 : try_connect(dir, names->pdata[i]);
 
         fd_clear(&fd);
@@ -95,10 +74,6 @@ EnterSocket *enter_socket_open(const Workspace *workspace, Fd *listener, GError 
 {
     const char *path = workspace->socket_dir;
 
-    if (g_mkdir_with_parents(path, 0700) < 0) {
-        text_fail_errno(error, "make the socket directory %s", path);
-        return NULL;
-    }
     g_autoptr(EnterSocket) self = g_new0(EnterSocket, 1);
     self->name = g_strdup_printf("%016" G_GINT64_MODIFIER "x.%d", g_get_monotonic_time(), getpid());
     self->dir = open_directory(path, error);
@@ -127,15 +102,16 @@ void enter_socket_free(EnterSocket *self)
 
 Fd enter_socket_connect(const Workspace *workspace, pid_t pid, GArray *live, GError **error)
 {
-    g_autoptr(GPtrArray) names = list_sockets(workspace->socket_dir);
-    g_auto(Fd) dir = names->len > 0 ? open_directory(workspace->socket_dir, error) : -1;
+    g_autoptr(GPtrArray) names = store_list_dir(workspace->socket_dir, error);
+    g_auto(Fd) dir = names && names->len > 0 ? open_directory(workspace->socket_dir, error) : -1;
     Fd chosen = -1;
 
-    if (names->len > 0 && dir < 0)
+    if (!names || (names->len > 0 && dir < 0))
         return -1;
-    for (guint i = 0; i < names->len; i++) {
+    for (guint i = names->len; i-- > 0;) {
         pid_t owner = pid_of(names->pdata[i]);
-        g_auto(Fd) fd = pid == 0 || pid == owner ? try_connect(dir, names->pdata[i]) : -1;
+        g_auto(Fd) fd =
+            owner > 0 && (pid == 0 || pid == owner) ? try_connect(dir, names->pdata[i]) : -1;
 
         if (fd >= 0)
             g_array_append_val(live, owner);

@@ -4,10 +4,8 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 
-#include "policy/base/fd.h"
-#include "policy/base/text.h"
+#include "launcher/sandbox/channel.h"
 
 /* PATH is never searched: a sandbox may be able to write to a directory on it. */
 static const char *const PROGRAMS[] = {
@@ -49,45 +47,24 @@ static bool call(const char *step, const char *option, const char *dir, int chan
            text_fail(error, "%s %s: %s", step, dir, g_strdelimit(g_strstrip(complaint), "\n", ' '));
 }
 
-static int receive_descriptor(int channel)
-{
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {0};
-    char byte;
-    struct iovec data = {&byte, 1};
-    struct msghdr message = {.msg_iov = &data,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
-    int fd = -1;
-
-    if (recvmsg(channel, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) == 1 &&
-        control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-    return fd;
-}
-
 int fusermount_attach(const char *dir, GError **error)
 {
-    int pair[2];
+    g_auto(Fd) ours = -1;
+    g_auto(Fd) theirs = -1;
+    g_auto(Message) answer = {0};
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0) {
-        text_fail_errno(error, "mount %s", dir);
-        return -1;
-    }
-    g_auto(Fd) ours = pair[0];
-    g_auto(Fd) theirs = pair[1];
-    if (!call("mount", "-onosuid,nodev,fsname=wsfs,subtype=wsfs", dir, theirs, error))
+    if (!channel_open(&ours, &theirs, error) ||
+        !call("mount", "-onosuid,nodev,fsname=wsfs,subtype=wsfs", dir, theirs, error))
         return -1;
 
-    int fd = receive_descriptor(ours);
-    if (fd < 0) {
-        fusermount_detach(dir, true, NULL);
-        text_fail(error, "mount %s: fusermount3 sent no descriptor", dir);
-    }
-    return fd;
+    /* Its answer is one byte, and no message of ours, but the descriptor comes the same way. */
+    fd_clear(&theirs);
+    channel_receive(ours, &answer);
+    if (answer.fd_count == 1)
+        return g_steal_fd(&answer.fds[0]);
+    fusermount_detach(dir, true, NULL);
+    text_fail(error, "mount %s: fusermount3 sent no descriptor", dir);
+    return -1;
 }
 
 bool fusermount_detach(const char *dir, bool lazy, GError **error)
