@@ -4,6 +4,7 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/session/keeper.h"
 #include "launcher/session/session.h"
+#include "policy/base/text.h"
 
 static void print_text(const Keeper *keeper)
 {
@@ -21,6 +22,11 @@ static void print_json(const Keeper *keeper)
 
 static int run_mount(const Options *options, GError **error)
 {
+    if (g_strv_length(options->arguments) != 1) {
+        text_fail(error, "mount: give one directory; see 'wsfs mount --help'");
+        return -1;
+    }
+
     g_autofree char *dir = hostpath_resolve_here(options->arguments[0]);
     g_autoptr(Plan) plan = session_plan(&options->request, PLAN_MOUNT, NULL, error);
 
@@ -44,7 +50,7 @@ const Subcommand cmd_mount = {
     .spec.name = "mount",
     .spec.arguments = "DIR",
     .spec.summary = "Mount the view on the host, and print where the workspace is in it.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_ONE,
+    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_MANY,
     .spec.own = {{"foreground", 'f', NULL, "Stay until it is unmounted"},
                  {"trace", 0, NULL, "Print each operation on stderr"}},
     .run = run_mount,

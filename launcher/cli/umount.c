@@ -2,9 +2,15 @@
 #include "launcher/cli/subcommand.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/session/keeper.h"
+#include "policy/base/text.h"
 
 static int run_umount(const Options *options, GError **error)
 {
+    if (g_strv_length(options->arguments) != 1) {
+        text_fail(error, "umount: give one directory; see 'wsfs umount --help'");
+        return -1;
+    }
+
     g_autofree char *dir = hostpath_resolve_here(options->arguments[0]);
 
     return keeper_unmount(dir, error) ? 0 : -1;
@@ -15,6 +21,6 @@ const Subcommand cmd_umount = {
     .spec.name = "umount",
     .spec.arguments = "DIR",
     .spec.summary = "Remove a view that 'wsfs mount' made.",
-    .spec.takes = TAKES_ONE,
+    .spec.takes = TAKES_MANY,
     .run = run_umount,
 };
