@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import TIMEOUT, WSFS, checked, eventually
+from harness import TIMEOUT, WSFS, checked, eventually, need_program
 
 
 def report(host, command, *options, **more):
@@ -128,23 +128,22 @@ def test_the_private_home_hides_no_change_of_a_grant(host):
     assert changes(host) == {f"{host.home}/d/a": "deleted"}
 
 
-WRITES_IN_A_MOVING_DIRECTORY = """
-import os, threading
-files = [os.open(f"d/{name}", os.O_WRONLY) for name in os.listdir("d")]
-writer = threading.Thread(target=lambda: [os.write(file, b"x") for file in files])
-writer.start()
-while writer.is_alive():
+@pytest.mark.slow
+def test_a_write_is_on_record_before_the_rename_that_follows_it(host):
+    """The journal is written after the answer. strace holds some of the answering threads up in between."""
+    need_program("strace")
+    host.sh("mkdir d; cd d; seq 20 | xargs touch")
+    delay = ["strace", "-fo", "/dev/null", "-e", "trace=writev", "-e", "inject=writev:delay_exit=20000:when=1+4"]
+    script = """
+import os, time
+for file in [os.open(f"d/{name}", os.O_WRONLY) for name in os.listdir("d")]:
+    os.write(file, b"x")
     os.rename("d", "e")
+    time.sleep(0.03)
     os.rename("e", "d")
 """
-
-
-@pytest.mark.concurrent
-def test_a_write_that_races_a_rename_is_on_record(host):
-    host.sh("mkdir d; cd d; seq 50 | xargs touch")
-    for _ in range(5):
-        checked(host.wsfs("run", "--", "python3", "-c", WRITES_IN_A_MOVING_DIRECTORY))
-        assert changes(host, "--full") == {f"d/{number}": "changed" for number in range(1, 51)}
+    checked(host.call(*delay, WSFS, "run", "--", "python3", "-c", script))
+    assert changes(host, "--full") == {f"d/{number}": "changed" for number in range(1, 21)}
 
 
 def test_overlapping_runs_are_replayed_as_they_happened(host):
