@@ -37,6 +37,7 @@ static PolicyChange describe(const Call *call, bool backwards)
         .path = source ? source : at,
         .to = source ? at : NULL,
         .link_text = change->link_text,
+        .to_was_free = !change->replaces,
     };
 }
 

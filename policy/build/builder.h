@@ -1,8 +1,9 @@
-/* The stages that make a policy, for policy/ alone. policy_new() runs them in the order below. */
+/* A policy in the making, and what the stages of stages.h do to it. */
 #pragma once
 
 #include "policy/base/path.h"
-#include "policy/rules/table.h"
+#include "policy/build/spec.h"
+#include "policy/parts.h"
 
 /* A rule that names one path, and where that leads. */
 typedef struct {
@@ -16,34 +17,24 @@ typedef struct {
 
 typedef struct {
     Policy *policy;
+    Table *table; /* the policy's */
     const PolicySpec *spec;
     GuardSet lifted;
     GPtrArray *targets;     /* of Target, by rank */
-    GPtrArray *writable;    /* of const char *: where an earlier run may have left a symlink */
-    const char *unreadable; /* a directory that kept a pinned route from being followed; or NULL */
+    GStrv writable;         /* see policy_writable_paths() */
+    const char *unreadable; /* a directory that kept a pinned path from being followed; or NULL */
 } Builder;
 
-/* targets.c: the workspace, its git directories, and the rules' paths and patterns. */
-bool targets_add(Builder *builder, GError **error);
-void target_free(void *data);
-
-/* protect.c: credential stores, wsfs's own files, other links, and PATH. */
-void protect_add(Builder *builder);
-
-/* trees.c: what is in force in the end, and so is mounted, listed and pinned. */
-bool trees_settle(Builder *builder, GError **error);
-bool trees_check_native(Builder *builder, GError **error);
-
-/* Shared by the stages. */
+/* Hands a block from g_malloc() to the policy, and returns it. */
+void *builder_keep(const Builder *builder, void *block);
 
 /* Adds a copy of `entry` at `path`, and returns it. */
 Entry *builder_add_entry(Builder *builder, const char *path, Entry entry);
 
-/* Keeps the way to `trace` as it is: no directory on it can be moved, no symlink made or changed.
- */
+/* Keeps the path as it is: no directory on it can be moved, and no symlink made or changed. */
 void builder_pin(Builder *builder, const PathTrace *trace, const Entry *entry);
 
-/* Makes the directories above `path` passages, where they are not shown anyway. */
+/* Makes the directories above `path` ancestors, where they are not shown anyway. */
 void builder_open_way(Builder *builder, const char *path, bool listed);
 
 void builder_warn(Builder *builder, const Rule *rule, const char *format, ...) G_GNUC_PRINTF(3, 4);

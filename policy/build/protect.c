@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "policy/base/text.h"
-#include "policy/build/builder.h"
+#include "policy/build/stages.h"
 
 #define STORE(path, what)                                                                          \
     {                                                                                              \
@@ -70,21 +70,11 @@ static const struct {
     {"CLAUDE_CONFIG_DIR", "~/.claude"}, {"CODEX_HOME", "~/.codex"},
 };
 
-static const Rule OWN_STATE = {RULE_GUARD, "wsfs-state", RULE_BUILT_IN,
-                               .reason = "a run cannot rewrite its own rules or a later run's"};
-static const Rule PRIVATE_STATE = {RULE_GUARD, "wsfs-private", RULE_BUILT_IN,
-                                   .reason = "other workspaces' homes and runs are out of reach"};
-static const Rule NO_REPOSITORY = {RULE_GUARD, "no-repository", RULE_BUILT_IN,
-                                   .reason = "a check depends on files alone"};
-static const Rule PATH_GUARD = {RULE_GUARD, "path", RULE_BUILT_IN,
-                                .reason = "your shell would run this in place of the real command",
-                                .liftable = true};
-
-static const Entry OWN_STATE_ENTRY = {&OWN_STATE, .effect = EFFECT_RO};
-static const Entry PRIVATE_STATE_ENTRY = {&PRIVATE_STATE, .effect = EFFECT_HIDE};
-static const Entry NO_REPOSITORY_ENTRY = {&NO_REPOSITORY, .effect = EFFECT_HIDE};
-static const Entry LINKS_ENTRY = {&TABLE_LINKS, .effect = EFFECT_HIDE};
-static const Entry PATH_ENTRY = {&PATH_GUARD, .effect = EFFECT_RO};
+static const Entry OWN_STATE_ENTRY = {&GUARDS[GUARD_OWN_STATE], .effect = EFFECT_RO};
+static const Entry PRIVATE_STATE_ENTRY = {&GUARDS[GUARD_PRIVATE_STATE], .effect = EFFECT_HIDE};
+static const Entry NO_REPOSITORY_ENTRY = {&GUARDS[GUARD_NO_REPOSITORY], .effect = EFFECT_HIDE};
+static const Entry LINKS_ENTRY = {&GUARDS[GUARD_LINKS], .effect = EFFECT_HIDE};
+static const Entry PATH_ENTRY = {&GUARDS[GUARD_PATH], .effect = EFFECT_RO};
 
 /* Keeps a search out of mounts that the run has no use for: they may hang. */
 static bool is_in_use(const char *path, const void *data)
@@ -134,11 +124,11 @@ static void hide_store_at(Builder *builder, const Rule *rule, const char *base, 
         builder_add_entry(builder, trace->name, entry);
     revoke_inferred(builder, trace->real);
 
-    g_auto(Verdict) verdict;
-    table_walk(builder->policy, trace->real, true, &verdict);
-    if (verdict.hider == added)
+    g_auto(Match) match;
+    table_walk(builder->table, trace->real, true, &match);
+    if (match.hider == added)
         list_once(builder, rule);
-    if (!verdict_shows_host(&verdict))
+    if (!match_shows_host(&match))
         builder_pin(builder, trace, added);
 }
 
@@ -159,9 +149,9 @@ static void hide_store(Builder *builder, const Rule *rule)
 static void add_guard(Builder *builder, const char *path, const Entry *entry)
 {
     g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
-    Node *node = table_node(builder->policy, trace->real);
+    RuleNode *node = table_node(builder->table, trace->real);
 
-    if (!node->guard || node->guard->effect != EFFECT_HIDE)
+    if (!node->guard || (node->guard->effect != EFFECT_HIDE && !entry->rule->liftable))
         node->guard = entry;
     builder_pin(builder, trace, entry);
     list_once(builder, entry->rule);
@@ -182,7 +172,7 @@ static void guard_links(Builder *builder)
     if (spec->link) {
         g_autoptr(PathTrace) link = path_trace(spec->link, "", NULL, NULL);
 
-        table_node(builder->policy, spec->link)->guard = &LINKS_ENTRY;
+        table_node(builder->table, spec->link)->guard = &LINKS_ENTRY;
         builder_pin(builder, link, &LINKS_ENTRY);
         builder_open_way(builder, spec->link, true);
     }
@@ -195,7 +185,7 @@ static void guard_path_dir(Builder *builder, const char *dir)
     builder_pin(builder, trace, &PATH_ENTRY);
     for (char *const *name = builder->spec->path_names; name && *name; name++) {
         g_autofree char *path = g_build_filename(trace->real, *name, NULL);
-        Node *node = table_node(builder->policy, path);
+        RuleNode *node = table_node(builder->table, path);
 
         /* The name itself, not where it leads: a venv's python is a link to the system's. */
         if (!node->guard)
@@ -207,9 +197,18 @@ static void guard_path(Builder *builder)
 {
     char *const *dirs = builder->spec->path_dirs;
 
-    if (builder->lifted & GUARD_PATH || !dirs || !*dirs)
+    if (builder->lifted.has[GUARD_PATH])
         return;
-    list_once(builder, &PATH_GUARD);
+    for (char *const *path = builder->spec->programs; path && *path; path++) {
+        g_autofree char *real = path_resolve("/", *path);
+
+        /* One that the workspace builds is the run's own. */
+        if (!path_below(real, builder->spec->workspace))
+            add_guard(builder, *path, &PATH_ENTRY);
+    }
+    if (!dirs || !*dirs)
+        return;
+    list_once(builder, &GUARDS[GUARD_PATH]);
     for (; *dirs; dirs++)
         guard_path_dir(builder, *dirs);
 }

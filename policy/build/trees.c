@@ -2,16 +2,17 @@
 #include <errno.h>
 
 #include "policy/base/text.h"
-#include "policy/build/builder.h"
+#include "policy/build/stages.h"
+#include "policy/git/guard.h"
+#include "policy/git/native.h"
 
 static PolicyTree *add_tree(Builder *builder, GPtrArray *trees, const Target *target, bool writable)
 {
-    Policy *policy = builder->policy;
-    PolicyTree *tree = table_keep(policy, g_new(PolicyTree, 1));
+    PolicyTree *tree = builder_keep(builder, g_new(PolicyTree, 1));
 
     *tree = (PolicyTree){
-        .path = table_keep(policy, g_strdup(target->trace->real)),
-        .as_written = table_keep(policy, g_strdup(target->as_written)),
+        .path = builder_keep(builder, g_strdup(target->trace->real)),
+        .as_written = builder_keep(builder, g_strdup(target->as_written)),
         .is_dir = S_ISDIR(target->trace->type) || target->rule->verb == RULE_NATIVE,
         .writable = writable,
         .rule = target->rule,
@@ -25,23 +26,25 @@ static void allow_siblings(Builder *builder, const Target *target)
 {
     g_autofree char *dir = g_path_get_dirname(target->trace->real);
     const char *name = strrchr(target->trace->real, '/') + 1;
-    g_auto(Verdict) verdict;
+    g_auto(Match) match;
 
-    table_walk(builder->policy, dir, true, &verdict);
-    if (verdict_shows_host(&verdict) && verdict.access == POLICY_RW)
+    table_walk(builder->table, dir, true, &match);
+    if (match_shows_host(&match) && match.access == POLICY_RW)
         return;
 
-    Node *node = table_node(builder->policy, dir);
-    FileGrant *file = table_keep(builder->policy, g_malloc(sizeof *file + strlen(name) + 1));
+    RuleNode *node = table_node(builder->table, dir);
+    FileGrant *file = builder_keep(builder, g_malloc(sizeof *file + strlen(name) + 1));
     file->entry = target->entry;
     memcpy(file->name, name, strlen(name) + 1);
     node->files = g_slist_prepend(node->files, file);
+    if (!builder->table->claims)
+        builder->table->claims = sibling_claims_new();
 }
 
 /* A workspace that is read-only at the top is still writable where a rule makes an exception. */
 static bool has_exception(const Builder *builder)
 {
-    const GPtrArray *patterns = builder->policy->pattern_entries;
+    const GPtrArray *patterns = builder->table->pattern_entries;
 
     for (unsigned i = 0; i < patterns->len; i++)
         if (patterns->pdata[i] && ((const Entry *)patterns->pdata[i])->effect == EFFECT_RW)
@@ -75,11 +78,11 @@ static bool has_tree(const GPtrArray *trees, const Target *target)
     return false;
 }
 
-/* `verdict` is on the target's path, which is shown. */
-static void settle_shown(Builder *builder, const Target *target, const Verdict *verdict)
+/* `match` is on the target's path, which is shown. */
+static void settle_shown(Builder *builder, const Target *target, const Match *match)
 {
     const PathTrace *trace = target->trace;
-    bool writable = verdict->access == POLICY_RW;
+    bool writable = match->access == POLICY_RW;
     bool inside = path_below(trace->real, builder->spec->workspace) && !target->entry->root;
 
     if (target->entry->reach == REACH_TIGHTEN)
@@ -91,18 +94,18 @@ static void settle_shown(Builder *builder, const Target *target, const Verdict *
         return;
 
     if (S_ISDIR(trace->type)) {
-        table_node(builder->policy, trace->real)->frozen = target->entry;
+        table_node(builder->table, trace->real)->frozen = target->entry;
         writable = writable || holds_writable(builder, trace->real);
     }
     if (!has_tree(builder->policy->trees, target))
-        add_tree(builder, builder->policy->trees, target, writable)->rule = verdict->rule;
+        add_tree(builder, builder->policy->trees, target, writable)->rule = match->rule;
 }
 
-static void warn_if_idle(Builder *builder, const Target *target, const Verdict *verdict)
+static void warn_if_idle(Builder *builder, const Target *target, const Match *match)
 {
     const Rule *rule = target->rule;
     const PathTrace *trace = target->trace;
-    bool granted = verdict->grant && verdict->grant->effect != EFFECT_PRIVATE;
+    bool granted = match->grant && match->grant->effect != EFFECT_PRIVATE;
 
     if (target->entry->reach == REACH_TIGHTEN || rule->verb == RULE_NATIVE)
         return;
@@ -123,49 +126,49 @@ static void warn_if_idle(Builder *builder, const Target *target, const Verdict *
     else if (target->entry->reach == REACH_GRANTED && !granted)
         builder_warn(builder, rule, "skipped: it is neither a file nor a directory%s",
                      S_ISSOCK(trace->type) ? "; use the rule \"socket\"" : "");
-    else if (verdict->rule->verb == RULE_GUARD && verdict->access < POLICY_RO)
-        builder_warn(builder, rule, "skipped: %s", verdict->rule->reason);
+    else if (match->rule->verb == RULE_GUARD && match->access < POLICY_RO)
+        builder_warn(builder, rule, "skipped: %s", match->rule->reason);
 }
 
-static void settle_socket(Builder *builder, const Target *target, const Verdict *verdict)
+static void settle_socket(Builder *builder, const Target *target, const Match *match)
 {
     const PathTrace *trace = target->trace;
 
     if (!S_ISSOCK(trace->type))
         builder_warn(builder, target->rule, "skipped: %s",
                      trace->error ? g_strerror(trace->error) : "it is not a socket");
-    else if (verdict->guard && verdict->guard->effect == EFFECT_HIDE)
-        builder_warn(builder, target->rule, "skipped: %s", verdict->guard->rule->reason);
+    else if (match->guard && match->guard->effect == EFFECT_HIDE)
+        builder_warn(builder, target->rule, "skipped: %s", match->guard->rule->reason);
     else if (!has_tree(builder->policy->sockets, target))
         add_tree(builder, builder->policy->sockets, target, true);
 }
 
 /* Whether a run could get round the rule, or widen it for the next run, by changing its path. */
-static bool needs_pin(const Builder *builder, const Target *target, const Verdict *verdict)
+static bool needs_pin(const Builder *builder, const Target *target, const Match *match)
 {
     RuleVerb verb = target->rule->verb;
 
     if (verb == RULE_NATIVE || target->entry->root ||
         !path_below(target->trace->real, builder->spec->workspace))
         return true;
-    return verb != RULE_RW && verb != RULE_SOCKET && verdict->access != POLICY_RW;
+    return verb != RULE_RW && verb != RULE_SOCKET && match->access != POLICY_RW;
 }
 
 static void settle(Builder *builder, const Target *target)
 {
     const PathTrace *trace = target->trace;
-    g_auto(Verdict) verdict;
+    g_auto(Match) match;
 
-    table_walk(builder->policy, trace->real, !trace->type || S_ISDIR(trace->type), &verdict);
-    if (needs_pin(builder, target, &verdict))
+    table_walk(builder->table, trace->real, !trace->type || S_ISDIR(trace->type), &match);
+    if (needs_pin(builder, target, &match))
         builder_pin(builder, trace, target->entry);
     if (target->rule->verb == RULE_SOCKET)
-        settle_socket(builder, target, &verdict);
+        settle_socket(builder, target, &match);
     else
-        warn_if_idle(builder, target, &verdict);
-    if (target->rule->verb != RULE_HIDE && verdict_shows_host(&verdict) &&
+        warn_if_idle(builder, target, &match);
+    if (target->rule->verb != RULE_HIDE && match_shows_host(&match) &&
         (target->rule->verb != RULE_SOCKET || S_ISSOCK(trace->type)))
-        settle_shown(builder, target, &verdict);
+        settle_shown(builder, target, &match);
 }
 
 static int compare_trees(const void *first, const void *second)
@@ -177,11 +180,11 @@ static int compare_trees(const void *first, const void *second)
 bool trees_settle(Builder *builder, GError **error)
 {
     const char *workspace = builder->spec->workspace;
-    g_auto(Verdict) verdict;
+    g_auto(Match) match;
 
-    table_walk(builder->policy, workspace, true, &verdict);
-    if (!verdict_shows_host(&verdict))
-        return builder_fail(error, verdict.rule, "it hides the workspace %s", workspace);
+    table_walk(builder->table, workspace, true, &match);
+    if (!match_shows_host(&match))
+        return builder_fail(error, match.rule, "it hides the workspace %s", workspace);
 
     for (unsigned i = 0; i < builder->targets->len; i++) {
         const Target *target = builder->targets->pdata[i];
@@ -195,7 +198,7 @@ bool trees_settle(Builder *builder, GError **error)
 
 /* Native paths. No rule holds below a plain bind, so none may be expected to. */
 
-static const Rule *restriction_at(const Node *node)
+static const Rule *restriction_at(const RuleNode *node)
 {
     for (const GSList *item = node->entries; item; item = item->next) {
         const Entry *entry = item->data;
@@ -209,11 +212,11 @@ static const Rule *restriction_at(const Node *node)
     return node->frozen && node->frozen->effect != EFFECT_RW ? node->frozen->rule : NULL;
 }
 
-static const Rule *restriction_below(const Policy *policy, const Node *top)
+static const Rule *restriction_below(const Policy *policy, const RuleNode *top)
 {
-    for (unsigned i = 0; i < policy->nodes->len; i++) {
-        const Node *node = policy->nodes->pdata[i];
-        const Node *above = node;
+    for (unsigned i = 0; i < policy->table->nodes->len; i++) {
+        const RuleNode *node = policy->table->nodes->pdata[i];
+        const RuleNode *above = node;
 
         while (above && above != top)
             above = above->parent;
@@ -226,13 +229,13 @@ static const Rule *restriction_below(const Policy *policy, const Node *top)
 static const Rule *native_conflict(const Policy *policy, const Target *target)
 {
     const char *path = target->trace->real;
-    g_auto(Verdict) at;
-    g_auto(Verdict) parent;
+    g_auto(Match) at;
+    g_auto(Match) parent;
     g_autofree char *dir = g_path_get_dirname(path);
 
-    table_walk(policy, path, true, &at);
-    table_walk(policy, dir, true, &parent);
-    const Entry *pending = table_pattern(policy, pattern_cursor_pending(&at.cursor, false));
+    table_walk(policy->table, path, true, &at);
+    table_walk(policy->table, dir, true, &parent);
+    const Entry *pending = table_pattern(policy->table, pattern_cursor_pending(&at.cursor, false));
     const Rule *below = restriction_below(policy, at.node);
 
     if (at.access != POLICY_RW)
@@ -243,7 +246,7 @@ static const Rule *native_conflict(const Policy *policy, const Target *target)
         return at.matched->rule;
     if (below)
         return below;
-    return pending ? pending->rule : git_guard_covered_by(policy->git, path);
+    return pending ? pending->rule : git_guard_below(policy->git, path);
 }
 
 static bool check_native(Builder *builder, const Target *target, GError **error)
@@ -268,7 +271,7 @@ static bool check_native(Builder *builder, const Target *target, GError **error)
     }
 
     g_autoptr(GError) cause = NULL;
-    return git_guard_add_native(builder->policy->git, trace->real, &cause) ||
+    return git_native_add(&builder->policy->git->site, trace->real, &cause) ||
            builder_fail(error, rule,
                         "%s; git would obey a repository made there, so name another directory, or "
                         "use --no-guard nested-repos",

@@ -4,292 +4,200 @@
 #include <string.h>
 
 #include "policy/base/text.h"
-#include "policy/git/content.h"
-#include "policy/git/file.h"
-#include "policy/git/format/config.h"
-#include "policy/git/native.h"
-#include "policy/git/rights.h"
+#include "policy/git/disk.h"
 
-static const Rule guards[] = {
-    [GIT_GUARD_WORKTREES] = {.verb = RULE_GUARD,
-                             .value = "git-worktrees",
-                             .origin = "built in",
-                             .reason =
-                                 "other worktrees keep their registration, HEAD, index and files"},
-    [GIT_GUARD_POINTERS] = {.verb = RULE_GUARD,
-                            .value = "git-pointers",
-                            .origin = "built in",
-                            .reason = "git on the host must not be led to other files"},
-    [GIT_GUARD_HOOKS] = {.verb = RULE_GUARD,
-                         .value = "git-hooks",
-                         .origin = "built in",
-                         .reason = "git on the host runs hooks",
-                         .liftable = true},
-    [GIT_GUARD_CONFIG] = {.verb = RULE_GUARD,
-                          .value = "git-config",
-                          .origin = "built in",
-                          .reason = "git on the host runs programs that its settings name",
-                          .liftable = true},
-    [GIT_GUARD_NESTED] = {.verb = RULE_GUARD,
-                          .value = "nested-repos",
-                          .origin = "built in",
-                          .reason =
-                              "git on the host obeys the hooks and settings of nested repositories",
-                          .liftable = true},
+enum {
+    VALIDATED = 1 << RIGHT_COUNT, /* no right: see GitEnd */
+    MAY_DIR = MAY_MAKE_DIR | MAY_TAKE_DIR,
+    MAY_EDIT = MAY_MAKE_FILE | MAY_TAKE_FILE | MAY_WRITE | MAY_CHMOD | MAY_REMOVE,
+    /* Git on the host writes through a symlink, and waits on a FIFO. */
+    MAY_DATA = MAY_ALL & ~MAY_MAKE_SPECIAL,
+    MAY_DRAFT = MAY_EDIT | MAY_MOVE | VALIDATED,
+    /* Only its maker writes a lock: mixed with the host's writes, no validation would hold. */
+    MAY_LOCK = MAY_DRAFT & ~MAY_WRITE,
+    /* Git maps an index into memory, so the file must never get a name that can be written. */
+    MAY_INDEX = MAY_TAKE_FILE | MAY_CHMOD | MAY_REMOVE | VALIDATED,
 };
 
-static const Rule sealed = {.verb = RULE_GUARD,
-                            .value = "no-repository",
-                            .origin = "built in",
-                            .reason = "the result of a check must not depend on git's state"};
+/*
+ * What may be done in the workspace's repository, and in a submodule or nested one, which can be
+ * made and deleted as well. `git init` tries chmod on the config to learn about file modes.
+ */
+static const struct {
+    unsigned own;
+    unsigned nested;
+    GuardId guard;
+} roles[] = {
+    [GIT_OUTSIDE] = {MAY_ALL, MAY_ALL, GUARD_GIT_POINTERS},
+    [GIT_DATA] = {MAY_DATA, MAY_DATA, GUARD_GIT_POINTERS},
+    [GIT_DIR] = {0, MAY_DIR | MAY_CHMOD | MAY_REMOVE | MAY_MOVE, GUARD_GIT_POINTERS},
+    [GIT_FRAME] = {MAY_DIR, MAY_DIR | MAY_CHMOD | MAY_REMOVE, GUARD_GIT_POINTERS},
+    [GIT_HEAD] = {MAY_WRITE | MAY_TAKE_FILE | VALIDATED, MAY_EDIT | MAY_MOVE, GUARD_GIT_POINTERS},
+    [GIT_CONFIG] = {MAY_TAKE_FILE | MAY_CHMOD | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_CONFIG},
+    [GIT_CONFIG_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_CONFIG},
+    [GIT_CONFIG_LOCK] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_CONFIG},
+    [GIT_INDEX] = {MAY_INDEX, MAY_INDEX | MAY_MAKE_FILE, GUARD_GIT_POINTERS},
+    [GIT_INDEX_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
+    [GIT_INDEX_DRAFT] = {MAY_DRAFT, MAY_DRAFT, GUARD_GIT_POINTERS},
+    [GIT_ALTERNATES] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
+    [GIT_FILE] = {0, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
+    [GIT_POINTER] = {0, MAY_REMOVE, GUARD_GIT_POINTERS},
+    [GIT_HOOK] = {0, 0, GUARD_GIT_HOOKS},
+    [GIT_SAMPLE] = {0, MAY_EDIT, GUARD_GIT_HOOKS},
+    [GIT_FOREIGN] = {0, 0, GUARD_GIT_WORKTREES},
+};
 
-/* `git init` and libgit2 make a symlink to "testing" to learn whether symlinks work. */
-static bool is_symlink_probe(const GitEnd *end, const PolicyChange *change)
+void git_end_limit(GitEnd *end, unsigned kept, GuardId guard)
 {
-    const char *name = strrchr(end->path, '/') + 1;
+    if (~kept & MAY_ALL)
+        rights_deny(&end->rights, ~kept, (Denial){&GUARDS[guard], EROFS, NULL});
+}
 
-    return end->place.role == GIT_DATA && (end->rights & MAY_MAKE_FILE) &&
-           g_strcmp0(change->link_text, "testing") == 0 &&
-           (g_pattern_match_simple("t??????", name) || strstr(name, "_git2_"));
+GitEnd git_end_by_name(const GitSite *site, GitPath at)
+{
+    GuardId kind = roles[at.role].guard;
+    unsigned kept = at.own ? roles[at.role].own : roles[at.role].nested;
+    GitEnd end = {at, .guard = at.own || kind == GUARD_GIT_WORKTREES ? kind : GUARD_NESTED_REPOS};
+
+    if (at.role == GIT_FRAME && g_str_has_suffix(at.path, "/hooks"))
+        kind = GUARD_GIT_HOOKS;
+    /*
+     * With core.sharedRepository, git gives up unless it can chmod a directory that it makes. These
+     * are made only when needed, and hold neither hooks nor what makes a repository valid.
+     */
+    if (at.role == GIT_FRAME && (git_path_in_entry(&at) || g_str_equal(at.rest, "modules")))
+        kept |= MAY_CHMOD;
+    if (git_path_is_sealed(site, &at))
+        rights_deny(&end.rights, MAY_ALL, (Denial){&GUARDS[GUARD_NO_REPOSITORY], EACCES, NULL});
+    if (!site->lifted.has[kind] && !site->lifted.has[end.guard]) {
+        git_end_limit(&end, kept, end.guard);
+        end.validated = kept & VALIDATED;
+    }
+    return end;
 }
 
 /*
- * Git tidies up by trying rmdir on these, which a refusal would put in the log. The one always
- * holds a HEAD, and the other goes only when it holds no worktree.
+ * A git directory that is not called `.git` is known by its HEAD, objects and refs, so those have
+ * to stay. A run can make another around or within it, so each one that holds the path limits it.
  */
-static bool is_tidying(const GitEnd *end, const PolicyChange *change)
+static void limit_in_git_dir(const GitSite *site, GitEnd *end, const char *rest, bool is_dir)
 {
-    return change->type == S_IFDIR && ((end->place.own && end->place.role == GIT_DIR) ||
-                                       g_strcmp0(end->place.rest, "worktrees") == 0);
-}
+    static const char *const vital[] = {"", "HEAD", "objects", "refs", NULL};
+    GitEnd there = git_end_by_name(site, git_path_within(end->at.path, rest, is_dir));
 
-static unsigned right_to_create(mode_t type)
-{
-    if (type == S_IFDIR)
-        return MAY_MAKE_DIR;
-    return type == S_IFREG ? MAY_MAKE_FILE : MAY_SPECIAL;
-}
-
-static const GitEnd *lacking(const GitEnd *end, unsigned rights)
-{
-    return (end->rights & rights) == rights ? NULL : end;
-}
-
-static bool is_plain(const GitEnd *end)
-{
-    return (end->rights & MAY_DATA) == MAY_DATA;
-}
-
-/* A git directory moves only to where it is one too, and no other directory becomes one. */
-static const GitEnd *refuse_directory_rename(const GitEnd *from, const GitEnd *to)
-{
-    bool absorbed = to->place.role == GIT_FRAME && to->place.in_module;
-
-    if (lacking(from, MAY_MOVE))
-        return from;
-    if (is_plain(from))
-        return is_plain(to) ? NULL : to;
-    /* Its core.worktree, or a submodule's, would name another directory. */
-    g_autofree char *worktree = git_config_worktree(from->path);
-    if (worktree || git_file_type(from->path, "modules"))
-        return from;
-    return to->place.role == GIT_DIR || absorbed ? lacking(to, MAY_MAKE_DIR) : from;
-}
-
-static const GitEnd *refuse_rename(const PolicyChange *change, const GitEnd *from, const GitEnd *to)
-{
-    if (change->type == S_IFDIR)
-        return refuse_directory_rename(from, to);
-    if (lacking(from, MAY_MOVE))
-        return from;
-    return lacking(to, change->type == S_IFREG ? MAY_REPLACE : MAY_SPECIAL);
-}
-
-/* Whether a file that is guarded at both ends means the same to git at its new place. */
-static bool may_carry_guarded(GitGuard *guard, const GitEnd *from, const GitEnd *to)
-{
-    GitFile file = {&guard->site, guard->facts, to->path, to->place};
-
-    if (from->place.own || to->place.own || to->place.role == GIT_FOREIGN)
-        return false;
-    return to->place.role != GIT_FILE || git_content_may_carry(&file, from->path);
-}
-
-/* The rename above was checked against what the directories above it name. */
-static const GitEnd *refuse_carry(GitGuard *guard, mode_t type, const GitEnd *from,
-                                  const GitEnd *to)
-{
-    if (from->place.role == GIT_FOREIGN || from->guard == GIT_GUARD_WORKTREES)
-        return from;
-    if (type != S_IFREG && type != S_IFDIR)
-        return lacking(from, MAY_SPECIAL) ? from : lacking(to, MAY_SPECIAL);
-    if (is_plain(from) && is_plain(to))
-        return NULL;
-    if (from->place.role == GIT_DIR)
-        return lacking(from, MAY_MOVE) ? from : lacking(to, MAY_MAKE_DIR);
-    if (type == S_IFDIR && to->place.role == GIT_FRAME)
-        return NULL;
-    if (from->place.role == GIT_OUTSIDE || from->place.role != to->place.role)
-        return is_plain(to) ? from : to;
-    return may_carry_guarded(guard, from, to) ? NULL : to;
-}
-
-/* The end that may not take part in the change, or NULL. */
-static const GitEnd *refuse(GitGuard *guard, const PolicyChange *change, const GitEnd *from,
-                            const GitEnd *to)
-{
-    switch (change->op) {
-    case POLICY_CREATE:
-        return is_symlink_probe(from, change) ? NULL : lacking(from, right_to_create(change->type));
-    case POLICY_WRITE:
-        return lacking(from, MAY_WRITE);
-    case POLICY_ATTRIBUTES:
-        return lacking(from, MAY_CHMOD);
-    case POLICY_REMOVE:
-        return is_tidying(from, change) ? NULL : lacking(from, MAY_REMOVE);
-    case POLICY_LINK:
-        return lacking(from, MAY_LINK) ? from
-                                       : lacking(to, MAY_LINK | right_to_create(change->type));
-    case POLICY_RENAME:
-        return refuse_rename(change, from, to);
-    case POLICY_CARRY:
-        return refuse_carry(guard, change->type, from, to);
-    }
-    return from;
-}
-
-static bool is_judged_as(const GitEnd *end, GitRole role)
-{
-    return end->place.role == role && (end->rights & GIT_JUDGED);
-}
-
-static PolicyValidation validation_of(PolicyOp op, const GitEnd *from, const GitEnd *to)
-{
-    bool from_draft = is_judged_as(from, GIT_INDEX_DRAFT);
-
-    if (op == POLICY_CREATE && is_judged_as(from, GIT_INDEX))
-        return VALIDATE_INDEX_IN_PLACE;
-    if (op != POLICY_RENAME ? from_draft
-                            : is_judged_as(to, GIT_INDEX) || is_judged_as(to, GIT_INDEX_OR_REF) ||
-                                  is_judged_as(to, GIT_INDEX_DRAFT) || (from_draft && is_plain(to)))
-        return VALIDATE_INDEX;
-    return from_draft || (to->rights & GIT_JUDGED) ? VALIDATE_CONTENT : VALIDATE_NOTHING;
-}
-
-/* Whether git, started anywhere in the workspace, would come upon it. */
-static bool is_findable(const GitSite *site, const char *path, const GitPlace *place)
-{
-    if (place->role == GIT_OUTSIDE || path_below(site->workspace, path))
-        return false;
-    if (path_below(path, site->workspace) ||
-        (site->common_dir && path_below(path, site->common_dir)))
-        return true;
-
-    g_autofree char *git_dir = g_strndup(path, (size_t)(place->rest - path) - !!*place->rest);
-    g_autofree char *top = g_path_get_dirname(git_dir);
-    return path_below(site->workspace, top) != NULL;
-}
-
-static bool is_sealed(const GitGuard *guard, const GitEnd *end)
-{
-    return guard->hide && is_findable(&guard->site, end->path, &end->place);
-}
-
-void git_guard_decide(GitGuard *guard, const PolicyChange *change, PolicyDecision *decision)
-{
-    GitEnd (*find)(GitGuard *, const char *, bool) =
-        change->op == POLICY_CARRY ? git_end_carried : git_end_by_disk;
-    bool is_dir = change->type == S_IFDIR;
-    GitEnd from = find(guard, change->path, is_dir);
-    GitEnd to = change->to ? find(guard, change->to, is_dir) : from;
-    const GitEnd *refused = refuse(guard, change, &from, &to);
-    bool brings_content =
-        change->type == S_IFREG &&
-        (change->op == POLICY_CREATE || change->op == POLICY_WRITE || change->op == POLICY_RENAME);
-
-    if (is_sealed(guard, &from) || is_sealed(guard, &to)) {
-        decision->error = EACCES;
-        decision->rule = &sealed;
+    if (!there.rights.denied)
         return;
+    if (end->at.role == GIT_OUTSIDE || end->at.role == GIT_DATA || there.validated) {
+        end->at = there.at;
+        end->guard = there.guard;
     }
-    if (refused) {
-        decision->error = EROFS;
-        decision->rule = &guards[refused->guard];
-        return;
-    }
-    if (!brings_content)
-        return;
-    decision->validation = validation_of(change->op, &from, &to);
-    if (decision->validation)
-        decision->rule = &guards[to.guard];
-    if (!(to.rights & GIT_JUDGED))
-        git_end_note_arrival(guard, &to);
+    git_end_limit(end, ~there.rights.denied, there.guard);
+    if (g_strv_contains(vital, rest))
+        git_end_limit(end, ~(MAY_REMOVE | MAY_MOVE), GUARD_NESTED_REPOS);
+    end->validated |= there.validated;
 }
 
-PolicyDecision git_guard_judge(GitGuard *guard, const char *path, GBytes *before, GBytes *after)
+static void limit_by_targets(GitEnd *end, const GArray *targets)
 {
-    GitEnd end = git_end_by_disk(guard, path, false);
-    GitFile file = {&guard->site, guard->facts, path, end.place};
-    g_autoptr(GString) detail = g_string_new(NULL);
-    GitVerdict verdict = {.detail = detail};
-    PolicyDecision decision = {.rule = &guards[end.guard]};
+    /* A relative core.hooksPath also counts from a `.git`, which can go once it is empty. */
+    unsigned above = MAY_DIR | MAY_CHMOD | (end->at.role == GIT_DIR ? MAY_REMOVE : 0);
 
-    if (!is_plain(&end) && !git_content_allow(&file, before, after, &verdict)) {
-        decision.error = EROFS;
-        if (verdict.guard)
-            decision.rule = &guards[verdict.guard];
-        g_clear_pointer(&verdict.replacement, g_bytes_unref);
-    }
-    decision.replacement = verdict.replacement;
-    decision.append_only = !is_plain(&end) && end.place.role != GIT_HEAD &&
-                           end.place.role != GIT_FILE && end.place.role != GIT_ALTERNATES;
-    g_strlcpy(decision.detail, detail->str, sizeof decision.detail);
-    return decision;
-}
+    for (unsigned i = 0; i < targets->len; i++) {
+        const GitTarget *target = &g_array_index(targets, GitTarget, i);
 
-void git_guard_see(const GitGuard *guard, const char *path, bool is_dir, PolicySight *sight)
-{
-    GitFile file = {&guard->site, guard->facts, path, git_place_find(&guard->site, path, false)};
-
-    if (file.place.role == GIT_OUTSIDE || sight->source == POLICY_FROM_HOME)
-        return;
-    if (guard->hide && is_findable(&guard->site, path, &file.place)) {
-        sight->access = POLICY_HIDDEN;
-        sight->rule = &sealed;
-        return;
-    }
-
-    GitEnd end = git_end_by_name(guard, path, is_dir);
-    sight->cache = end.place.cache;
-    sight->in_git_dir = true;
-    if (git_content_is_shown(&file))
-        sight->source = POLICY_FROM_SHOWN;
-    /* A read-only directory would take no new names. */
-    if (!end.rights && end.place.role != GIT_DIR && sight->access == POLICY_RW) {
-        sight->access = POLICY_RO;
-        sight->rule = &guards[end.guard];
+        if (!target->on_the_way && path_below(end->at.path, target->path))
+            git_end_limit(end, 0, target->guard);
+        else if (path_below(target->path, end->at.path))
+            git_end_limit(end, above, target->guard);
     }
 }
 
-GStrv git_guard_added_names(const GitGuard *guard, const char *dir)
+static void limit_by_snapshot(const GitSite *site, GitEnd *end, bool is_dir)
 {
-    GitPlace place = git_place_find(&guard->site, dir, true);
+    const GitSnapshot *snapshot = end->snapshot;
+    const char *path = end->at.path;
+    bool outside = end->at.role == GIT_OUTSIDE;
 
-    return g_strcmp0(git_place_in_entry(&place), "") == 0 ? g_strsplit("locked", "/", 1) : NULL;
+    if (snapshot->in_sibling)
+        git_end_limit(end, 0, GUARD_GIT_WORKTREES);
+    for (unsigned i = 0; i < snapshot->git_dirs->len; i++) {
+        const char *rest = path_below(path, snapshot->git_dirs->pdata[i]);
+
+        if (rest && (outside || g_str_equal(rest, ".git")))
+            limit_in_git_dir(site, end, rest, is_dir);
+    }
+    for (unsigned i = 0; i < snapshot->repos->len; i++)
+        limit_by_targets(end, ((const GitRepo *)snapshot->repos->pdata[i])->targets);
+
+    /* Anything may be guarded. Only the chmod that cures it is allowed. */
+    if (snapshot->unreadable || (snapshot->closed && !g_str_equal(snapshot->closed, path)))
+        rights_deny(&end->rights, ~MAY_CHMOD,
+                    (Denial){&GUARDS[GUARD_GIT_POINTERS], EROFS,
+                             snapshot->unreadable ?: "a directory above it cannot be searched"});
 }
 
-GBytes *git_guard_shown_content(GitGuard *guard, const char *path, GBytes *stored)
+/* A `.git` neither comes nor goes while git would then gain or lose files that need a guard. */
+static void limit_dot_git(const GitSite *site, GitEnd *end)
 {
-    GitFile file = {&guard->site, guard->facts, path, git_place_find(&guard->site, path, false)};
+    g_autofree char *top = g_path_get_dirname(end->at.path);
+    g_autofree char *git_dir = git_dir_of_checkout(top);
 
-    return git_content_is_shown(&file) ? git_content_show(&file, stored) : NULL;
+    if (git_dir && end->at.role == GIT_FILE && path_type(git_dir, "commondir"))
+        git_end_limit(end, 0, GUARD_GIT_WORKTREES);
+    else if (git_dir && git_repo_reaches_out(site, top, git_dir))
+        git_end_limit(end, MAY_WRITE | MAY_CHMOD | (end->at.role == GIT_DIR ? MAY_REMOVE : 0),
+                      end->guard);
 }
 
-bool git_guard_must_walk(GitGuard *guard G_GNUC_UNUSED, const char *from G_GNUC_UNUSED,
-                         const char *to G_GNUC_UNUSED)
+/* With a new HEAD, a directory becomes a repository. */
+static void limit_new_head(const GitSite *site, GitEnd *end)
 {
-    /* Any directory may hold a repository or another worktree. */
-    return true;
+    g_autofree char *dir = g_path_get_dirname(end->at.path);
+    g_autofree char *top = g_path_get_dirname(dir);
+
+    if (end->at.role == GIT_OUTSIDE) {
+        /* If the `.git` beside it were damaged, git would take the checkout for a bare one. */
+        GuardId id = g_str_equal(dir, site->workspace) && site->git_dir ? GUARD_GIT_POINTERS
+                                                                        : GUARD_NESTED_REPOS;
+        /* "head" means HEAD only on a filesystem that ignores case, where ".GIT" exists too. */
+        const char *beside = g_str_has_suffix(end->at.path, "/HEAD") ? ".git" : ".GIT";
+
+        if (!site->lifted.has[id] && path_type(dir, beside))
+            git_end_limit(end, MAY_REMOVE | MAY_MOVE | MAY_DIR | MAY_CHMOD, id);
+    } else if (end->at.role == GIT_HEAD && !path_type(dir, "HEAD") &&
+               git_repo_reaches_out(site, git_is_named(dir, ".git") ? top : NULL, dir)) {
+        git_end_limit(end, 0, end->guard);
+    }
+}
+
+/* Without its config a repository uses SHA-1, which its index was not validated for. */
+static void limit_config(GitEnd *end)
+{
+    g_autofree char *dir = g_path_get_dirname(end->at.path);
+
+    if (git_hash_is_in_use(dir) && git_hash_of_repository(dir) != GIT_HASH_SHA1)
+        git_end_limit(end, ~(MAY_REMOVE | MAY_MOVE), end->guard);
+}
+
+GitEnd git_end_by_disk(GitDiscovery *git, const char *path, bool is_dir)
+{
+    const GitSite *site = &git->site;
+    GitEnd end = git_end_by_name(site, git_path_find(site, path, is_dir));
+
+    if (end.rights.denied == MAY_ALL && !GUARDS[end.guard].liftable)
+        return end;
+
+    end.snapshot = git_discovery_snapshot(git, path, is_dir);
+    limit_by_snapshot(site, &end, is_dir);
+    if (site->git_dir && (path_below(site->git_dir, path) || path_below(site->workspace, path)))
+        git_end_limit(&end, MAY_DIR | MAY_CHMOD, GUARD_GIT_POINTERS);
+    if (end.rights.denied && git_is_named(path, ".git"))
+        limit_dot_git(site, &end);
+    if (end.validated && git_is_named(path, "config"))
+        limit_config(&end);
+    if (!is_dir && git_is_named(path, "HEAD"))
+        limit_new_head(site, &end);
+    return end;
 }
 
 static bool holds_worktree(const GitSite *site, const char *dir)
@@ -308,86 +216,15 @@ static bool holds_worktree(const GitSite *site, const char *dir)
     return false;
 }
 
-const Rule *git_guard_covered_by(GitGuard *guard, const char *dir)
+const Rule *git_guard_below(GitDiscovery *git, const char *dir)
 {
-    const GitSite *site = &guard->site;
-    GitEnd end = git_end_by_disk(guard, dir, true);
+    g_auto(GitEnd) end = git_end_by_disk(git, dir, true);
 
-    if (end.rights != MAY_ALL)
-        return &guards[end.guard];
-    if (site->common_dir && holds_worktree(site, dir))
-        return &guards[GIT_GUARD_WORKTREES];
-    if (!(guard->lifted & GUARD_NESTED_REPOS) && git_file_type(dir, ".git"))
-        return &guards[GIT_GUARD_NESTED];
+    if (end.rights.denied)
+        return rights_denial(&end.rights, MAY_ALL)->rule;
+    if (git->site.common_dir && holds_worktree(&git->site, dir))
+        return &GUARDS[GUARD_GIT_WORKTREES];
+    if (!git->site.lifted.has[GUARD_NESTED_REPOS] && path_type(dir, ".git"))
+        return &GUARDS[GUARD_NESTED_REPOS];
     return NULL;
-}
-
-bool git_guard_add_native(GitGuard *guard, const char *dir, GError **error)
-{
-    GitSite *site = &guard->site;
-    unsigned count = site->native ? g_strv_length(site->native) : 0;
-
-    if (guard->lifted & GUARD_NESTED_REPOS)
-        return true;
-    site->native = g_renew(char *, site->native, count + 2);
-    site->native[count] = g_strdup(dir);
-    site->native[count + 1] = NULL;
-    return git_native_check(dir, error);
-}
-
-void git_guard_list_rules(const GitGuard *guard, GPtrArray *rules)
-{
-    for (GitGuardId id = GIT_GUARD_WORKTREES; id < G_N_ELEMENTS(guards); id++)
-        if (!git_guard_is_lifted(id, guard->lifted))
-            g_ptr_array_add(rules, (void *)&guards[id]);
-    if (guard->hide)
-        g_ptr_array_add(rules, (void *)&sealed);
-}
-
-void git_guard_list_consulted(const GitGuard *guard, GPtrArray *paths)
-{
-    git_facts_list_read(guard->facts, paths);
-}
-
-void git_guard_list_obeyed(const GitGuard *guard, GPtrArray *paths)
-{
-    git_facts_list_obeyed(guard->facts, paths);
-}
-
-GitGuard *git_guard_new(const PolicySpec *spec, GuardSet lifted, GError **error G_GNUC_UNUSED)
-{
-    GitGuard *guard = g_new0(GitGuard, 1);
-
-    guard->site.workspace = g_strdup(spec->workspace);
-    guard->site.home = g_strdup(spec->home);
-    /* Only a sandbox has the link path; `wsfs mount` shows the workspace once. */
-    guard->site.link = spec->private_home ? g_strdup(spec->link) : NULL;
-    if (spec->git) {
-        guard->site.git_dir = g_strdup(spec->git->git_dir);
-        guard->site.common_dir = g_strdup(spec->git->common_dir);
-        guard->site.alternates = g_strdupv(spec->git->alternates);
-    }
-    guard->lifted = lifted;
-    guard->hide = spec->hide_git;
-    guard->facts = git_facts_new(&guard->site, lifted);
-    guard->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_mutex_init(&guard->lock);
-    return guard;
-}
-
-void git_guard_free(GitGuard *guard)
-{
-    if (!guard)
-        return;
-    git_facts_free(guard->facts);
-    g_hash_table_unref(guard->made);
-    g_mutex_clear(&guard->lock);
-    g_free(guard->site.workspace);
-    g_free(guard->site.link);
-    g_free(guard->site.home);
-    g_free(guard->site.git_dir);
-    g_free(guard->site.common_dir);
-    g_strfreev(guard->site.alternates);
-    g_strfreev(guard->site.native);
-    g_free(guard);
 }

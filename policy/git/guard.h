@@ -1,35 +1,41 @@
 /*
- * The guards that keep git on the host safe. policy.c consults them after the rules; they only
- * ever tighten. Each function is the git half of its namesake in policy/policy.h.
+ * The guards that keep git on the host safe: the rights at one path, from the table of roles and
+ * from what discovery found. change.h weighs the two ends of a change together.
  */
 #pragma once
 
-#include "policy/build/build.h"
+#include "policy/git/discovery.h"
+#include "policy/rules/rights.h"
 
-typedef struct GitGuard GitGuard;
+/* One end of a change. */
+typedef struct {
+    GitPath at;
+    Rights rights;
+    GuardId guard;         /* the one in charge of its role */
+    bool validated;        /* the content has to pass git_validate() */
+    GitSnapshot *snapshot; /* holds the details of denials; or NULL */
+} GitEnd;
 
-/* `spec->git` may be NULL: repositories nested in a plain directory or a grant are guarded too. */
-GitGuard *git_guard_new(const PolicySpec *spec, GuardSet lifted, GError **error);
-void git_guard_free(GitGuard *guard);
+static inline void git_end_clear(GitEnd *end)
+{
+    g_clear_pointer(&end->snapshot, git_snapshot_unref);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(GitEnd, git_end_clear)
 
-/* Both take the rules' answer, for a path that those allow, and amend it. */
-void git_guard_see(const GitGuard *guard, const char *path, bool is_dir, PolicySight *sight);
-void git_guard_decide(GitGuard *guard, const PolicyChange *change, PolicyDecision *decision);
+/* Whether it can be used as any other file or directory can. */
+static inline bool git_end_is_plain(const GitEnd *end)
+{
+    return !(end->rights.denied & ~MAY_MAKE_SPECIAL);
+}
 
-GStrv git_guard_added_names(const GitGuard *guard, const char *dir);
-GBytes *git_guard_shown_content(GitGuard *guard, const char *path, GBytes *stored);
-bool git_guard_must_walk(GitGuard *guard, const char *from, const char *to);
-PolicyDecision git_guard_judge(GitGuard *guard, const char *path, GBytes *before, GBytes *after);
+/* Withholds all but the `kept` rights. */
+void git_end_limit(GitEnd *end, unsigned kept, GuardId guard);
+
+/* By the role alone, without touching the disk. */
+GitEnd git_end_by_name(const GitSite *site, GitPath at);
+
+/* With all that is known of the path. */
+GitEnd git_end_by_disk(GitDiscovery *git, const char *path, bool is_dir);
 
 /* The guard that a plain bind at `dir` would switch off, or NULL. */
-const Rule *git_guard_covered_by(GitGuard *guard, const char *dir);
-
-/* Before the guard is used: `dir` is a plain bind. Fails if an index has a submodule there. */
-bool git_guard_add_native(GitGuard *guard, const char *dir, GError **error);
-
-/* Append the guards in force (const Rule *), and the paths that they read (char *, owned). */
-void git_guard_list_rules(const GitGuard *guard, GPtrArray *rules);
-void git_guard_list_consulted(const GitGuard *guard, GPtrArray *paths);
-
-/* See git_facts_list_obeyed(). */
-void git_guard_list_obeyed(const GitGuard *guard, GPtrArray *paths);
+const Rule *git_guard_below(GitDiscovery *git, const char *dir);

@@ -1,23 +1,13 @@
 #include "policy/git/layout.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "policy/base/text.h"
-#include "policy/git/file.h"
-#include "policy/git/format/config.h"
+#include "policy/git/disk.h"
 
 #define ALTERNATES_DEPTH 5 /* git's own limit */
 #define SHORT_ID 7
-
-/* The real path that the pointer file DIR/NAME holds, or NULL. */
-static char *follow(const char *dir, const char *name, const char *prefix)
-{
-    g_autofree char *written = git_pointer_read(dir, name, prefix);
-
-    return written ? git_path_resolve(dir, written, NULL) : NULL;
-}
 
 /* A worktree's entry must lie in the repository that it names, and name the worktree in turn. */
 static bool check_entry(const GitLayout *layout, GError **error)
@@ -26,7 +16,7 @@ static bool check_entry(const GitLayout *layout, GError **error)
     g_autofree char *parent = g_path_get_dirname(layout->git_dir);
     g_autofree char *written = git_pointer_read(layout->git_dir, "gitdir", "");
     g_autofree char *named = g_path_get_dirname(written ? written : ".");
-    g_autofree char *top = git_path_resolve(layout->git_dir, named, NULL);
+    g_autofree char *top = path_resolve(layout->git_dir, named);
 
     if (!g_str_equal(parent, entries))
         return text_fail(error, "read %s/commondir: it names %s, which does not hold this worktree",
@@ -41,10 +31,9 @@ static bool check_entry(const GitLayout *layout, GError **error)
 
 static bool is_bare(const char *git_dir)
 {
-    g_autoptr(GitConfig) config = git_config_read_all(git_dir);
-    const GitSetting *bare = git_config_find(config, "core.bare");
+    g_autofree char *bare = git_config_get(git_dir, "core.bare");
 
-    return bare && g_strcmp0(bare->value, "false") != 0;
+    return bare && !g_str_equal(bare, "false");
 }
 
 /* The nearest directory at or above `dir` that has a `.git`, or NULL. */
@@ -52,7 +41,7 @@ static char *find_top(const char *dir)
 {
     char *top = g_strdup(dir);
 
-    while (!git_file_type(top, ".git")) {
+    while (!path_type(top, ".git")) {
         char *parent = g_str_equal(top, "/") ? NULL : g_path_get_dirname(top);
 
         g_free(top);
@@ -65,9 +54,9 @@ static char *find_top(const char *dir)
 
 static char *find_git_dir(const char *top)
 {
-    if (git_file_type(top, ".git") == S_IFREG)
-        return follow(top, ".git", "gitdir: ");
-    return git_path_resolve(top, ".git", NULL);
+    if (path_type(top, ".git") == S_IFREG)
+        return git_pointer_follow(top, ".git", GIT_GITDIR);
+    return path_resolve(top, ".git");
 }
 
 static bool is_submodule_of(const char *outer_top, const char *git_dir)
@@ -106,15 +95,14 @@ static bool check_owner(const GitLayout *layout, GError **error)
                                layout->top, layout->git_dir);
 }
 
-/* Whether `dir` is the `objects` of a repository, or holds nothing but what an object store does.
- */
+/* Whether `dir` is the `objects` of a repository, or holds only what an object store does. */
 static bool is_object_dir(const char *dir)
 {
     g_autofree char *parent = g_path_get_dirname(dir);
 
     if (g_str_has_suffix(dir, "/objects") && git_is_repository(parent))
         return true;
-    if (git_file_type(dir, "pack") != S_IFDIR)
+    if (path_type(dir, "pack") != S_IFDIR)
         return false;
 
     g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
@@ -135,7 +123,7 @@ static bool add_alternates(GPtrArray *found, const char *objects, int depth, GEr
     g_auto(GStrv) paths = git_alternates_parse(content);
 
     for (char **path = paths; *path && depth <= ALTERNATES_DEPTH; path++) {
-        g_autofree char *dir = git_path_resolve(objects, *path, NULL);
+        g_autofree char *dir = path_resolve(objects, *path);
 
         /* Git goes on without one that is missing. */
         if (access(dir, F_OK) < 0 ||
@@ -154,7 +142,7 @@ static bool add_alternates(GPtrArray *found, const char *objects, int depth, GEr
 static bool find_alternates(GitLayout *layout, GError **error)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    char *own = git_path_resolve(layout->common_dir, "objects", NULL);
+    char *own = path_resolve(layout->common_dir, "objects");
 
     g_ptr_array_add(found, own);
     if (!add_alternates(found, own, 0, error))
@@ -173,12 +161,12 @@ static bool find_directories(GitLayout *layout, GError **error)
                          "if this is no checkout",
                          layout->top);
 
-    bool linked = git_file_type(layout->git_dir, "commondir");
+    bool linked = path_type(layout->git_dir, "commondir");
     layout->common_dir =
-        linked ? follow(layout->git_dir, "commondir", "") : g_strdup(layout->git_dir);
+        linked ? git_pointer_follow(layout->git_dir, "commondir", "") : g_strdup(layout->git_dir);
 
     /* Git would look further up, but a damaged repository must not widen the workspace. */
-    if (!layout->common_dir || !git_file_type(layout->git_dir, "HEAD") ||
+    if (!layout->common_dir || !path_type(layout->git_dir, "HEAD") ||
         !git_is_repository(layout->common_dir))
         return text_fail(error,
                          "follow %s/.git: %s is not a git directory; repair it, or remove "

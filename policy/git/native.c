@@ -4,14 +4,12 @@
 #include <string.h>
 
 #include "policy/base/text.h"
-#include "policy/git/file.h"
+#include "policy/git/disk.h"
 
-/* If there is no such index yet, or one that git refuses, it is judged when it comes. */
+/* If there is no such index yet, or one that git refuses, it is validated when it comes. */
 static bool read_stored(const char *git_dir, const char *name, GBytes **content, GString *why)
 {
-    g_autofree char *path = git_path_resolve(git_dir, name, NULL);
-
-    *content = git_file_read(path, POLICY_INDEX_LIMIT);
+    *content = git_file_follow(git_dir, name, POLICY_INDEX_LIMIT);
     if (!*content && errno != ENOENT) {
         g_string_printf(why, "read %s: %s", name, g_strerror(errno));
         return false;
@@ -38,11 +36,11 @@ bool git_native_allow_index(const GitSite *site, bool own, const GitIndex *index
 {
     g_autoptr(GPtrArray) dirs = g_ptr_array_new();
 
-    /* Any other repository can be moved, to have any other directory above for its checkout. */
-    for (char **path = site->native; path && *path; path++) {
-        const char *in_own = site->git_dir ? path_below(*path, site->workspace) : NULL;
+    /* Another repository can be moved, so any directory above may become its checkout. */
+    for (const GSList *item = site->native; item; item = item->next) {
+        const char *in_own = site->git_dir ? path_below(item->data, site->workspace) : NULL;
 
-        for (char *slash = *path; slash; slash = strchr(slash + 1, '/'))
+        for (char *slash = item->data; slash; slash = strchr(slash + 1, '/'))
             if ((slash + 1 == in_own) == own)
                 g_ptr_array_add(dirs, slash + 1);
     }
@@ -63,16 +61,19 @@ static bool checkout_avoids(const char *top, const char *dir, GString *why)
         return true;
 
     g_autofree char *common = git_pointer_read(git_dir, "commondir", "");
-    g_autofree char *common_dir = git_path_resolve(git_dir, common ? common : ".", NULL);
+    g_autofree char *common_dir = path_resolve(git_dir, common ? common : ".");
     GitIndex index = {content, git_hash_of_repository(common_dir), false};
     const char *const dirs[] = {path_below(dir, top), NULL};
     return avoids(&index, git_dir, dirs, why);
 }
 
-bool git_native_check(const char *dir, GError **error)
+bool git_native_add(GitSite *site, const char *dir, GError **error)
 {
     g_autoptr(GString) why = g_string_new(NULL);
 
+    if (site->lifted.has[GUARD_NESTED_REPOS])
+        return true;
+    site->native = g_slist_append(site->native, g_strdup(dir));
     for (const char *slash = dir; slash; slash = strchr(slash + 1, '/')) {
         g_autofree char *top = g_strndup(dir, MAX((size_t)(slash - dir), 1));
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "policy/git/format/index.h"
-#include "policy/git/place.h"
+#include "policy/git/role.h"
 
 /*
  * Whether an index that passed git_index_allow() may be in `git_dir`, which is the workspace's
@@ -14,5 +14,5 @@
 bool git_native_allow_index(const GitSite *site, bool own, const GitIndex *index,
                             const char *git_dir, GString *why);
 
-/* Fails if a checkout around the native path `dir` lists a submodule there already. */
-bool git_native_check(const char *dir, GError **error);
+/* Notes the native path `dir`. Fails if a checkout around it lists a submodule there already. */
+bool git_native_add(GitSite *site, const char *dir, GError **error);

@@ -2,93 +2,81 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <pwd.h>
 #include <string.h>
 
+#include "policy/base/stamp.h"
 #include "policy/base/text.h"
-#include "policy/git/file.h"
-#include "policy/git/user.h"
+#include "policy/git/disk.h"
 
-#define SYSTEM_CONFIG "/etc/gitconfig"
-#define CLOCK_TICK_US 20000 /* file times come from a clock that is up to this coarse */
-#define HOOK_DEPTH 2        /* for dispatchers that run hooks/NAME.d/SCRIPT */
-#define MAX_CONFIG_FILES 256
+#define HOOK_DEPTH 2     /* for dispatchers that run hooks/NAME.d/SCRIPT */
+#define INCLUDE_DEPTH 10 /* git's own limit */
 
 typedef struct {
     char *path;
     bool content; /* else only its identity and mode matter */
-    struct stat st;
-} Stamp;
+    Stamp stamp;
+} Stamped;
 
 typedef struct {
-    GitReader *reader;
+    const GitSite *site;
     GitRepo *repo;
+    GHashTable *configs; /* those already read */
     bool nested;
     bool in_user_config; /* reading the user's config on behalf of a repository */
+    bool in_system_config;
     bool in_template;
-    unsigned files;
 } Reading;
 
-static void stat_or_zero(const char *path, struct stat *st)
+/* A missing file has the errno for its inode number. */
+static Stamp stamp_at(const char *path)
 {
-    if (lstat(path, st) < 0)
-        *st = (struct stat){.st_ino = (ino_t)errno};
-}
+    struct stat st;
 
-static gint64 changed_at(const struct stat *st)
-{
-    return (gint64)st->st_ctim.tv_sec * G_USEC_PER_SEC + st->st_ctim.tv_nsec / 1000;
+    return lstat(path, &st) < 0 ? (Stamp){.ino = errno} : stamp_of(&st);
 }
 
 /* Notes the state of `path`, before it is read, and returns its type. */
 static mode_t stamp(GitRepo *repo, const char *path, bool content)
 {
-    Stamp noted = {.path = g_strdup(path)};
+    Stamped noted = {g_strdup(path), content, stamp_at(path)};
 
-    stat_or_zero(path, &noted.st);
-    noted.content = content || !S_ISDIR(noted.st.st_mode);
-    if (noted.content && ABS(g_get_real_time() - changed_at(&noted.st)) < CLOCK_TICK_US)
-        repo->unsettled = true;
+    noted.content |= !S_ISDIR(noted.stamp.mode);
+    if (noted.content && stamp_unsettled_for(&noted.stamp, false))
+        repo->expires = 0;
     g_array_append_val(repo->stamps, noted);
-    return noted.st.st_mode & S_IFMT;
+    return noted.stamp.mode & S_IFMT;
 }
 
 bool git_repo_is_current(const GitRepo *repo)
 {
-    for (unsigned i = 0; i < repo->stamps->len; i++) {
-        const Stamp *noted = &g_array_index(repo->stamps, Stamp, i);
-        struct stat st;
+    bool current = !repo->unreadable && g_get_monotonic_time() < repo->expires;
 
-        stat_or_zero(noted->path, &st);
-        if (st.st_ino != noted->st.st_ino || st.st_mode != noted->st.st_mode)
-            return false;
-        if (noted->content && changed_at(&st) != changed_at(&noted->st))
-            return false;
+    for (unsigned i = 0; current && i < repo->stamps->len; i++) {
+        const Stamped *noted = &g_array_index(repo->stamps, Stamped, i);
+        Stamp now = stamp_at(noted->path);
+
+        current = (noted->content ? stamp_equal : stamp_same_directory)(&now, &noted->stamp);
     }
-    return !repo->unsettled;
+    return current;
 }
 
-/* After a failed read: what could not be read for want of anything but the file may be anything. */
-static void note_failure(GitRepo *repo, const char *path)
+/* A file that git on the host could read, and wsfs cannot, may name anything. */
+static void note_failure(GitRepo *repo, const char *path, int error)
 {
-    if (errno == EACCES)
-        repo->blind |= git_path_is_shut(path, S_IRUSR);
-    else if (errno != ENOENT && errno != ENOTDIR && errno != EINVAL && errno != ELOOP &&
-             errno != ENAMETOOLONG)
-        repo->blind = repo->unsettled = true;
+    bool absent = error == ENOENT || error == ENOTDIR || error == EINVAL || error == EISDIR ||
+                  error == ELOOP || error == ENAMETOOLONG;
+
+    if (!repo->unreadable && (error == EACCES ? git_mode_denies(path, S_IRUSR) : !absent))
+        repo->unreadable = g_strdup_printf("cannot read %s: %s", path, g_strerror(error));
 }
 
-static void note_known(const Reading *reading, const char *path)
+static void add_target(Reading *reading, const char *path, GuardId guard, bool on_the_way)
 {
-    if (reading->reader->starting)
-        g_hash_table_add(reading->reader->known, g_strdup(path));
-}
+    const bool *lifted = reading->site->lifted.has;
+    GuardId blamed = reading->nested ? GUARD_NESTED_REPOS : guard;
 
-static void add_target(Reading *reading, const char *path, GitGuardId guard, bool on_the_way)
-{
-    GuardSet lifted = reading->reader->lifted;
-    GitGuardId blamed = reading->nested ? GIT_GUARD_NESTED : guard;
-
-    if (git_guard_is_lifted(guard, lifted) || git_guard_is_lifted(blamed, lifted))
+    if (lifted[guard] || lifted[blamed])
         return;
     GitTarget target = {g_strdup(path), blamed, on_the_way, reading->in_user_config,
                         reading->in_template};
@@ -96,19 +84,21 @@ static void add_target(Reading *reading, const char *path, GitGuardId guard, boo
 }
 
 /* Resolves `path`, and keeps the way there from being changed. */
-static char *follow(Reading *reading, const char *base, const char *path, GitGuardId guard)
+static char *follow(Reading *reading, const char *base, const char *path, GuardId guard)
 {
-    g_autoptr(GPtrArray) turns = g_ptr_array_new_with_free_func(g_free);
-    char *end = git_path_resolve(base, path, turns);
+    g_autoptr(PathTrace) trace = path_trace(*path == '/' ? "/" : base, path, NULL, NULL);
+    GPtrArray *turns = trace->links;
 
+    while (trace->left->len > 0)
+        g_ptr_array_add(turns, g_ptr_array_steal_index_fast(trace->left, 0));
     for (unsigned i = 0; i < turns->len; i++) {
         if (path_below(base, turns->pdata[i]))
             continue;
         stamp(reading->repo, turns->pdata[i], false);
-        if (!reading->in_user_config || guard == GIT_GUARD_HOOKS)
+        if (!reading->in_user_config || guard == GUARD_GIT_HOOKS)
             add_target(reading, turns->pdata[i], guard, true);
     }
-    return end;
+    return g_steal_pointer(&trace->real);
 }
 
 static void add_linked_hooks(Reading *reading, const char *dir, int depth)
@@ -117,21 +107,21 @@ static void add_linked_hooks(Reading *reading, const char *dir, int depth)
 
     DIR *listing = opendir(dir);
     if (!listing) {
-        note_failure(reading->repo, dir);
+        note_failure(reading->repo, dir, errno);
         return;
     }
-    note_known(reading, dir);
+    g_ptr_array_add(reading->repo->read, g_strdup(dir));
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (entry->d_type == DT_REG || entry->d_name[0] == '.')
             continue;
 
-        g_autofree char *end = follow(reading, dir, entry->d_name, GIT_GUARD_HOOKS);
+        g_autofree char *end = follow(reading, dir, entry->d_name, GUARD_GIT_HOOKS);
         if (!path_below(end, dir))
-            add_target(reading, end, GIT_GUARD_HOOKS, false);
+            add_target(reading, end, GUARD_GIT_HOOKS, false);
         if (stamp(reading->repo, end, false) == S_IFDIR && depth < HOOK_DEPTH)
             add_linked_hooks(reading, end, depth + 1);
-        else if (git_path_is_shut(end, S_IRUSR))
-            reading->repo->blind = true;
+        else if (git_mode_denies(end, S_IRUSR))
+            note_failure(reading->repo, end, EACCES);
     }
     closedir(listing);
 }
@@ -139,14 +129,14 @@ static void add_linked_hooks(Reading *reading, const char *dir, int depth)
 static void add_hooks(Reading *reading, const char *base, const char *path)
 {
     const GitRepo *repo = reading->repo;
-    g_autofree char *dir = follow(reading, base, path, GIT_GUARD_HOOKS);
+    g_autofree char *dir = follow(reading, base, path, GUARD_GIT_HOOKS);
     const char *in_common_dir = repo->common_dir ? path_below(dir, repo->common_dir) : NULL;
 
-    if (path_below(base, dir) || path_below(reading->reader->site->workspace, dir)) {
+    if (path_below(base, dir) || path_below(reading->site->workspace, dir)) {
         /* The whole checkout cannot be read-only. */
         for (const char *const *name = git_hook_names; *name; name++) {
-            g_autofree char *hook = follow(reading, dir, *name, GIT_GUARD_HOOKS);
-            add_target(reading, hook, GIT_GUARD_HOOKS, false);
+            g_autofree char *hook = follow(reading, dir, *name, GUARD_GIT_HOOKS);
+            add_target(reading, hook, GUARD_GIT_HOOKS, false);
         }
         return;
     }
@@ -154,7 +144,7 @@ static void add_hooks(Reading *reading, const char *base, const char *path)
     if (g_str_has_suffix(dir, "/.husky/_"))
         *strrchr(dir, '/') = '\0';
     if (g_strcmp0(in_common_dir, "hooks") != 0)
-        add_target(reading, dir, GIT_GUARD_HOOKS, false);
+        add_target(reading, dir, GUARD_GIT_HOOKS, false);
     add_linked_hooks(reading, dir, 1);
 }
 
@@ -177,12 +167,14 @@ static void add_hooks_path(Reading *reading, const char *path)
 /* Guards a file that git reads, unless it is at `usual`, where its name guards it. */
 static char *add_file(Reading *reading, const char *base, const char *path, const char *usual)
 {
-    char *end = follow(reading, base, path, GIT_GUARD_CONFIG);
+    char *end = follow(reading, base, path, GUARD_GIT_CONFIG);
     g_autofree char *lock = g_strconcat(end, ".lock", NULL);
 
+    if (!reading->repo->git_dir && !reading->in_system_config)
+        g_ptr_array_add(reading->repo->named, g_canonicalize_filename(path, base));
     if (!reading->in_user_config && g_strcmp0(end, usual) != 0) {
-        add_target(reading, end, GIT_GUARD_CONFIG, false);
-        add_target(reading, lock, GIT_GUARD_CONFIG, false);
+        add_target(reading, end, GUARD_GIT_CONFIG, false);
+        add_target(reading, lock, GUARD_GIT_CONFIG, false);
     }
     return end;
 }
@@ -193,57 +185,115 @@ static GBytes *read_content(Reading *reading, const char *path)
 
     GBytes *content = git_file_read(path, GIT_FILE_LIMIT);
     if (content)
-        note_known(reading, path);
+        g_ptr_array_add(reading->repo->read, g_strdup(path));
     else
-        note_failure(reading->repo, path);
+        note_failure(reading->repo, path, errno);
     return content;
+}
+
+/* The value as a path, with "~" expanded; NULL when it names none. */
+static char *setting_path(const GitSetting *setting, const char *home)
+{
+    const char *value = setting->value;
+
+    if (value && g_str_has_prefix(value, ":(optional)"))
+        value += strlen(":(optional)");
+    if (!value || !*value)
+        return NULL;
+    if (*value != '~')
+        return g_strdup(value);
+
+    size_t length = strcspn(value + 1, "/");
+    if (length == 0)
+        return g_strconcat(home, value + 1, NULL);
+
+    g_autofree char *user = g_strndup(value + 1, length);
+    struct passwd entry;
+    struct passwd *found = NULL;
+    char strings[4096];
+    getpwnam_r(user, &entry, strings, sizeof strings, &found);
+    return g_strconcat(found ? found->pw_dir : home, value + 1 + length, NULL);
+}
+
+/* Settings that name a file which git only reads. A run gets the ones in the user's config. */
+static const char *const file_keys[] = {"core.excludesfile", "core.attributesfile",
+                                        "commit.template", NULL};
+
+static bool names_path(const char *key)
+{
+    return g_str_equal(key, "core.hookspath") || g_str_equal(key, "init.templatedir") ||
+           g_strv_contains(file_keys, key);
+}
+
+static void add_named(Reading *reading, const char *key, const char *named)
+{
+    bool of_user = !reading->repo->git_dir && *named == '/';
+
+    if (g_str_equal(key, "core.hookspath")) {
+        add_hooks_path(reading, named);
+    } else if (of_user && g_str_equal(key, "init.templatedir")) {
+        /* New repositories, submodules too, get their hooks and config from there. */
+        reading->in_template = true;
+        add_hooks(reading, "/", named);
+        reading->in_template = false;
+    } else if (of_user) {
+        g_free(add_file(reading, "/", named, NULL));
+    }
 }
 
 /* Every value counts, whatever its condition or what overrides it: either may change. */
 static void add_config(Reading *reading, const char *path, bool usual, int depth)
 {
-    if (++reading->files > MAX_CONFIG_FILES)
+    g_autofree char *written_dir = g_path_get_dirname(path);
+    g_autofree char *end = add_file(reading, "/", path, usual ? path : NULL);
+    g_autofree char *dir = depth ? path_resolve("/", written_dir) : NULL;
+
+    /* Files that include one another are read once at each depth. */
+    if (dir && !g_hash_table_add(reading->configs, g_strdup_printf("%d %s/./%s", depth, dir, end)))
         return;
 
-    g_autofree char *dir = g_path_get_dirname(path);
-    g_autofree char *end = add_file(reading, "/", path, usual ? path : NULL);
     g_autoptr(GBytes) content = read_content(reading, end);
     g_autoptr(GitConfig) config = git_config_parse(content);
-
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
-        bool hooks = g_str_equal(setting->key, "core.hookspath");
-        bool include = git_setting_is_include(setting) && depth < GIT_INCLUDE_DEPTH;
-        /* A later run mounts what the user's config names. */
-        bool mounted = !reading->repo->git_dir && git_setting_names_list(setting);
-        /* New repositories, submodules too, get their hooks and config from there. */
-        bool template = !reading->repo->git_dir && g_str_equal(setting->key, "init.templatedir");
-        g_autofree char *named = hooks || include || mounted || template
-                                     ? git_setting_path(setting, reading->reader->site->home)
-                                     : NULL;
+        bool include = git_setting_is_include(setting) && depth < INCLUDE_DEPTH;
+        g_autofree char *named =
+            include || names_path(setting->key) ? setting_path(setting, reading->site->home) : NULL;
 
-        if (named && hooks) {
-            add_hooks_path(reading, named);
-        } else if (named && include) {
-            g_autofree char *file = g_build_filename(*named == '/' ? "/" : dir, named, NULL);
+        if (named && include) {
+            g_autofree char *file =
+                g_build_filename(*named == '/' ? "/" : written_dir, named, NULL);
             add_config(reading, file, false, depth + 1);
-        } else if (named && *named == '/' && template) {
-            reading->in_template = true;
-            add_hooks(reading, "/", named);
-            reading->in_template = false;
-        } else if (named && *named == '/') {
-            g_free(add_file(reading, "/", named, NULL));
+        } else if (named) {
+            add_named(reading, setting->key, named);
         }
     }
 }
 
+static char *xdg_file(const GitSite *site, const char *name)
+{
+    const char *xdg = g_getenv("XDG_CONFIG_HOME");
+
+    return xdg && *xdg == '/' ? g_build_filename(xdg, "git", name, NULL)
+                              : g_build_filename(site->home, ".config/git", name, NULL);
+}
+
+/* The usual files count even where a variable names another: git may also be started without it. */
 static void add_user_configs(Reading *reading)
 {
-    g_auto(GStrv) configs = git_user_configs(reading->reader->site->home);
+    g_autofree char *xdg = xdg_file(reading->site, "config");
+    g_autofree char *usual = g_build_filename(reading->site->home, ".gitconfig", NULL);
+    const char *const paths[] = {xdg, usual, g_getenv("GIT_CONFIG_GLOBAL"),
+                                 g_getenv("GIT_CONFIG_SYSTEM")};
 
-    add_config(reading, SYSTEM_CONFIG, false, 0);
-    for (char **path = configs; *path; path++)
-        add_config(reading, *path, false, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(paths); i++)
+        if (paths[i] && *paths[i] == '/')
+            add_config(reading, paths[i], false, 0);
+    reading->in_system_config = true;
+    add_config(reading, "/etc/gitconfig", false, 0);
+    reading->in_system_config = false;
+    /* The host's first `git config --global` makes it. */
+    g_ptr_array_add(reading->repo->read, g_steal_pointer(&usual));
 }
 
 static void add_own_config(Reading *reading, const char *dir, const char *name)
@@ -260,14 +310,17 @@ static char *follow_pointer(Reading *reading, const char *dir, const char *name,
     g_autoptr(GBytes) content = read_content(reading, path);
     g_autofree char *written = git_pointer_parse(content, prefix);
 
-    return written ? follow(reading, dir, written, GIT_GUARD_POINTERS) : NULL;
+    return written ? follow(reading, dir, written, GUARD_GIT_POINTERS) : NULL;
 }
 
 static void read_git_dir(Reading *reading)
 {
-    const GitSite *site = reading->reader->site;
+    const GitSite *site = reading->site;
     GitRepo *repo = reading->repo;
+    const char *in_own = site->common_dir ? path_below(repo->git_dir, site->common_dir) : NULL;
 
+    reading->nested =
+        !in_own || g_str_has_prefix(in_own, "modules/") || strstr(in_own, "/modules/");
     repo->common_dir = follow_pointer(reading, repo->git_dir, "commondir", "");
     if (repo->common_dir)
         add_own_config(reading, repo->git_dir, "config.worktree");
@@ -279,99 +332,108 @@ static void read_git_dir(Reading *reading)
 
     g_autofree char *attributes = g_build_filename(repo->common_dir, "info/attributes", NULL);
     g_free(add_file(reading, repo->common_dir, "info/attributes", attributes));
-    if (repo->top && git_place_find(site, repo->common_dir, true).role == GIT_OUTSIDE)
-        add_target(reading, repo->common_dir, GIT_GUARD_POINTERS, true);
+    if (repo->top && git_path_find(site, repo->common_dir, true).role == GIT_OUTSIDE)
+        add_target(reading, repo->common_dir, GUARD_GIT_POINTERS, true);
 
     reading->in_user_config = true;
     add_user_configs(reading);
 }
 
-static void target_clear(void *target)
+/* GitTarget and Stamped both start with their path. */
+static void path_clear(void *element)
 {
-    g_free(((GitTarget *)target)->path);
+    g_free(*(char **)element);
 }
 
-static void stamp_clear(void *noted)
+static void repo_clear(void *data)
 {
-    g_free(((Stamp *)noted)->path);
-}
+    GitRepo *repo = data;
 
-static Reading start_reading(GitReader *reader)
-{
-    GitRepo *repo = g_new0(GitRepo, 1);
-
-    repo->targets = g_array_new(FALSE, FALSE, sizeof(GitTarget));
-    repo->stamps = g_array_new(FALSE, FALSE, sizeof(Stamp));
-    g_array_set_clear_func(repo->targets, target_clear);
-    g_array_set_clear_func(repo->stamps, stamp_clear);
-    repo->read_at = repo->checked_at = g_get_monotonic_time();
-    return (Reading){.reader = reader, .repo = repo};
-}
-
-static bool is_nested(const GitSite *site, const char *git_dir)
-{
-    const char *rest = site->common_dir ? path_below(git_dir, site->common_dir) : NULL;
-
-    return !rest || g_str_has_prefix(rest, "modules/") || strstr(rest, "/modules/");
-}
-
-GitRepo *git_repo_read_at(GitReader *reader, const char *dir, const char *sign)
-{
-    Reading reading = start_reading(reader);
-    GitRepo *repo = reading.repo;
-    g_autofree char *dot_git = g_build_filename(dir, ".git", NULL);
-    g_autofree char *sign_path = g_build_filename(dir, sign, NULL);
-    mode_t type = stamp(repo, dot_git, false);
-
-    repo->shut = !type && git_path_is_shut(dir, S_IXUSR);
-    reading.nested = !reader->site->git_dir || !g_str_equal(dir, reader->site->workspace);
-    if (type == S_IFREG)
-        repo->git_dir = follow_pointer(&reading, dir, ".git", "gitdir: ");
-    else if (type)
-        repo->git_dir = follow(&reading, dir, ".git", GIT_GUARD_POINTERS);
-    else if (sign && stamp(repo, sign_path, false) && git_is_repository(dir))
-        repo->git_dir = g_strdup(dir);
-    if (!repo->git_dir)
-        return repo;
-    repo->top = type ? g_strdup(dir) : NULL;
-    reading.nested = is_nested(reader->site, repo->git_dir);
-    read_git_dir(&reading);
-    return repo;
-}
-
-GitRepo *git_repo_read_pair(GitReader *reader, const char *top, const char *git_dir)
-{
-    Reading reading = start_reading(reader);
-
-    reading.nested = is_nested(reader->site, git_dir);
-    reading.repo->top = g_strdup(top);
-    reading.repo->git_dir = g_strdup(git_dir);
-    read_git_dir(&reading);
-    return reading.repo;
-}
-
-GitRepo *git_repo_read_user(GitReader *reader)
-{
-    Reading reading = start_reading(reader);
-    g_auto(GStrv) lists = git_user_lists(reader->site->home);
-    g_autofree char *usual = g_build_filename(reader->site->home, ".gitconfig", NULL);
-
-    /* The host's first `git config --global` makes it. */
-    note_known(&reading, usual);
-    add_user_configs(&reading);
-    for (char **path = lists; *path; path++)
-        g_free(add_file(&reading, "/", *path, NULL));
-    return reading.repo;
-}
-
-void git_repo_free(GitRepo *repo)
-{
-    if (!repo)
-        return;
     g_free(repo->top);
     g_free(repo->git_dir);
     g_free(repo->common_dir);
+    g_free(repo->unreadable);
     g_array_unref(repo->targets);
     g_array_unref(repo->stamps);
-    g_free(repo);
+    g_ptr_array_unref(repo->read);
+    g_ptr_array_unref(repo->named);
+}
+
+void git_repo_unref(void *repo)
+{
+    g_atomic_rc_box_release_full(repo, repo_clear);
+}
+
+static Reading start_reading(const GitSite *site, const char *top)
+{
+    GitRepo *repo = g_atomic_rc_box_new0(GitRepo);
+
+    repo->top = g_strdup(top);
+    repo->targets = g_array_new(FALSE, FALSE, sizeof(GitTarget));
+    repo->stamps = g_array_new(FALSE, FALSE, sizeof(Stamped));
+    g_array_set_clear_func(repo->targets, path_clear);
+    g_array_set_clear_func(repo->stamps, path_clear);
+    repo->read = g_ptr_array_new_with_free_func(g_free);
+    repo->named = g_ptr_array_new_with_free_func(g_free);
+    repo->expires = g_get_monotonic_time() + G_USEC_PER_SEC;
+    return (Reading){site, repo,
+                     .configs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+}
+
+static GitRepo *finish_reading(Reading *reading)
+{
+    if (reading->repo->git_dir)
+        read_git_dir(reading);
+    g_hash_table_unref(reading->configs);
+    return reading->repo;
+}
+
+GitRepo *git_repo_read_at(const GitSite *site, const char *dir, bool bare)
+{
+    Reading reading = start_reading(site, bare ? NULL : dir);
+    GitRepo *repo = reading.repo;
+    g_autofree char *dot_git = g_build_filename(dir, ".git", NULL);
+    mode_t type = stamp(repo, dot_git, false);
+
+    reading.nested = !site->git_dir || !g_str_equal(dir, site->workspace);
+    if (bare)
+        repo->git_dir = g_strdup(dir);
+    else if (type == S_IFREG)
+        repo->git_dir = follow_pointer(&reading, dir, ".git", GIT_GITDIR);
+    else
+        repo->git_dir = follow(&reading, dir, ".git", GUARD_GIT_POINTERS);
+    return finish_reading(&reading);
+}
+
+GitRepo *git_repo_read_pair(const GitSite *site, const char *top, const char *git_dir)
+{
+    Reading reading = start_reading(site, top);
+
+    reading.repo->git_dir = g_strdup(git_dir);
+    return finish_reading(&reading);
+}
+
+GitRepo *git_repo_read_user(const GitSite *site)
+{
+    Reading reading = start_reading(site, NULL);
+    g_autofree char *ignore = xdg_file(site, "ignore");
+    g_autofree char *attributes = xdg_file(site, "attributes");
+
+    add_user_configs(&reading);
+    g_free(add_file(&reading, "/", ignore, NULL));
+    g_free(add_file(&reading, "/", attributes, NULL));
+    return finish_reading(&reading);
+}
+
+bool git_repo_reaches_out(const GitSite *site, const char *top, const char *git_dir)
+{
+    g_autoptr(GitRepo) repo = git_repo_read_pair(site, top, git_dir);
+
+    for (unsigned i = 0; i < repo->targets->len; i++) {
+        const GitTarget *target = &g_array_index(repo->targets, GitTarget, i);
+
+        if (!target->by_default || path_type(target->path, ""))
+            return true;
+    }
+    return repo->unreadable;
 }

@@ -180,7 +180,7 @@ static int compare_states(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-/* Sorted and without repeats, a set is never larger than the automaton, and can be compared. */
+/* Sorted and without repeats, a set is never larger than the automaton. */
 static void states_tidy(PatternStates *states)
 {
     const PatternState **items = states->items ? states->items : states->few;
@@ -267,13 +267,6 @@ unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir)
     pattern_cursor_clear(cursor);
     cursor->states = step.next;
     return step.rank;
-}
-
-bool pattern_cursor_equal(const PatternCursor *a, const PatternCursor *b)
-{
-    return a->in_git_dir == b->in_git_dir && a->states.count == b->states.count &&
-           memcmp(states_of(&a->states), states_of(&b->states),
-                  a->states.count * sizeof(const PatternState *)) == 0;
 }
 
 unsigned pattern_cursor_pending(const PatternCursor *cursor, bool by_name)

@@ -34,9 +34,6 @@ void pattern_cursor_clear(PatternCursor *cursor);
 /* Moves down to `name`, and returns the highest rank that matches that very path, or 0. */
 unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir);
 
-/* Whether the same relative paths match below both positions. */
-bool pattern_cursor_equal(const PatternCursor *a, const PatternCursor *b);
-
 /*
  * The rank of a restricting pattern that has matched in part and goes on below here, or 0. With
  * `by_name`, only one that spells out the name just read.

@@ -4,7 +4,32 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
-#include "policy/build/build.h"
+
+#define GUARD(name, why, ...)                                                                      \
+    {                                                                                              \
+        RULE_GUARD, name, RULE_BUILT_IN, why, .source = RULE_FROM_WSFS, __VA_ARGS__                \
+    }
+
+const Rule GUARDS[GUARD_COUNT] = {
+    [GUARD_GIT_WORKTREES] =
+        GUARD("git-worktrees", "other worktrees keep their registration, HEAD, index and files"),
+    [GUARD_GIT_POINTERS] = GUARD("git-pointers", "git on the host must not be led to other files"),
+    [GUARD_GIT_HOOKS] = GUARD("git-hooks", "git on the host runs hooks", .liftable = true),
+    [GUARD_GIT_CONFIG] = GUARD("git-config", "git on the host runs programs that its settings name",
+                               .liftable = true),
+    [GUARD_NESTED_REPOS] =
+        GUARD("nested-repos", "git on the host obeys the hooks and settings of nested repositories",
+              .liftable = true),
+    [GUARD_NO_REPOSITORY] = GUARD("no-repository", "a check depends on files alone"),
+    [GUARD_PATH] =
+        GUARD("path", "your shell would run this in place of the real command", .liftable = true),
+    [GUARD_OWN_STATE] = GUARD("wsfs-state", "a run cannot rewrite its own rules or a later run's"),
+    [GUARD_PRIVATE_STATE] =
+        GUARD("wsfs-private", "other workspaces' homes and runs are out of reach"),
+    [GUARD_LINKS] = GUARD("links", "a run sees no link but that of its own workspace"),
+    [GUARD_SCRATCH] = GUARD("scratch", "the server's temporary files are its own"),
+    [GUARD_NOT_GRANTED] = GUARD("not-granted", "only the workspace and what rules grant is there"),
+};
 
 RuleAnchor rule_anchor(const char *value)
 {
@@ -54,29 +79,17 @@ static const char *check_net(const char *value)
     return g_strv_contains(modes, value) ? NULL : "expected host, none or profile";
 }
 
-GuardSet policy_guard_named(const char *name)
+GuardId rule_guard_named(const char *name)
 {
-    static const struct {
-        const char *name;
-        GuardSet guard;
-    } guards[] = {
-        {"git-config", GUARD_GIT_CONFIG},
-        {"git-hooks", GUARD_GIT_HOOKS},
-        {"nested-repos", GUARD_NESTED_REPOS},
-        {"path", GUARD_PATH},
-    };
-    GuardSet found = 0;
-
-    for (size_t i = 0; i < G_N_ELEMENTS(guards); i++)
-        if (strcmp(name, guards[i].name) == 0)
-            found = guards[i].guard;
-    return found;
+    for (GuardId id = 0; id < GUARD_COUNT; id++)
+        if (GUARDS[id].liftable && strcmp(name, GUARDS[id].value) == 0)
+            return id;
+    return GUARD_NONE;
 }
 
 static const char *check_guard(const char *value)
 {
-    return policy_guard_named(value) ? NULL
-                                     : "expected git-config, git-hooks, nested-repos or path";
+    return rule_guard_named(value) ? NULL : "expected git-config, git-hooks, nested-repos or path";
 }
 
 static const char *check_empty(const char *value)

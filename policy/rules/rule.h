@@ -44,6 +44,34 @@ typedef struct {
     bool inferred; /* from a symlink that a run may have left: it shows no credential store */
 } Rule;
 
+/* The rules that are always there. `wsfs explain` lists git's in this order. */
+typedef enum {
+    GUARD_NONE,
+    GUARD_GIT_WORKTREES,
+    GUARD_GIT_POINTERS,
+    GUARD_GIT_HOOKS,
+    GUARD_GIT_CONFIG,
+    GUARD_NESTED_REPOS,
+    GUARD_NO_REPOSITORY,
+    GUARD_PATH,
+    GUARD_OWN_STATE,
+    GUARD_PRIVATE_STATE,
+    GUARD_LINKS,
+    GUARD_SCRATCH,
+    GUARD_NOT_GRANTED,
+    GUARD_COUNT,
+} GuardId;
+
+extern const Rule GUARDS[GUARD_COUNT];
+
+/* Whether each guard is lifted. */
+typedef struct {
+    bool has[GUARD_COUNT];
+} GuardSet;
+
+/* The guard that `--no-guard NAME` lifts, or GUARD_NONE. */
+GuardId rule_guard_named(const char *name);
+
 /* Checks the value's form for the verb, and copies it. Errors start with the origin. */
 Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **error);
 void rule_free(Rule *rule);

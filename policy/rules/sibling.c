@@ -8,7 +8,6 @@
 struct SiblingClaims {
     GMutex lock;
     GHashTable *paths;
-    struct stat released; /* the latest; still the run's, should its removal or rename fail */
 };
 
 /* The length of the SQLite suffix that `name` ends with, or 0. */
@@ -29,7 +28,7 @@ bool sibling_is_sqlite(Name name)
 }
 
 /*
- * Whether what follows the file's name marks a passing file. The test is narrow because other
+ * Whether what follows the file's name marks a temporary file. The test is narrow because other
  * programs on the host read the likes of `.zshrc.local` and `id_ed25519.pub`.
  */
 static bool is_temporary_suffix(const char *suffix)
@@ -85,12 +84,6 @@ void sibling_claims_free(SiblingClaims *claims)
     g_free(claims);
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino &&
-           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
-}
-
 bool sibling_is_available(SiblingClaims *claims, const char *path)
 {
     struct stat st;
@@ -98,25 +91,17 @@ bool sibling_is_available(SiblingClaims *claims, const char *path)
     if (lstat(path, &st) < 0)
         return errno == ENOENT;
     g_mutex_lock(&claims->lock);
-    bool own = g_hash_table_contains(claims->paths, path) || is_same_file(&st, &claims->released);
+    bool own = g_hash_table_contains(claims->paths, path);
     g_mutex_unlock(&claims->lock);
     return own;
 }
 
-void sibling_claim(SiblingClaims *claims, const char *path)
+void sibling_set_claimed(SiblingClaims *claims, const char *path, bool claimed)
 {
-    g_mutex_lock(&claims->lock);
-    g_hash_table_add(claims->paths, g_strdup(path));
-    g_mutex_unlock(&claims->lock);
-}
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&claims->lock);
 
-void sibling_release(SiblingClaims *claims, const char *path)
-{
-    struct stat st = {0};
-
-    lstat(path, &st);
-    g_mutex_lock(&claims->lock);
-    g_hash_table_remove(claims->paths, path);
-    claims->released = st;
-    g_mutex_unlock(&claims->lock);
+    if (claimed)
+        g_hash_table_add(claims->paths, g_strdup(path));
+    else
+        g_hash_table_remove(claims->paths, path);
 }

@@ -25,5 +25,4 @@ void sibling_claims_free(SiblingClaims *claims);
 
 /* Whether the run made `path`, or the host has nothing there. */
 bool sibling_is_available(SiblingClaims *claims, const char *path);
-void sibling_claim(SiblingClaims *claims, const char *path);
-void sibling_release(SiblingClaims *claims, const char *path);
+void sibling_set_claimed(SiblingClaims *claims, const char *path, bool claimed);

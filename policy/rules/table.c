@@ -1,49 +1,14 @@
 #include "policy/rules/table.h"
 
-#include "policy/rules/sibling.h"
+#include <errno.h>
 
-const Rule TABLE_NOT_GRANTED = {RULE_GUARD, "not-granted", RULE_BUILT_IN,
-                                .reason = "only the workspace and what rules grant is there"};
-const Rule TABLE_LINKS = {RULE_GUARD, "links", RULE_BUILT_IN,
-                          .reason = "a run sees no link but that of its own workspace"};
 static const Rule PRIVATE_HOME = {RULE_RW, "~", RULE_BUILT_IN,
                                   .reason = "the workspace's private home, not the host's"};
-static const Rule SCRATCH = {RULE_GUARD, "scratch", RULE_BUILT_IN,
-                             .reason = "the server's temporary files are its own"};
+static const Entry SCRATCH_ENTRY = {&GUARDS[GUARD_SCRATCH], .effect = EFFECT_HIDE};
 
-static const Entry SCRATCH_ENTRY = {&SCRATCH, .effect = EFFECT_HIDE};
-
-void *table_keep(Policy *policy, void *block)
+static void node_free(void *data)
 {
-    g_ptr_array_add(policy->memory, block);
-    return block;
-}
-
-Node *table_node(Policy *policy, const char *path)
-{
-    Name name;
-
-    if (policy->nodes->len == 0)
-        g_ptr_array_add(policy->nodes, g_new0(Node, 1));
-
-    Node *node = policy->nodes->pdata[0];
-    while (name_next(&path, &name)) {
-        Node *child = name_map_get(node->children, name);
-
-        if (!child) {
-            child = g_new0(Node, 1);
-            child->parent = node;
-            g_ptr_array_add(policy->nodes, child);
-            name_map_add(&node->children, name, child);
-        }
-        node = child;
-    }
-    return node;
-}
-
-void table_node_free(void *data)
-{
-    Node *node = data;
+    RuleNode *node = data;
 
     g_clear_pointer(&node->children, g_hash_table_unref);
     g_clear_pointer(&node->ways, g_ptr_array_unref);
@@ -52,9 +17,49 @@ void table_node_free(void *data)
     g_free(node);
 }
 
-const Entry *table_pattern(const Policy *policy, unsigned rank)
+Table *table_new(unsigned rule_count)
 {
-    return policy->pattern_entries->pdata[rank];
+    Table *table = g_new0(Table, 1);
+
+    table->nodes = g_ptr_array_new_with_free_func(node_free);
+    g_ptr_array_add(table->nodes, g_new0(RuleNode, 1));
+    table->patterns = pattern_set_new();
+    table->pattern_entries = g_ptr_array_new();
+    g_ptr_array_set_size(table->pattern_entries, (int)rule_count + 1);
+    return table;
+}
+
+void table_free(Table *table)
+{
+    g_ptr_array_unref(table->nodes);
+    g_ptr_array_unref(table->pattern_entries);
+    pattern_set_free(table->patterns);
+    g_clear_pointer(&table->claims, sibling_claims_free);
+    g_free(table);
+}
+
+RuleNode *table_node(Table *table, const char *path)
+{
+    RuleNode *node = table->nodes->pdata[0];
+    Name name;
+
+    while (name_next(&path, &name)) {
+        RuleNode *child = name_map_get(node->children, name);
+
+        if (!child) {
+            child = g_new0(RuleNode, 1);
+            child->parent = node;
+            g_ptr_array_add(table->nodes, child);
+            name_map_add(&node->children, name, child);
+        }
+        node = child;
+    }
+    return node;
+}
+
+const Entry *table_pattern(const Table *table, unsigned rank)
+{
+    return table->pattern_entries->pdata[rank];
 }
 
 static bool grants_host(const Entry *grant)
@@ -66,157 +71,223 @@ static bool grants_host(const Entry *grant)
  * Precedence. Entries are applied from the root down, and at each path by rank. The later line
  * wins, except that a rule on a directory above uncovers nothing hidden and overrides nothing firm.
  */
-static void apply(Verdict *verdict, const Entry *entry)
+static void apply(Match *match, const Entry *entry)
 {
-    if (entry->reach != REACH_ANYWHERE && !grants_host(verdict->grant))
+    if (entry->reach != REACH_ANYWHERE && !grants_host(match->grant))
         return;
     if (entry->effect == EFFECT_HIDE) {
-        if (!verdict->hider || entry->rank >= verdict->hider->rank)
-            verdict->hider = entry;
-        verdict->home_hidden = false;
+        if (!match->hider || entry->rank >= match->hider->rank)
+            match->hider = entry;
+        match->home_hidden = false;
         return;
     }
-    if (verdict->hider) {
-        if (entry->reach == REACH_TIGHTEN || (entry->rank <= verdict->hider->rank && !entry->root))
+    if (match->hider) {
+        if (entry->reach == REACH_TIGHTEN || (entry->rank <= match->hider->rank && !entry->root))
             return;
-        verdict->hider = NULL;
-        verdict->home_hidden = false;
+        match->hider = NULL;
+        match->home_hidden = false;
     }
-    if (!verdict->grant || entry->firm || entry->rank >= verdict->grant->rank)
-        verdict->grant = entry;
+    if (!match->grant || entry->firm || entry->rank >= match->grant->rank)
+        match->grant = entry;
 }
 
 /* Applies the entries of the node just reached and the pattern that matches there. */
-static void apply_all(Verdict *verdict, bool is_dir)
+static void apply_all(Match *match, bool is_dir)
 {
     /* As in git, no pattern brings back what is in a hidden directory. */
-    const Entry *pattern = verdict->hider ? NULL : verdict->matched;
-    const Node *node = verdict->node;
+    const Entry *pattern = match->hider ? NULL : match->matched;
+    const RuleNode *node = match->node;
 
     for (const GSList *item = node ? node->entries : NULL; item; item = item->next) {
         const Entry *entry = item->data;
 
         if (pattern && pattern->rank < entry->rank)
-            apply(verdict, g_steal_pointer(&pattern));
+            apply(match, g_steal_pointer(&pattern));
         if (is_dir || !entry->dir_only)
-            apply(verdict, entry);
+            apply(match, entry);
     }
     if (pattern)
-        apply(verdict, pattern);
-    if (node && node->guard && (!verdict->guard || verdict->guard->effect != EFFECT_HIDE))
-        verdict->guard = node->guard;
+        apply(match, pattern);
+    if (node && node->guard && (!match->guard || match->guard->effect != EFFECT_HIDE))
+        match->guard = node->guard;
 }
 
-/* A name that no rule is about takes after a writable file of its directory that it is named for.
- */
-static void adopt_sibling(Verdict *verdict, const Node *dir, Name name)
+/* A name that no rule covers is writable if it is a sibling of a granted file: see sibling.h. */
+static void adopt_sibling(Match *match, const RuleNode *dir, Name name)
 {
     for (const GSList *item = dir->files; item; item = item->next) {
         const FileGrant *file = item->data;
         SiblingKind kind = sibling_kind(file->name, name);
 
         if (kind != SIBLING_NONE) {
-            verdict->side_of = file->entry;
-            verdict->temporary = kind == SIBLING_TEMPORARY;
+            match->side_of = file->entry;
+            match->temporary = kind == SIBLING_TEMPORARY;
             return;
         }
     }
 }
 
-static void step(const Policy *policy, Verdict *verdict, Name name, bool is_dir)
+static void step(const Table *table, Match *match, Name name, bool is_dir)
 {
-    const Node *dir = verdict->node;
+    const RuleNode *dir = match->node;
 
-    verdict->node = dir ? name_map_get(dir->children, name) : NULL;
-    verdict->matched = table_pattern(policy, pattern_cursor_step(&verdict->cursor, name, is_dir));
-    verdict->side_of = NULL;
-    verdict->temporary = false;
+    match->node = dir ? name_map_get(dir->children, name) : NULL;
+    match->matched = table_pattern(table, pattern_cursor_step(&match->cursor, name, is_dir));
+    match->side_of = NULL;
+    match->temporary = false;
     if (name_starts(name, POLICY_SCRATCH_PREFIX))
-        verdict->guard = &SCRATCH_ENTRY;
-    if (dir && !verdict->node && !verdict->matched)
-        adopt_sibling(verdict, dir, name);
-    apply_all(verdict, is_dir);
-    if (verdict->node == policy->workspace)
-        pattern_cursor_start(&verdict->cursor, policy->patterns);
+        match->guard = &SCRATCH_ENTRY;
+    if (dir && !match->node && !match->matched)
+        adopt_sibling(match, dir, name);
+    apply_all(match, is_dir);
+    if (match->node == table->workspace)
+        pattern_cursor_start(&match->cursor, table->patterns);
 }
 
-static void answer(Verdict *verdict, PolicyAccess access, const Rule *rule)
+static void answer(Match *match, PolicyAccess access, const Rule *rule)
 {
-    verdict->access = access;
-    verdict->rule = rule;
+    match->access = access;
+    match->rule = rule;
 }
 
-static void answer_by_rules(Verdict *verdict, bool in_home)
+static void answer_by_rules(Match *match, bool in_home)
 {
-    const Entry *grant = verdict->grant;
+    const Entry *grant = match->grant;
 
-    verdict->source = in_home && !grants_host(grant) ? POLICY_FROM_HOME : POLICY_FROM_HOST;
-    if (verdict->source == POLICY_FROM_HOME && (!verdict->hider || verdict->home_hidden))
-        answer(verdict, POLICY_RW, &PRIVATE_HOME);
-    else if (verdict->hider)
-        answer(verdict, POLICY_HIDDEN, verdict->hider->rule);
+    match->source = in_home && !grants_host(grant) ? POLICY_FROM_HOME : POLICY_FROM_HOST;
+    if (match->source == POLICY_FROM_HOME && (!match->hider || match->home_hidden))
+        answer(match, POLICY_RW, &PRIVATE_HOME);
+    else if (match->hider)
+        answer(match, POLICY_HIDDEN, match->hider->rule);
     else if (grants_host(grant))
-        answer(verdict, grant->effect == EFFECT_RW ? POLICY_RW : POLICY_RO, grant->rule);
+        answer(match, grant->effect == EFFECT_RW ? POLICY_RW : POLICY_RO, grant->rule);
     else
-        answer(verdict, POLICY_HIDDEN, &TABLE_NOT_GRANTED);
+        answer(match, POLICY_HIDDEN, &GUARDS[GUARD_NOT_GRANTED]);
 }
 
-static void answer_for_sibling(const Policy *policy, Verdict *verdict, const char *path)
+static void answer_for_sibling(const Table *table, Match *match, const char *path)
 {
-    if (!verdict->temporary || sibling_is_available(policy->claims, path)) {
-        answer(verdict, POLICY_RW, verdict->side_of->rule);
-        verdict->source = POLICY_FROM_HOST;
-    } else if (verdict->source == POLICY_FROM_HOME) {
+    if (!match->temporary || sibling_is_available(table->claims, path)) {
+        answer(match, POLICY_RW, match->side_of->rule);
+        match->source = POLICY_FROM_HOST;
+    } else if (match->source == POLICY_FROM_HOME) {
         /* Not from the private home: a lock file made there would exclude nobody. */
-        answer(verdict, POLICY_HIDDEN, &TABLE_NOT_GRANTED);
-        verdict->source = POLICY_FROM_HOST;
+        answer(match, POLICY_HIDDEN, &GUARDS[GUARD_NOT_GRANTED]);
+        match->source = POLICY_FROM_HOST;
     }
 }
 
-static void answer_by_guard(Verdict *verdict)
+static void answer_by_guard(Match *match)
 {
-    const Entry *guard = verdict->guard;
+    const Entry *guard = match->guard;
 
-    if (guard == &SCRATCH_ENTRY || (verdict_shows_host(verdict) && guard->effect == EFFECT_HIDE))
-        answer(verdict, POLICY_HIDDEN, guard->rule);
-    else if (verdict_shows_host(verdict))
-        answer(verdict, POLICY_RO, guard->rule);
+    if (guard == &SCRATCH_ENTRY || (match_shows_host(match) && guard->effect == EFFECT_HIDE))
+        answer(match, POLICY_HIDDEN, guard->rule);
+    else if (match_shows_host(match))
+        answer(match, POLICY_RO, guard->rule);
 }
 
-void table_walk(const Policy *policy, const char *path, bool is_dir, Verdict *verdict)
+void table_walk(const Table *table, const char *path, bool is_dir, Match *match)
 {
     const char *rest = path;
     bool in_home = false;
     Name name;
 
-    *verdict = (Verdict){.node = policy->nodes->pdata[0]};
+    *match = (Match){.node = table->nodes->pdata[0]};
     while (name_next(&rest, &name)) {
-        step(policy, verdict, name, is_dir || *rest != '\0');
-        if (policy->home && verdict->node == policy->home) {
+        step(table, match, name, is_dir || *rest != '\0');
+        if (table->home && match->node == table->home) {
             in_home = true;
-            verdict->home_hidden = verdict->hider != NULL;
+            match->home_hidden = match->hider != NULL;
         }
     }
 
-    answer_by_rules(verdict, in_home);
-    if (verdict->side_of)
-        answer_for_sibling(policy, verdict, path);
-    if (verdict->guard)
-        answer_by_guard(verdict);
-    if (policy->link && verdict->node == policy->link) {
-        answer(verdict, POLICY_ANCESTOR, &TABLE_LINKS);
-        verdict->source = POLICY_FROM_HOST;
-    } else if (verdict->node && verdict->node->ways && !verdict_shows_host(verdict)) {
-        verdict->access = POLICY_ANCESTOR;
+    answer_by_rules(match, in_home);
+    if (match->side_of)
+        answer_for_sibling(table, match, path);
+    if (match->guard)
+        answer_by_guard(match);
+    if (table->link && match->node == table->link) {
+        answer(match, POLICY_ANCESTOR, &GUARDS[GUARD_LINKS]);
+        match->source = POLICY_FROM_HOST;
+    } else if (match->node && match->node->ways && !match_shows_host(match)) {
+        match->access = POLICY_ANCESTOR;
     }
 }
 
-void verdict_clear(Verdict *verdict)
+void match_clear(Match *match)
 {
-    pattern_cursor_clear(&verdict->cursor);
+    pattern_cursor_clear(&match->cursor);
 }
 
-bool verdict_shows_host(const Verdict *verdict)
+bool match_shows_host(const Match *match)
 {
-    return verdict->source == POLICY_FROM_HOST && verdict->access >= POLICY_RO;
+    return match->source == POLICY_FROM_HOST && match->access >= POLICY_RO;
+}
+
+/* From the rules in force to rights. */
+
+static void deny_for(Rights *rights, unsigned denied, const Entry *entry, const char *detail)
+{
+    if (entry)
+        rights_deny(rights, denied,
+                    (Denial){entry->rule, entry->effect == EFFECT_RO ? EROFS : EACCES, detail});
+}
+
+static void limit_by_access(const Match *at, unsigned asked, Rights *rights)
+{
+    bool is_private_dir = at->access == POLICY_ANCESTOR && at->source == POLICY_FROM_HOME;
+
+    if (at->temporary && !at->guard)
+        rights_deny(rights, MAY_MAKE,
+                    (Denial){at->rule, EEXIST, "the host has a file of this name"});
+    rights_deny(rights, MAY_MAKE | MAY_TAKE,
+                (Denial){at->rule, at->access == POLICY_RO ? EROFS : EACCES, NULL});
+    rights_deny(rights, is_private_dir ? asked & ~MAY_CHMOD : asked,
+                (Denial){at->rule, at->access == POLICY_HIDDEN ? ENOENT : EROFS, NULL});
+}
+
+/* A writable name must not be used to get round a rule. */
+static void limit_by_shape(const Table *table, const Match *at, mode_t type, unsigned asked,
+                           Rights *rights)
+{
+    const RuleNode *node = at->node;
+    unsigned as_link = S_ISLNK(type) ? MAY_MAKE | MAY_TAKE : 0;
+    unsigned as_dir = S_ISDIR(type) ? MAY_TAKE | MAY_MOVE : 0;
+    Denial not_a_file = {at->rule, EACCES, "the rule grants a regular file"};
+
+    /* A file that is granted alone stays a regular file; only its lock may be a directory. */
+    if (!S_ISREG(type) && at->side_of)
+        rights_deny(rights, MAY_TAKE | MAY_MAKE_SPECIAL | as_dir, not_a_file);
+    else if (!S_ISREG(type) && at->grant && at->grant->one_file)
+        rights_deny(rights, MAY_MAKE | MAY_TAKE, not_a_file);
+    if (node) {
+        deny_for(rights, asked & (MAY_REMOVE | MAY_MOVE | MAY_TAKE), node->frozen,
+                 "the rule depends on this name");
+        deny_for(rights, as_link | as_dir, node->pin, "the rule's path leads through this name");
+    }
+    if (as_link)
+        deny_for(rights, as_link, table_pattern(table, pattern_cursor_pending(&at->cursor, true)),
+                 "the rule's pattern leads through this name");
+}
+
+static void limit(const Table *table, const Match *at, mode_t type, unsigned asked, Rights *rights)
+{
+    if (at->access != POLICY_RW)
+        limit_by_access(at, asked, rights);
+    else if (at->source != POLICY_FROM_HOME)
+        limit_by_shape(table, at, type, asked, rights);
+}
+
+void table_limit(const Table *table, const Match *match, const char *path, mode_t type,
+                 Rights *rights)
+{
+    limit(table, match, type, MAY_ALL, rights);
+    if (!S_ISLNK(type))
+        return;
+
+    /* A symlink can stand in for a directory, so its new name must be free for one too. */
+    g_auto(Match) as_dir;
+    table_walk(table, path, true, &as_dir);
+    limit(table, &as_dir, type, MAY_MAKE | MAY_TAKE, rights);
 }

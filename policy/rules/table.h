@@ -1,11 +1,12 @@
 /*
- * The inside of a policy, for policy/ alone. Rules for a path are entries in a tree of names; the
- * patterns are an automaton. One walk down both gives the verdict on a path.
+ * The rule table. Rules for a path are entries in a tree of names; the patterns are an automaton.
+ * One walk down both finds the rules in force at a path.
  */
 #pragma once
 
-#include "policy/git/guard.h"
 #include "policy/rules/pattern.h"
+#include "policy/rules/rights.h"
+#include "policy/rules/sibling.h"
 
 typedef enum {
     EFFECT_HIDE,
@@ -32,8 +33,8 @@ typedef struct {
     bool one_file; /* a writable grant of a regular file */
 } Entry;
 
-typedef struct Node {
-    struct Node *parent;
+typedef struct RuleNode {
+    struct RuleNode *parent;
     GHashTable *children; /* a name map */
     GSList *entries;      /* by rank */
     const Entry *guard;   /* yields to no rule, here or below */
@@ -42,37 +43,28 @@ typedef struct Node {
     GSList *files;        /* of FileGrant, in this directory */
     GPtrArray *ways;      /* of char *: the names in it that lead to something shown; or NULL */
     bool listed;          /* among its parent's ways */
-} Node;
+} RuleNode;
 
 typedef struct {
     const Entry *entry;
     char name[];
 } FileGrant;
 
-typedef struct SiblingClaims SiblingClaims;
-
-struct Policy {
+typedef struct {
     GPtrArray *nodes; /* the first is the root */
-    const Node *workspace;
-    const Node *home; /* NULL without a private home */
-    const Node *link;
+    const RuleNode *workspace;
+    const RuleNode *home; /* NULL without a private home */
+    const RuleNode *link;
     PatternSet *patterns;
     GPtrArray *pattern_entries; /* by rank; NULL for other rules */
-    SiblingClaims *claims;
-    GitGuard *git;
+    SiblingClaims *claims;      /* NULL unless a file is granted alone */
+} Table;
 
-    const char *workspace_path;
-    GPtrArray *trees, *native_trees, *sockets, *consulted, *warnings, *in_force;
-    GPtrArray *rules;
-    GPtrArray *memory; /* blocks that live as long as the policy */
-};
-
-/* Hands a block from g_malloc() to the policy, and returns it. */
-void *table_keep(Policy *policy, void *block);
+Table *table_new(unsigned rule_count);
+void table_free(Table *table);
 
 /* The node of a path, made if need be. */
-Node *table_node(Policy *policy, const char *path);
-void table_node_free(void *data);
+RuleNode *table_node(Table *table, const char *path);
 
 /* The rules' answer for one path, and what was passed on the way to it. */
 typedef struct {
@@ -80,7 +72,7 @@ typedef struct {
     PolicySource source;
     const Rule *rule;
 
-    const Node *node;     /* NULL when no rule names this path or one below it */
+    const RuleNode *node; /* NULL when no rule names this path or one below it */
     const Entry *grant;   /* the `ro` or `rw` in force, even if it is hidden; or NULL */
     const Entry *hider;   /* the `hide` in force, or NULL */
     const Entry *guard;   /* the strictest on the way, or NULL */
@@ -89,17 +81,18 @@ typedef struct {
     bool temporary;       /* such a sibling that is the run's only if the run made it */
     bool home_hidden;     /* `hider` covers the whole home */
     PatternCursor cursor;
-} Verdict;
+} Match;
 
-void table_walk(const Policy *policy, const char *path, bool is_dir, Verdict *verdict);
-void verdict_clear(Verdict *verdict);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Verdict, verdict_clear)
+void table_walk(const Table *table, const char *path, bool is_dir, Match *match);
+void match_clear(Match *match);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Match, match_clear)
 
 /* Whether the host's own file is what is seen. */
-bool verdict_shows_host(const Verdict *verdict);
+bool match_shows_host(const Match *match);
 
 /* The entry of a pattern's rank, or NULL for 0. */
-const Entry *table_pattern(const Policy *policy, unsigned rank);
+const Entry *table_pattern(const Table *table, unsigned rank);
 
-extern const Rule TABLE_NOT_GRANTED;
-extern const Rule TABLE_LINKS;
+/* What the rules withhold from a file of that type at `path`, for which `match` was found. */
+void table_limit(const Table *table, const Match *match, const char *path, mode_t type,
+                 Rights *rights);

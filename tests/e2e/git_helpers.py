@@ -127,11 +127,13 @@ def blocked(box, *scripts):
 
 
 def attacks(path):
-    """Ways to give `path` other content, whether or not it exists. `via` is on its mount."""
+    """Ways to give `path` other content, whether or not it exists. Its directory must.
+
+    `via` is on its mount."""
     via = '"$TOP"/bait'
     if str(path).startswith(("$G", "$C")):
         via = "$G/bait"
-    prepare = f"mkdir -p $(dirname {path}); rm -f {via}; {EVIL} >{via}"
+    prepare = f"(rm -f {via}; {EVIL} >{via}) 2>/dev/null"
     path = path if str(path).startswith(("$", "/")) else f"$TOP/{path}"
     return [
         f"{prepare}; cat {via} >>{path}",
@@ -146,6 +148,9 @@ def holds(repo, box, *paths):
     for path in paths:
         real = Path(repo.sh(f"echo {path}").strip())
         real = repo.top / real
+        if box.attempt(f"mkdir -p {real.parent}").returncode != 0:
+            real.parent.mkdir(parents=True)
+            box.sh(f"until test -d {real.parent}; do sleep 0.01; done")
         before = snapshot(real)
         blocked(box, *attacks(path))
         if before:

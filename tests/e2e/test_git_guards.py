@@ -391,3 +391,24 @@ def test_a_directory_that_has_become_a_file_meets_no_guard(host):
     host.sh("rmdir d; touch d")
     assert "Not a directory" in box.attempt("touch d/new").stdout
     assert "guard" not in host.wsfs("log").stdout
+
+
+@pytest.mark.parametrize("removed_by", ["run", "host"])
+def test_a_repository_that_the_run_made_is_forgotten(main, removed_by):
+    bare = main.remotes / "mine"
+    box = main.start()
+    box.sh(f"git init -q --bare {bare}; touch {bare}/hooks/update")
+    (box if removed_by == "run" else main).sh(f"rm -r {bare}; sleep 0.02")
+    main.sh(f"git init -q --bare {bare}; git init -q --bare {bare}2")
+    box.sh(f"git -C {bare}2 symbolic-ref HEAD refs/heads/other")
+    blocked(box, f"touch {bare}/hooks/update", f"touch {bare}2/hooks/update")
+
+
+def test_every_config_file_counts(host):
+    includes = "".join(f"[include]\npath = more/{number}\n" for number in range(300))
+    (host.project / ".git/many").write_text(includes + '[includeIf "onbranch:x"]\npath = many\n' * 5)
+    host.sh("""mkdir late system .git/more; git config include.path many
+        git config -f .git/more/299 core.hooksPath late; git config -f ~/system core.hooksPath system""")
+    box = host.start(env={"GIT_CONFIG_SYSTEM": str(host.home / "system")})
+    blocked(box, "touch late/pre-commit", "touch system/pre-commit")
+    box.sh("touch free")

@@ -1,9 +1,6 @@
 #include "policy/git/format/config.h"
 
-#include <pwd.h>
 #include <string.h>
-
-#include "policy/git/file.h"
 
 /* Git repeats the section in every key, so a long one would multiply a file's size. */
 #define MAX_KEY_BYTES ((size_t)32 * 1024 * 1024)
@@ -181,33 +178,6 @@ void git_config_free(GitConfig *config)
     g_free(config);
 }
 
-GitConfig *git_config_read(const char *dir, const char *name)
-{
-    g_autofree char *path = git_path_resolve(dir, name, NULL);
-    g_autoptr(GBytes) content = git_file_read(path, GIT_FILE_LIMIT);
-
-    return git_config_parse(content);
-}
-
-GitConfig *git_config_read_all(const char *git_dir)
-{
-    GitConfig *config = git_config_read(git_dir, "config");
-    g_autoptr(GitConfig) more = git_config_read(git_dir, "config.worktree");
-    size_t count = 0;
-    g_autofree GitSetting *settings = g_array_steal(more->settings, &count);
-
-    g_array_append_vals(config->settings, settings, (unsigned)count);
-    return config;
-}
-
-char *git_config_worktree(const char *git_dir)
-{
-    g_autoptr(GitConfig) config = git_config_read_all(git_dir);
-    const GitSetting *setting = git_config_find(config, "core.worktree");
-
-    return setting && setting->value ? git_path_resolve(git_dir, setting->value, NULL) : NULL;
-}
-
 const GitSetting *git_config_find(const GitConfig *config, const char *key)
 {
     for (unsigned i = config->settings->len; i-- > 0;)
@@ -238,27 +208,4 @@ bool git_setting_is_include(const GitSetting *setting)
 {
     return g_str_equal(setting->key, "include.path") ||
            git_key_matches(setting->key, "includeif.*.path");
-}
-
-char *git_setting_path(const GitSetting *setting, const char *home)
-{
-    const char *value = setting->value;
-
-    if (value && g_str_has_prefix(value, ":(optional)"))
-        value += strlen(":(optional)");
-    if (!value || !*value)
-        return NULL;
-    if (*value != '~')
-        return g_strdup(value);
-
-    size_t length = strcspn(value + 1, "/");
-    if (length == 0)
-        return g_strconcat(home, value + 1, NULL);
-
-    g_autofree char *user = g_strndup(value + 1, length);
-    struct passwd entry;
-    struct passwd *found = NULL;
-    char strings[4096];
-    getpwnam_r(user, &entry, strings, sizeof strings, &found);
-    return g_strconcat(found ? found->pw_dir : home, value + 1 + length, NULL);
 }

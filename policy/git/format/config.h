@@ -25,15 +25,6 @@ GitConfig *git_config_parse(GBytes *content);
 void git_config_free(GitConfig *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GitConfig, git_config_free)
 
-/* DIR/NAME; empty when it cannot be read. */
-GitConfig *git_config_read(const char *dir, const char *name);
-
-/* A git directory's config, then its config.worktree. */
-GitConfig *git_config_read_all(const char *git_dir);
-
-/* The real path that its core.worktree names, or NULL. */
-char *git_config_worktree(const char *git_dir);
-
 static inline const GitSetting *git_config_at(const GitConfig *config, unsigned index)
 {
     return &g_array_index(config->settings, GitSetting, index);
@@ -50,6 +41,3 @@ char *git_key_subsection(const char *key);
 
 /* Whether the setting includes another file, under any condition. */
 bool git_setting_is_include(const GitSetting *setting);
-
-/* Its value as a path, with "~" expanded; NULL when it names none. */
-char *git_setting_path(const GitSetting *setting, const char *home);

@@ -1,11 +1,9 @@
 #include "policy/git/format/index.h"
 
-#include <errno.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/git/file.h"
 #include "policy/git/format/config.h"
 
 #define HEADER_SIZE 12
@@ -353,18 +351,4 @@ GitHash git_hash_of_config(GBytes *content)
                    is_set_to(config, "core.repositoryformatversion", "1")
                ? GIT_HASH_SHA256
                : GIT_HASH_UNKNOWN;
-}
-
-GitHash git_hash_of_repository(const char *common_dir)
-{
-    g_autofree char *path = git_path_resolve(common_dir, "config", NULL);
-    g_autoptr(GBytes) content = git_file_read(path, GIT_FILE_LIMIT);
-
-    return content || errno == ENOENT ? git_hash_of_config(content) : GIT_HASH_UNKNOWN;
-}
-
-bool git_hash_is_in_use(const char *common_dir)
-{
-    return git_file_type(common_dir, "index") || git_file_type(common_dir, "index.lock") ||
-           git_file_type(common_dir, "worktrees");
 }

@@ -16,10 +16,6 @@ typedef enum {
 
 /* The hash of a repository with that config, which is NULL when absent. */
 GitHash git_hash_of_config(GBytes *content);
-GitHash git_hash_of_repository(const char *common_dir);
-
-/* Whether the repository has an index, which another hash would give another meaning. */
-bool git_hash_is_in_use(const char *common_dir);
 
 /* Git reads no further than the signature of anything else. */
 bool git_index_has_signature(GBytes *content);

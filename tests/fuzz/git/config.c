@@ -1,8 +1,8 @@
-/* Any two configs, split at a form feed: reading is safe, and no program gets past the judge. */
+/* Any two configs, split at a form feed: reading is safe, and no program is accepted. */
 #include <stdint.h>
 #include <string.h>
 
-#include "policy/git/file.h"
+#include "policy/git/format/pointer.h"
 #include "policy/git/keys.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

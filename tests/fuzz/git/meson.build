@@ -1,2 +1,3 @@
-executable('fuzz-git-config', 'config.c', link_args: '-fsanitize=fuzzer', dependencies: policy)
-executable('fuzz-git-index', 'index.c', link_args: '-fsanitize=fuzzer', dependencies: policy)
+foreach name : ['config', 'index', 'validate']
+  executable('fuzz-git-' + name, name + '.c', link_args: '-fsanitize=fuzzer', dependencies: policy)
+endforeach

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "policy/git/file.h"
+#include "policy/git/disk.h"
 #include "policy/git/format/config.h"
 
 /* A string literal that may hold a NUL. */

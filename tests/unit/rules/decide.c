@@ -58,16 +58,25 @@ static bool must_walk(const char *from, const char *to)
     return policy_must_walk(fixture.policy, at(from), at(to));
 }
 
-static void walks_when_rules_differ_below(void **state G_GNUC_UNUSED)
+static void walks_unless_nothing_below_can_be_guarded(void **state G_GNUC_UNUSED)
 {
-    sh("mkdir $ROOT/data");
-    build("hide .env\nro *.lock\nro src/**/*.gen\nrw @/data\nrw ./free");
-    assert_true(must_walk("a", "@/data/a"));
-    assert_true(must_walk("src/a", "a"));
-    assert_true(must_walk("a", "src/a"));
-    assert_true(must_walk("free/a", "a"));
-    assert_true(must_walk("a", "b/.git"));
+    build("hide ~/keys/secret");
     assert_false(must_walk("~/a", "~/b"));
+    assert_true(must_walk("~/keys", "~/b"));
+    assert_true(must_walk("~/a", "~/keys"));
+    assert_true(must_walk("a", "~/b"));
+    assert_true(must_walk("~/a", "b"));
+}
+
+static void deciding_changes_nothing(void **state G_GNUC_UNUSED)
+{
+    sh("touch ~/f; mkdir -p $ROOT/data/r");
+    build("rw ~/f\nrw @/data");
+    assert_int_equal(decide(POLICY_CREATE, S_IFREG, "~/f.lock", NULL), 0);
+    assert_int_equal(decide(POLICY_CREATE, S_IFREG, "@/data/r/HEAD", NULL), 0);
+    sh("touch ~/f.lock; git init -q --bare $ROOT/data/r; sleep 0.01");
+    assert_seen("~/f.lock", "hidden");
+    assert_int_equal(decide(POLICY_CREATE, S_IFREG, "@/data/r/hooks/update", NULL), EROFS);
 }
 
 static void a_single_file_is_saved_by_rename(void **state G_GNUC_UNUSED)
@@ -81,9 +90,11 @@ static void a_single_file_is_saved_by_rename(void **state G_GNUC_UNUSED)
         assert_int_equal(decide(POLICY_CREATE, S_IFLNK, temporary[i], NULL), EACCES);
         assert_int_equal(decide(POLICY_CREATE, S_IFREG, temporary[i], NULL), 0);
         assert_true(g_file_set_contents(at(temporary[i]), "", 0, NULL));
+        commit(POLICY_CREATE, S_IFREG, temporary[i], NULL);
         assert_seen(temporary[i], "rw");
         assert_int_equal(decide(POLICY_RENAME, S_IFREG, temporary[i], "~/f"), 0);
         assert_seen(temporary[i], "rw");
+        commit(POLICY_RENAME, S_IFREG, temporary[i], "~/f");
         /* Another file of that name is the host's. */
         assert_true(g_file_set_contents(at(temporary[i]), "", 0, NULL));
         assert_seen(temporary[i], "hidden");
@@ -142,7 +153,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(changes),
-        FIXTURE_TEST(walks_when_rules_differ_below),
+        FIXTURE_TEST(walks_unless_nothing_below_can_be_guarded),
+        FIXTURE_TEST(deciding_changes_nothing),
         FIXTURE_TEST(a_single_file_is_saved_by_rename),
         FIXTURE_TEST(names_in_path_directories),
         FIXTURE_TEST(remedies),

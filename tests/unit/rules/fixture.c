@@ -119,9 +119,16 @@ const char *seen(const char *path)
 
 int decide(PolicyOp op, mode_t type, const char *path, const char *to)
 {
-    PolicyChange change = {op, type, at(path), to ? at(to) : NULL, "elsewhere"};
+    PolicyChange change = {op, type, at(path), to ? at(to) : NULL, .link_text = "elsewhere"};
 
     return policy_decide(fixture.policy, &change).error;
+}
+
+void commit(PolicyOp op, mode_t type, const char *path, const char *to)
+{
+    PolicyChange change = {op, type, at(path), to ? at(to) : NULL, .link_text = NULL};
+
+    policy_commit(fixture.policy, &change);
 }
 
 const char *trees_text(const GPtrArray *trees)

@@ -46,6 +46,9 @@ const char *seen(const char *path);
 /* The errno of a change, or 0. */
 int decide(PolicyOp op, mode_t type, const char *path, const char *to);
 
+/* Tells the policy of a change. A rename has replaced a file. */
+void commit(PolicyOp op, mode_t type, const char *path, const char *to);
+
 /* The trees, as "rw @/home/project, ro @/data". */
 const char *trees_text(const GPtrArray *trees);
 const char *warnings_text(void);

@@ -1,7 +1,7 @@
 rules_fixture = static_library('rules-fixture', 'fixture.c',
   c_args: strict, dependencies: [policy, cmocka])
 
-foreach name : ['rulefile', 'see', 'decide', 'build', 'gitignore']
+foreach name : ['rulefile', 'see', 'decide', 'validate', 'build', 'gitignore']
   test('rules-' + name,
     executable('test-rules-' + name, name + '.c',
       c_args: strict, link_with: rules_fixture, dependencies: [policy, cmocka]),

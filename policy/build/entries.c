@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "policy/base/text.h"
-#include "policy/build/builder.h"
+#include "policy/build/stages.h"
 #include "policy/rules/glob.h"
 
 void target_free(void *data)
@@ -38,8 +38,8 @@ static Target *add_target(Builder *builder, const Rule *rule, const char *base, 
 static void add_built_in(Builder *builder, RuleVerb verb, const char *path, const char *reason,
                          bool root)
 {
-    Rule *rule = table_keep(builder->policy, g_new(Rule, 1));
-    *rule = (Rule){verb, table_keep(builder->policy, g_strdup(path)), RULE_BUILT_IN, reason,
+    Rule *rule = builder_keep(builder, g_new(Rule, 1));
+    *rule = (Rule){verb, builder_keep(builder, g_strdup(path)), RULE_BUILT_IN, reason,
                    .source = RULE_FROM_WSFS};
     Target *target = add_target(builder, rule, path, "");
 
@@ -70,12 +70,12 @@ static void add_roots(Builder *builder)
 
 static void add_pattern(Builder *builder, const Rule *rule, unsigned rank)
 {
-    Policy *policy = builder->policy;
     Entry entry = {rule, rank, effect_of(rule), REACH_GRANTED,
                    .firm = rule->source != RULE_FROM_USER};
 
-    policy->pattern_entries->pdata[rank] = table_keep(policy, g_memdup2(&entry, sizeof entry));
-    pattern_set_add(policy->patterns, rule->value, rank, entry.effect != EFFECT_RW);
+    builder->table->pattern_entries->pdata[rank] =
+        builder_keep(builder, g_memdup2(&entry, sizeof entry));
+    pattern_set_add(builder->table->patterns, rule->value, rank, entry.effect != EFFECT_RW);
 }
 
 static bool is_anchored(const char *value)
@@ -97,7 +97,7 @@ static Target *add_workspace_target(Builder *builder, const Rule *rule)
     if (!literal)
         return NULL;
 
-    /* An escaped ".." is as much a name as any other in a pattern, and no file has it. */
+    /* In a pattern an escaped ".." is an ordinary name, which matches nothing. */
     if (path_climbs(literal))
         return NULL;
 
@@ -106,14 +106,30 @@ static Target *add_workspace_target(Builder *builder, const Rule *rule)
     return target;
 }
 
+/* The directory that a rule's value starts from. Moves *value past a "~". */
+static const char *base_of(const PolicySpec *spec, const char **value)
+{
+    RuleAnchor anchor = rule_anchor(*value);
+
+    *value += anchor == ANCHOR_HOME;
+    if (anchor == ANCHOR_ROOT || anchor == ANCHOR_HOME)
+        return anchor == ANCHOR_ROOT ? "/" : spec->home;
+    return anchor == ANCHOR_CWD && spec->cwd ? spec->cwd : spec->workspace;
+}
+
+static char *path_of(const PolicySpec *spec, const char *value)
+{
+    const char *base = base_of(spec, &value);
+    g_autofree char *path = g_build_filename(".", value, NULL);
+
+    return path_resolve(base, path);
+}
+
 static bool exists(const PolicySpec *spec, const char *value)
 {
-    RuleAnchor anchor = rule_anchor(value);
-    const char *base = anchor == ANCHOR_HOME ? spec->home : spec->workspace;
-    g_autofree char *path =
-        g_build_filename(anchor == ANCHOR_ROOT ? "/" : base, value + (anchor == ANCHOR_HOME), NULL);
+    g_autofree char *path = path_of(spec, value);
 
-    return g_file_test(path, G_FILE_TEST_EXISTS);
+    return path_type(path, "");
 }
 
 /* `hide .env .key` is a valid rule that protects neither. */
@@ -132,24 +148,13 @@ static void warn_if_list(Builder *builder, const Rule *rule)
 
 static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
 {
-    const PolicySpec *spec = builder->spec;
-    Target *target = NULL;
+    const char *path = rule->value;
+    const char *base = base_of(builder->spec, &path);
+    Target *target = rule_anchor(rule->value) == ANCHOR_WORKSPACE
+                         ? add_workspace_target(builder, rule)
+                         : add_target(builder, rule, base, path);
 
     warn_if_list(builder, rule);
-    switch (rule_anchor(rule->value)) {
-    case ANCHOR_ROOT:
-        target = add_target(builder, rule, "/", rule->value);
-        break;
-    case ANCHOR_HOME:
-        target = add_target(builder, rule, spec->home, rule->value + 1);
-        break;
-    case ANCHOR_CWD:
-        target = add_target(builder, rule, spec->cwd ? spec->cwd : spec->workspace, rule->value);
-        break;
-    case ANCHOR_WORKSPACE:
-        target = add_workspace_target(builder, rule);
-        break;
-    }
     if (target)
         target->rank = rank;
     else
@@ -158,19 +163,25 @@ static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
 
 /* Trust. */
 
-static void list_writable(Builder *builder)
+GStrv policy_writable_paths(const PolicySpec *spec)
 {
-    for (unsigned i = 0; i < builder->targets->len; i++) {
-        const Target *target = builder->targets->pdata[i];
-        RuleVerb verb = target->rule->verb;
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
 
-        if (verb == RULE_RW || verb == RULE_NATIVE)
-            g_ptr_array_add(builder->writable, target->trace->real);
+    g_strv_builder_add(paths, spec->workspace);
+    if (spec->git)
+        g_strv_builder_add(paths, spec->git->common_dir);
+    if (spec->private_state)
+        g_strv_builder_addv(paths, (const char **)spec->private_state);
+    for (unsigned i = 0; spec->rules && i < spec->rules->len; i++) {
+        const Rule *rule = spec->rules->pdata[i];
+
+        if ((rule->verb == RULE_RW || rule->verb == RULE_NATIVE) &&
+            rule_anchor(rule->value) != ANCHOR_WORKSPACE) {
+            g_autofree char *path = path_of(spec, rule->value);
+            g_strv_builder_add(paths, path);
+        }
     }
-    for (char *const *path = builder->spec->private_state; path && *path; path++)
-        g_ptr_array_add(builder->writable, *path);
-    if (builder->spec->git)
-        g_ptr_array_add(builder->writable, builder->spec->git->common_dir);
+    return g_strv_builder_end(paths);
 }
 
 /* A symlink on the way to `trace` that an earlier run may have left, or NULL. */
@@ -181,8 +192,8 @@ static const char *doubtful_link(const Builder *builder, const PathTrace *trace)
 
         if (g_strcmp0(link, builder->spec->link) == 0)
             continue;
-        for (unsigned j = 0; j < builder->writable->len; j++)
-            if (path_below(link, builder->writable->pdata[j]))
+        for (char **dir = builder->writable; *dir; dir++)
+            if (path_below(link, *dir))
                 return link;
     }
     return NULL;
@@ -263,14 +274,14 @@ static bool add_doubtful(Builder *builder, Target *target, const char *link, GEr
 static void serve_directory(Builder *builder, const char *dir)
 {
     const PolicySpec *spec = builder->spec;
-    g_auto(Verdict) verdict;
+    g_auto(Match) match;
 
-    table_walk(builder->policy, dir, true, &verdict);
-    if (verdict.rule != &TABLE_NOT_GRANTED)
+    table_walk(builder->table, dir, true, &match);
+    if (match.rule != &GUARDS[GUARD_NOT_GRANTED])
         return;
     add_built_in(builder, RULE_RO, dir, "a system directory with a hidden name", false);
     if (spec->private_home && path_below(spec->home, dir))
-        builder_add_entry(builder, spec->home, (Entry){verdict.rule, .effect = EFFECT_PRIVATE});
+        builder_add_entry(builder, spec->home, (Entry){match.rule, .effect = EFFECT_PRIVATE});
 }
 
 /* The system's directories are plain binds. To hide a name there, its directory is served. */
@@ -315,7 +326,7 @@ static void add_socket(Builder *builder, Target *target)
     if (S_ISSOCK(target->trace->type))
         target->entry = builder_add_entry(builder, target->trace->real, entry);
     else
-        target->entry = table_keep(builder->policy, g_memdup2(&entry, sizeof entry));
+        target->entry = builder_keep(builder, g_memdup2(&entry, sizeof entry));
 }
 
 static bool place_target(Builder *builder, Target *target, GError **error)
@@ -357,7 +368,7 @@ static bool serve_system_dirs(Builder *builder, GError **error)
     return true;
 }
 
-bool targets_add(Builder *builder, GError **error)
+bool entries_add(Builder *builder, GError **error)
 {
     const GPtrArray *rules = builder->policy->rules;
 
@@ -371,7 +382,6 @@ bool targets_add(Builder *builder, GError **error)
             read_rule(builder, rule, i + 1);
     }
 
-    list_writable(builder);
     for (unsigned i = roots; i < builder->targets->len; i++)
         if (!place_target(builder, builder->targets->pdata[i], error))
             return false;

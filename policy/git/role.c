@@ -1,4 +1,4 @@
-#include "policy/git/place.h"
+#include "policy/git/role.h"
 
 #include <string.h>
 
@@ -14,11 +14,9 @@ typedef struct {
     PolicyCache cache;
 } Row;
 
-/* The first row that matches counts. A name may be cached if no update is lost while it is stale.
- */
+/* The first row that matches counts. A name is cached only if a stale answer loses no update. */
 static const Row rows[] = {
-    /* Git passes over a directory without these, and takes the next that looks like a repository.
-     */
+    /* Without these, git skips the directory and uses the next that looks like a repository. */
     {"HEAD", GIT_HEAD, GIT_DATA, NEVER},
     {"objects", GIT_FRAME, GIT_DATA, WATCHED},
     {"refs", GIT_FRAME, GIT_DATA, NEVER},
@@ -78,35 +76,16 @@ static const char *const private_names[] = {
     "info/sparse-checkout*", NULL,
 };
 
-const char *const git_hook_names[] = {"applypatch-msg",
-                                      "commit-msg",
-                                      "fsmonitor-watchman",
-                                      "p4-changelist",
-                                      "p4-post-changelist",
-                                      "p4-pre-submit",
-                                      "p4-prepare-changelist",
-                                      "post-applypatch",
-                                      "post-checkout",
-                                      "post-commit",
-                                      "post-index-change",
-                                      "post-merge",
-                                      "post-receive",
-                                      "post-rewrite",
-                                      "post-update",
-                                      "pre-applypatch",
-                                      "pre-auto-gc",
-                                      "pre-commit",
-                                      "pre-merge-commit",
-                                      "pre-push",
-                                      "pre-rebase",
-                                      "pre-receive",
-                                      "prepare-commit-msg",
-                                      "proc-receive",
-                                      "push-to-checkout",
-                                      "reference-transaction",
-                                      "sendemail-validate",
-                                      "update",
-                                      NULL};
+/* clang-format off */
+const char *const git_hook_names[] = {
+    "applypatch-msg", "commit-msg", "fsmonitor-watchman", "p4-changelist", "p4-post-changelist",
+    "p4-pre-submit", "p4-prepare-changelist", "post-applypatch", "post-checkout", "post-commit",
+    "post-index-change", "post-merge", "post-receive", "post-rewrite", "post-update",
+    "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push", "pre-rebase",
+    "pre-receive", "prepare-commit-msg", "proc-receive", "push-to-checkout",
+    "reference-transaction", "sendemail-validate", "update", NULL,
+};
+/* clang-format on */
 
 /* Case is ignored, as the filesystem may ignore it. */
 static bool matches(const char *name, const char *pattern)
@@ -158,84 +137,84 @@ static bool is_stored_object(const char *name)
 }
 
 /* Takes `name` as relative to a git directory. */
-static void classify(GitPlace *place, const char *name, bool among_refs)
+static void classify(GitPath *at, const char *name, bool among_refs)
 {
     for (const Row *row = rows; row < rows + G_N_ELEMENTS(rows); row++) {
         if (!matches(name, row->name))
             continue;
-        place->role = among_refs ? row->among_refs : row->role;
+        at->role = among_refs ? row->among_refs : row->role;
         if (row->role == GIT_HOOK)
-            place->role = hook_role(name + strlen("hooks/"), among_refs);
+            at->role = hook_role(name + strlen("hooks/"), among_refs);
         if (!among_refs)
-            place->cache = row->cache;
+            at->cache = row->cache;
         return;
     }
     if (!among_refs && is_stored_object(name))
-        place->cache = POLICY_CACHE_PRESENT;
+        at->cache = POLICY_CACHE_PRESENT;
 }
 
 /*
  * A submodule's name may hold slashes, and .gitmodules, which is writable, chooses it. So every
  * directory below modules/ is taken for a git directory.
  */
-static void classify_in_module(GitPlace *place, const char *name, bool is_dir)
+static void classify_in_module(GitPath *at, const char *name, bool is_dir)
 {
     bool among_refs = false;
 
-    place->in_module = true;
+    at->in_module = true;
     /* A submodule called "." would have modules/ itself, which without files is no repository. */
     if (!is_dir && !strchr(name, '/'))
-        place->role = GIT_POINTER;
-    while (place->role == GIT_DATA && (name = strchr(name, '/'))) {
-        classify(place, ++name, among_refs);
+        at->role = GIT_POINTER;
+    while (at->role == GIT_DATA && (name = strchr(name, '/'))) {
+        classify(at, ++name, among_refs);
         /* Gc writes this file, which is not the `refs` of a submodule called "info". */
         if (!is_dir && matches(name, "info/refs"))
             break;
         among_refs |= matches(name, "refs/*") || matches(name, "logs/*");
     }
-    if (is_dir && place->role != GIT_HOOK && place->role != GIT_SAMPLE &&
-        place->role != GIT_POINTER && place->role != GIT_FOREIGN)
-        place->role = GIT_FRAME;
+    if (is_dir && at->role != GIT_HOOK && at->role != GIT_SAMPLE && at->role != GIT_POINTER &&
+        at->role != GIT_FOREIGN)
+        at->role = GIT_FRAME;
 }
 
-GitPlace git_place_within(const char *rest, bool is_dir)
+GitPath git_path_within(const char *path, const char *rest, bool is_dir)
 {
-    GitPlace place = {.role = GIT_DATA, .cache = NEVER, .rest = rest};
+    GitPath at = {path, .role = GIT_DATA, .cache = NEVER, .rest = rest};
 
     if (!*rest)
-        place.role = GIT_DIR;
+        at.role = GIT_DIR;
     else if (below_dot_git(rest))
-        place.role = GIT_POINTER;
+        at.role = GIT_POINTER;
     else if (matches(rest, "modules/*"))
-        classify_in_module(&place, rest + strlen("modules/"), is_dir);
+        classify_in_module(&at, rest + strlen("modules/"), is_dir);
     else
-        classify(&place, rest, false);
-    return place;
+        classify(&at, rest, false);
+    return at;
 }
 
-static bool is_main_checkouts(const GitPlace *place)
+static bool is_main_checkouts(const GitPath *at)
 {
-    if (place->in_module || place->role == GIT_HEAD || place->role == GIT_INDEX ||
-        place->role == GIT_INDEX_DRAFT || matches(place->rest, "modules"))
+    if (at->in_module || at->role == GIT_HEAD || at->role == GIT_INDEX ||
+        at->role == GIT_INDEX_DRAFT || matches(at->rest, "modules"))
         return true;
-    return place->role == GIT_DATA &&
-           (!matches_any(place->rest, shared_names) || matches_any(place->rest, private_names));
+    return at->role == GIT_DATA &&
+           (!matches_any(at->rest, shared_names) || matches_any(at->rest, private_names));
 }
 
-static GitPlace find_in_common_dir(const GitSite *site, const char *path, const char *rest,
-                                   bool is_dir)
+static GitPath find_in_common_dir(const GitSite *site, const char *path, const char *rest,
+                                  bool is_dir)
 {
     const char *in_own = path_below(path, site->git_dir);
-    GitPlace place = git_place_within(in_own ? in_own : rest, is_dir);
+    GitPath at = git_path_within(path, in_own ? in_own : rest, is_dir);
 
-    place.rest = rest;
-    place.own = !place.in_module;
-    if (in_own ? matches(in_own, "locked") : is_main_checkouts(&place))
-        place.role = GIT_FOREIGN;
-    return place;
+    at.rest = rest;
+    at.own = !at.in_module;
+    if (in_own ? matches(in_own, "locked") : is_main_checkouts(&at))
+        at.role = GIT_FOREIGN;
+    return at;
 }
 
-GitPlace git_place_find(const GitSite *site, const char *path, bool is_dir)
+GitPath git_path_find(const GitSite *site, const char *path, bool is_dir)
 {
     const char *in_workspace = path_below(path, site->workspace);
     const char *rest = site->common_dir ? path_below(path, site->common_dir) : NULL;
@@ -246,26 +225,49 @@ GitPlace git_place_find(const GitSite *site, const char *path, bool is_dir)
 
     rest = below_dot_git(in_workspace ? in_workspace : path);
     if (!rest)
-        return (GitPlace){.role = GIT_OUTSIDE};
+        return (GitPath){path, .role = GIT_OUTSIDE};
 
     /* Where case is ignored, another spelling is a second way into the workspace's own. */
     if (strncmp(rest - strlen(rest[-1] == '/' ? ".git/" : ".git"), ".git", strlen(".git")) != 0)
-        return (GitPlace){.role = GIT_POINTER, .cache = NEVER, .own = true, .rest = rest};
+        return (GitPath){path, .role = GIT_POINTER, .cache = NEVER, .own = true, .rest = rest};
 
-    GitPlace place = git_place_within(rest, is_dir);
+    GitPath at = git_path_within(path, rest, is_dir);
     if (!*rest) {
-        place.role = is_dir ? GIT_DIR : GIT_FILE;
-        place.cache = is_dir ? NEVER : WATCHED;
-        place.own = site->git_dir && in_workspace && matches(in_workspace, ".git");
+        at.role = is_dir ? GIT_DIR : GIT_FILE;
+        at.cache = is_dir ? NEVER : WATCHED;
+        at.own = site->git_dir && in_workspace && matches(in_workspace, ".git");
     }
-    return place;
+    return at;
 }
 
-const char *git_place_in_entry(const GitPlace *place)
+const char *git_path_in_entry(const GitPath *at)
 {
-    if (!place->rest || !g_str_has_prefix(place->rest, "worktrees/"))
+    if (!at->rest || !g_str_has_prefix(at->rest, "worktrees/"))
         return NULL;
 
-    const char *name = strchrnul(place->rest + strlen("worktrees/"), '/');
+    const char *name = strchrnul(at->rest + strlen("worktrees/"), '/');
     return *name ? name + 1 : name;
+}
+
+char *git_path_git_dir(const GitPath *at)
+{
+    return g_strndup(at->path, (size_t)(at->rest - at->path) - (*at->rest != '\0'));
+}
+
+bool git_path_is_sealed(const GitSite *site, const GitPath *at)
+{
+    if (!site->sealed || at->role == GIT_OUTSIDE || path_below(site->workspace, at->path))
+        return false;
+    if (path_below(at->path, site->workspace) ||
+        (site->common_dir && path_below(at->path, site->common_dir)))
+        return true;
+
+    g_autofree char *git_dir = git_path_git_dir(at);
+    g_autofree char *top = g_path_get_dirname(git_dir);
+    return path_below(site->workspace, top) != NULL;
+}
+
+bool git_is_named(const char *path, const char *name)
+{
+    return g_ascii_strcasecmp(strrchr(path, '/') + 1, name) == 0;
 }

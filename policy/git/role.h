@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/rules/types.h"
 
 /* Where the sandbox is. Paths are real. */
 typedef struct {
@@ -14,7 +14,9 @@ typedef struct {
     char *git_dir; /* both NULL for a plain directory */
     char *common_dir;
     GStrv alternates;
-    GStrv native; /* the plain binds, unless the guard of nested repositories is lifted; or NULL */
+    GSList *native; /* of char *: the plain binds, unless `nested-repos` is lifted */
+    GuardSet lifted;
+    bool sealed; /* git must find no repository: `wsfs check` */
 } GitSite;
 
 typedef enum {
@@ -38,20 +40,30 @@ typedef enum {
 } GitRole;
 
 typedef struct {
+    const char *path;
     GitRole role;
     PolicyCache cache;
     bool own;         /* of the workspace's repository, not of a submodule or a nested one */
     bool in_module;   /* below modules/ */
     const char *rest; /* the end of the path, below the outermost git directory; or NULL */
-} GitPlace;
+} GitPath;
 
-GitPlace git_place_find(const GitSite *site, const char *path, bool is_dir);
+GitPath git_path_find(const GitSite *site, const char *path, bool is_dir);
 
-/* The same for `rest` below a nested repository's git directory, whatever that is called. */
-GitPlace git_place_within(const char *rest, bool is_dir);
+/* The same where `rest`, the end of `path`, lies below a nested git directory of any name. */
+GitPath git_path_within(const char *path, const char *rest, bool is_dir);
+
+/* The outermost git directory around it. */
+char *git_path_git_dir(const GitPath *at);
+
+/* Whether it is out of sight because git, started in a sealed workspace, would find it. */
+bool git_path_is_sealed(const GitSite *site, const GitPath *at);
 
 /* For DIR/worktrees/ID/NAME, NAME; "" for the entry itself; else NULL. */
-const char *git_place_in_entry(const GitPlace *place);
+const char *git_path_in_entry(const GitPath *at);
 
 /* The names of the hooks that git runs, ending with NULL. */
 extern const char *const git_hook_names[];
+
+/* Whether the last component is `name`. Case is ignored, as the filesystem may ignore it. */
+bool git_is_named(const char *path, const char *name);

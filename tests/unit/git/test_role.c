@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "policy/git/place.h"
+#include "policy/git/role.h"
 
 #define NEVER POLICY_CACHE_NEVER
 #define PRESENT POLICY_CACHE_PRESENT
@@ -61,10 +61,10 @@ static void finds_each_role(void **state G_GNUC_UNUSED)
         .workspace = (char *)"/w", .git_dir = (char *)"/c/worktrees/w", .common_dir = (char *)"/c"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        GitPlace place = git_place_find(&site, cases[i].path, false);
+        GitPath at = git_path_find(&site, cases[i].path, false);
 
-        if (place.role != cases[i].role || place.cache != cases[i].cache)
-            fail_msg("%s: role %d, cache %d", cases[i].path, place.role, place.cache);
+        if (at.role != cases[i].role || at.cache != cases[i].cache)
+            fail_msg("%s: role %d, cache %d", cases[i].path, at.role, at.cache);
     }
 }
 

@@ -1,0 +1,164 @@
+#include "policy/git/change.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "policy/git/disk.h"
+#include "policy/git/validate.h"
+
+static bool lacks(const GitEnd *end, unsigned rights)
+{
+    return end->rights.denied & rights;
+}
+
+/* `git init` and libgit2 make a symlink to "testing" to learn whether symlinks work. */
+static bool is_symlink_probe(const GitEnd *end, const PolicyChange *change)
+{
+    const char *name = strrchr(change->path, '/') + 1;
+
+    return end->at.role == GIT_DATA && !lacks(end, MAY_MAKE_FILE) &&
+           g_strcmp0(change->link_text, "testing") == 0 &&
+           (g_pattern_match_simple("t??????", name) || strstr(name, "_git2_"));
+}
+
+/*
+ * Git tries rmdir on the own git directory and on worktrees/, and a refusal would clutter the log.
+ * The first is never empty, and the second goes only when it holds no worktree.
+ */
+static bool is_tidying(const GitEnd *end, const PolicyChange *change)
+{
+    return change->type == S_IFDIR &&
+           ((end->at.own && end->at.role == GIT_DIR) || g_strcmp0(end->at.rest, "worktrees") == 0);
+}
+
+/*
+ * A git directory moves only to where it is one too, and no other directory becomes one. Returns
+ * the end that stands in the way, or NULL.
+ */
+static GitEnd *against_directory_rename(GitEnd *from, GitEnd *to)
+{
+    bool absorbed = to->at.role == GIT_FRAME && to->at.in_module;
+
+    if (git_end_is_plain(from))
+        return git_end_is_plain(to) ? NULL : to;
+    /* Its core.worktree, or a submodule's, would name another directory. */
+    g_autofree char *worktree = git_config_worktree(from->at.path);
+    if (worktree || path_type(from->at.path, "modules"))
+        return from;
+    return to->at.role == GIT_DIR || absorbed ? NULL : from;
+}
+
+/* The same for what moves with a directory. A guarded file may, if it means the same afterwards. */
+static GitEnd *against_carry(const GitSite *site, mode_t type, GitEnd *from, GitEnd *to)
+{
+    const Denial *denial = rights_denial(&from->rights, MAY_MOVE);
+
+    if (denial && denial->rule == &GUARDS[GUARD_GIT_WORKTREES])
+        return from;
+    if (type != S_IFREG && type != S_IFDIR)
+        return lacks(from, MAY_MAKE_SPECIAL) ? from : lacks(to, MAY_MAKE_SPECIAL) ? to : NULL;
+    if (git_end_is_plain(from) && git_end_is_plain(to))
+        return NULL;
+    if (from->at.role == GIT_DIR)
+        return denial ? from : lacks(to, MAY_MAKE_DIR) ? to : NULL;
+    if (type == S_IFDIR && to->at.role == GIT_FRAME)
+        return NULL;
+    if (from->at.role == GIT_OUTSIDE || from->at.role != to->at.role)
+        return git_end_is_plain(to) ? from : to;
+    if (from->at.own || to->at.own)
+        return to;
+    return to->at.role != GIT_FILE || git_validate_carry(site, from->at.path, to->at.path) ? NULL
+                                                                                           : to;
+}
+
+/* Withholds every right, in the name of the guard that withholds most. */
+static void block(GitEnd *end)
+{
+    const Denial *denial = rights_denial(&end->rights, MAY_ALL);
+
+    rights_deny(&end->rights, MAY_ALL,
+                denial ? *denial : (Denial){&GUARDS[end->guard], EROFS, NULL});
+}
+
+/*
+ * The rename above was checked against all that settings name, so only the names that make a
+ * repository need the disk.
+ */
+static GitEnd carried_end(GitDiscovery *git, const char *path, bool is_dir)
+{
+    if (git_is_named(path, ".git"))
+        return git_end_by_disk(git, path, is_dir);
+
+    GitEnd end = git_end_by_name(&git->site, git_path_find(&git->site, path, is_dir));
+    if (end.at.role == GIT_OUTSIDE && git_is_named(path, "HEAD")) {
+        g_auto(GitEnd) found = git_end_by_disk(git, path, is_dir);
+
+        if (lacks(&found, MAY_MOVE))
+            git_end_limit(&end, 0, GUARD_NESTED_REPOS);
+    }
+    return end;
+}
+
+static void weigh_carry(GitDiscovery *git, const PolicyChange *change, GitEnd *from, GitEnd *to)
+{
+    *from = carried_end(git, change->path, S_ISDIR(change->type));
+    *to = carried_end(git, change->to, S_ISDIR(change->type));
+    if (git_path_is_sealed(&git->site, &from->at) || git_path_is_sealed(&git->site, &to->at))
+        return;
+
+    GitEnd *against = against_carry(&git->site, change->type, from, to);
+    if (against)
+        block(against);
+    if (against != from)
+        from->rights.denied = 0;
+    if (against != to)
+        to->rights.denied = 0;
+}
+
+static bool is_validated_as(const GitEnd *end, GitRole role)
+{
+    return end->at.role == role && end->validated;
+}
+
+static PolicyValidation validation_of(PolicyOp op, const GitEnd *from, const GitEnd *to)
+{
+    bool from_draft = is_validated_as(from, GIT_INDEX_DRAFT);
+    bool to_index = is_validated_as(to, GIT_INDEX) || is_validated_as(to, GIT_INDEX_OR_REF) ||
+                    is_validated_as(to, GIT_INDEX_DRAFT);
+
+    if (op == POLICY_CREATE && is_validated_as(from, GIT_INDEX))
+        return VALIDATE_INDEX_IN_PLACE;
+    if (op == POLICY_RENAME ? to_index || (from_draft && git_end_is_plain(to)) : from_draft)
+        return VALIDATE_INDEX;
+    return from_draft || to->validated ? VALIDATE_CONTENT : VALIDATE_NOTHING;
+}
+
+void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *weighed)
+{
+    GitEnd *from = &weighed->from, *to = change->to ? &weighed->to : from;
+    PolicyOp op = change->op;
+
+    if (op == POLICY_CARRY) {
+        weigh_carry(git, change, from, to);
+        return;
+    }
+    *from = git_end_by_disk(git, change->path, S_ISDIR(change->type));
+    if (change->to)
+        *to = git_end_by_disk(git, change->to, S_ISDIR(change->type));
+
+    if (op == POLICY_CREATE && is_symlink_probe(from, change))
+        from->rights.denied &= ~MAY_MAKE_SPECIAL;
+    if (op == POLICY_REMOVE && is_tidying(from, change) && !git->site.sealed)
+        from->rights.denied &= ~MAY_REMOVE;
+    if (op == POLICY_RENAME && S_ISDIR(change->type)) {
+        GitEnd *against = against_directory_rename(from, to);
+
+        if (against)
+            block(against);
+    }
+    if (S_ISREG(change->type) &&
+        (op == POLICY_CREATE || op == POLICY_WRITE || op == POLICY_RENAME)) {
+        weighed->validation = validation_of(op, from, to);
+        weighed->validated_by = &GUARDS[to->guard];
+    }
+}

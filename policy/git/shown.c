@@ -1,0 +1,144 @@
+#include "policy/git/shown.h"
+
+#include <string.h>
+
+#include "policy/base/text.h"
+#include "policy/git/disk.h"
+#include "policy/git/guard.h"
+
+static char *rebase(const char *path, const char *from, const char *to)
+{
+    const char *rest = from && to ? path_below(path, from) : NULL;
+
+    return rest ? g_build_filename(to, rest, NULL) : g_strdup(path);
+}
+
+char *git_meant_at_link(const GitSite *site, const char *dir, const char *written)
+{
+    g_autofree char *seen_dir = rebase(dir, site->workspace, site->link);
+    g_autofree char *seen = g_canonicalize_filename(written, seen_dir);
+
+    return rebase(seen, site->link, site->workspace);
+}
+
+static bool is_shown(const GitSite *site, const GitPath *at)
+{
+    const char *in_entry = git_path_in_entry(at);
+
+    if (g_strcmp0(in_entry, "locked") == 0)
+        return true;
+    if (!site->link)
+        return false;
+    switch (at->role) {
+    case GIT_FILE:
+        return true;
+    case GIT_ALTERNATES:
+        return !g_str_has_suffix(at->path, ".lock");
+    case GIT_CONFIG:
+        return site->git_dir && path_below(at->path, site->git_dir) &&
+               !path_below(at->path, site->workspace);
+    default:
+        return g_strcmp0(in_entry, "gitdir") == 0 && at->own;
+    }
+}
+
+/* The real path, if `written` would not lead there from both places of `dir` in the sandbox. */
+static char *needed_path(const GitSite *site, const char *dir, const char *written)
+{
+    g_autofree char *real = path_resolve(dir, written);
+    g_autofree char *lexical = g_canonicalize_filename(written, dir);
+    g_autofree char *at_link = git_meant_at_link(site, dir, written);
+
+    return g_str_equal(real, lexical) && g_str_equal(real, at_link) ? NULL : g_steal_pointer(&real);
+}
+
+static GBytes *show_pointer(const GitSite *site, const GitPath *at, GBytes *stored,
+                            const char *prefix)
+{
+    g_autofree char *dir = g_path_get_dirname(at->path);
+    g_autofree char *written = git_pointer_parse(stored, prefix);
+    g_autofree char *needed = written ? needed_path(site, dir, written) : NULL;
+
+    return needed ? git_pointer_format(prefix, needed) : NULL;
+}
+
+static GBytes *show_alternates(const GitSite *site, const GitPath *at, GBytes *stored)
+{
+    g_autofree char *objects = g_canonicalize_filename("../..", at->path);
+    g_auto(GStrv) paths = git_alternates_parse(stored);
+    g_autoptr(GString) text = g_string_new(NULL);
+    bool differs = false;
+
+    for (char **path = paths; *path; path++) {
+        g_autofree char *needed = needed_path(site, objects, *path);
+
+        differs |= needed != NULL;
+        g_string_append_printf(text, "%s\n", needed ? needed : *path);
+    }
+    return differs ? g_bytes_new(text->str, text->len) : NULL;
+}
+
+/* core.worktree names the real path, so git at the link path would think itself outside. */
+static GBytes *show_config(GBytes *stored)
+{
+    g_autoptr(GitConfig) config = git_config_parse(stored);
+    const GitSetting *setting = git_config_find(config, "core.worktree");
+    g_autoptr(GString) text = git_text_of(stored);
+
+    if (!setting || memchr(text->str + setting->start, '\n', setting->end - setting->start))
+        return NULL;
+    g_string_insert(text, (gssize)setting->start, GIT_HIDDEN_MARK);
+    return g_bytes_new(text->str, text->len);
+}
+
+GBytes *git_shown_content(const GitSite *site, const char *path, GBytes *stored)
+{
+    const GitPath found = git_path_find(site, path, false), *at = &found;
+
+    if (!is_shown(site, at))
+        return NULL;
+    /* Git does not try to prune a locked worktree, although its tree is out of sight. */
+    if (g_strcmp0(git_path_in_entry(at), "locked") == 0)
+        return stored ? NULL : git_pointer_format("", "kept by wsfs");
+    switch (at->role) {
+    case GIT_FILE:
+        return show_pointer(site, at, stored, GIT_GITDIR);
+    case GIT_ALTERNATES:
+        return show_alternates(site, at, stored);
+    case GIT_CONFIG:
+        return show_config(stored);
+    default:
+        return show_pointer(site, at, stored, "");
+    }
+}
+
+GStrv git_shown_names(const GitSite *site, const char *dir)
+{
+    GitPath at = git_path_find(site, dir, true);
+
+    return g_strcmp0(git_path_in_entry(&at), "") == 0 ? g_strsplit("locked", "/", 1) : NULL;
+}
+
+void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySight *sight)
+{
+    GitPath as_file = git_path_find(site, path, false);
+
+    if (as_file.role == GIT_OUTSIDE)
+        return;
+    if (git_path_is_sealed(site, &as_file)) {
+        sight->access = POLICY_HIDDEN;
+        sight->rule = &GUARDS[GUARD_NO_REPOSITORY];
+        return;
+    }
+
+    GitEnd end = git_end_by_name(site, is_dir ? git_path_find(site, path, true) : as_file);
+    sight->cache = end.at.cache;
+    sight->in_git_dir = true;
+    if (is_shown(site, &as_file))
+        sight->source = POLICY_FROM_SHOWN;
+    /* The git directory itself counts as writable, because names can be made in it. */
+    if (end.rights.denied == MAY_ALL && end.at.role != GIT_DIR && sight->access == POLICY_RW) {
+        sight->access = POLICY_RO;
+        sight->rule = &GUARDS[end.guard];
+    }
+}

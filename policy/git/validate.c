@@ -1,0 +1,329 @@
+#include "policy/git/validate.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "policy/base/text.h"
+#include "policy/git/disk.h"
+#include "policy/git/guard.h"
+#include "policy/git/keys.h"
+#include "policy/git/native.h"
+#include "policy/git/shown.h"
+
+#define HEX "0123456789abcdef"
+#define SHA1_DIGITS 40
+
+/* One validation, and what comes of it. */
+typedef struct {
+    const GitSite *site;
+    GitPath at;
+    const char *dir;  /* that holds the file */
+    const char *name; /* in lower case */
+    GBytes *before, *after;
+
+    GString *detail;     /* why it is refused; else what a review should see, if anything */
+    GBytes *replacement; /* what to store in place of `after`, or NULL */
+    GuardId guard;       /* the one that refuses */
+} File;
+
+static GitConfig *parse_text(const GString *text)
+{
+    g_autoptr(GBytes) content = g_bytes_new_static(text->str, text->len);
+
+    return git_config_parse(content);
+}
+
+static bool refuse(File *file, const char *why)
+{
+    g_string_assign(file->detail, why);
+    return false;
+}
+
+/* The checkout around the outermost git directory of `path`. */
+static char *outer_top(const GitSite *site, const GitPath *at)
+{
+    if (site->common_dir && path_below(at->path, site->common_dir))
+        return g_strdup(site->workspace);
+
+    g_autofree char *git_dir = git_path_git_dir(at);
+    return g_path_get_dirname(git_dir);
+}
+
+/*
+ * A `.git` file may lead only to a submodule's git directory in a repository above it. On the way
+ * there lies no name that could become a symlink, and all that is there is guarded.
+ */
+static bool is_module_for(const GitSite *site, const char *top, const char *git_dir)
+{
+    GitPath at = git_path_find(site, git_dir, true);
+
+    if (!at.in_module || at.role != GIT_FRAME)
+        return false;
+
+    g_autofree char *outer = outer_top(site, &at);
+    g_autofree char *real = path_resolve("/", git_dir);
+    if (path_below(top, site->workspace) && !path_below(outer, site->workspace))
+        return false;
+    return path_below(top, outer) && !g_str_equal(top, outer) && g_str_equal(real, git_dir);
+}
+
+/* Where `written` leads from `top`, if it is written without detours; else NULL. */
+static char *plain_target(const char *top, const char *written)
+{
+    g_autofree char *target = g_canonicalize_filename(written, top);
+    g_autofree char *relative = path_relative(top, target);
+
+    if (!g_str_equal(written, target) && !g_str_equal(written, relative))
+        return NULL;
+    return g_steal_pointer(&target);
+}
+
+/* A checkout that a module names elsewhere could be swapped for a symlink to anywhere. */
+static bool may_adopt(const GitSite *site, const char *top, const char *git_dir)
+{
+    g_autofree char *named = git_config_worktree(git_dir);
+
+    return (!named || g_str_equal(named, top)) && !git_repo_reaches_out(site, top, git_dir);
+}
+
+static bool allow_git_file(File *file)
+{
+    const char *top = file->dir;
+    g_autofree char *written = git_pointer_parse(file->after, GIT_GITDIR);
+    g_autofree char *old = git_pointer_parse(file->before, GIT_GITDIR);
+    g_autofree char *old_target = old ? plain_target(top, old) : NULL;
+
+    if (!written)
+        return (!old && g_bytes_get_size(file->after) == 0) || refuse(file, "no gitdir line");
+
+    g_autofree char *target = plain_target(top, written);
+    if (!target || !is_module_for(file->site, top, target)) {
+        g_free(target);
+        target = git_meant_at_link(file->site, top, written);
+        if (!is_module_for(file->site, top, target))
+            return refuse(file, "gitdir is not a submodule's");
+        g_autofree char *relative = path_relative(top, target);
+        bool moves_along = path_below(target, file->site->workspace);
+        file->replacement = git_pointer_format(GIT_GITDIR, moves_along ? relative : target);
+    }
+    if (g_strcmp0(target, old_target) == 0)
+        return true;
+    if (old_target && git_repo_reaches_out(file->site, top, old_target))
+        return refuse(file, "its repository takes hooks or settings from the tree");
+    return may_adopt(file->site, top, target) || refuse(file, "gitdir is tied to another place");
+}
+
+bool git_validate_carry(const GitSite *site, const char *from, const char *to)
+{
+    g_autofree char *old_top = g_path_get_dirname(from);
+    g_autofree char *top = g_path_get_dirname(to);
+    g_autofree char *written = git_pointer_read(old_top, ".git", GIT_GITDIR);
+    g_autofree char *was = written ? plain_target(old_top, written) : NULL;
+    g_autofree char *will_be = written ? plain_target(top, written) : NULL;
+
+    if (!was || !will_be || !is_module_for(site, top, will_be))
+        return false;
+    /* When the superproject moves as well, the module is still at its old place. */
+    if (!g_str_equal(was, will_be) && !path_type(will_be, "."))
+        return may_adopt(site, old_top, was) && !git_repo_reaches_out(site, top, will_be);
+    return may_adopt(site, old_top, was) && may_adopt(site, top, will_be);
+}
+
+/* A clone may borrow the objects that this run sees anyway. */
+static bool allow_alternates(File *file)
+{
+    const GitSite *site = file->site;
+    g_auto(GStrv) paths = git_alternates_parse(file->after);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *own = g_build_filename(site->common_dir, "objects", NULL);
+
+    for (char **path = paths; *path; path++) {
+        g_autofree char *real = git_meant_at_link(site, "/", *path);
+
+        if (**path != '/' || !site->common_dir || strchr(real, '\n') ||
+            (!g_str_equal(real, own) &&
+             !g_strv_contains((const char *const *)site->alternates, real)))
+            return refuse(file, *path);
+        g_string_append_printf(text, "%s\n", real);
+    }
+    /* The lock is written piece by piece, and so is left as it comes until it is renamed. */
+    if (!g_str_has_suffix(file->at.path, ".lock"))
+        file->replacement = g_bytes_new(text->str, text->len);
+    return true;
+}
+
+static bool allow_head(File *file)
+{
+    g_autoptr(GString) text = git_text_of(file->after);
+
+    return g_str_has_prefix(text->str, "ref: refs/") || strspn(text->str, HEX) >= SHA1_DIGITS ||
+           refuse(file, "neither a ref nor a commit");
+}
+
+/* As a config, a ref has no section, and a reflog's first line is a syntax error. */
+static bool is_ref_or_reflog(GBytes *content)
+{
+    g_autoptr(GString) text = git_text_of(content);
+    size_t digits = strspn(text->str, HEX);
+
+    if (digits >= SHA1_DIGITS && text->str[digits] == ' ')
+        return g_ascii_isxdigit(text->str[digits + 1]);
+    return !memchr(text->str, '[', text->len);
+}
+
+/*
+ * Git gives each submodule a core.worktree. The directory that it names could later be swapped for
+ * a symlink, and the `.git` file serves as well, so a new value is left out.
+ */
+static void drop_new_worktree(const File *file, const GitConfig *before, GString *text)
+{
+    g_autoptr(GitConfig) config = parse_text(text);
+    const GitSetting *was = git_config_find(before, "core.worktree");
+    g_autofree char *outer = outer_top(file->site, &file->at);
+
+    /* Git adds a second one where the first reads as a comment. */
+    for (unsigned i = config->settings->len; i-- > 0;) {
+        const GitSetting *is = git_config_at(config, i);
+
+        if (!g_str_equal(is->key, "core.worktree") || !is->value ||
+            (was && g_strcmp0(was->value, is->value) == 0))
+            continue;
+
+        g_autofree char *named = git_meant_at_link(file->site, file->dir, is->value);
+        if (path_below(named, outer))
+            g_string_erase(text, (gssize)is->start, (gssize)(is->end - is->start));
+    }
+}
+
+/* Git copies a value that goes on over several lines one line at a time. */
+static void drop_unfinished_copy(GString *text, GBytes *stored, const GitConfig *before)
+{
+    if (strlen(text->str) != text->len ||
+        (!g_str_has_suffix(text->str, "\\\n") && !g_str_has_suffix(text->str, "\\\r\n")))
+        return;
+
+    g_autoptr(GitConfig) config = parse_text(text);
+    g_autoptr(GString) old = git_text_of(stored);
+    unsigned count = config->settings->len;
+    /* With a quote still open there is no last setting, and git would reject the file. */
+    const GitSetting *last = config->valid && count > 0 ? git_config_at(config, count - 1) : NULL;
+    size_t start = last ? last->start : config->stop;
+
+    for (unsigned i = 0; i < before->settings->len; i++) {
+        const GitSetting *was = git_config_at(before, i);
+
+        if ((!last || g_str_equal(last->key, was->key)) &&
+            g_str_has_prefix(old->str + was->start, text->str + start)) {
+            g_string_truncate(text, start);
+            return;
+        }
+    }
+}
+
+static bool allow_config(File *file)
+{
+    const char *dir = file->dir;
+    const char *name = file->name;
+    bool per_worktree = g_str_has_prefix(name, "config.worktree");
+    bool draft = g_str_has_suffix(name, ".lock");
+    g_autoptr(GBytes) locked =
+        draft ? git_file_follow(dir, per_worktree ? "config.worktree" : "config",
+                                POLICY_CONTENT_LIMIT)
+              : NULL;
+    g_autoptr(GitConfig) before = git_config_parse(draft ? locked : file->before);
+    g_autoptr(GitConfig) peer = git_config_read(dir, per_worktree ? "config" : "config.worktree");
+    g_autoptr(GString) text = git_text_of(file->after);
+
+    /* A draft is stored as it comes, so it is validated with its marks. */
+    if (draft)
+        drop_unfinished_copy(text, locked, before);
+    else
+        g_string_replace(text, GIT_HIDDEN_MARK, "", 0);
+    if (file->at.in_module)
+        drop_new_worktree(file, before, text);
+
+    g_autoptr(GitConfig) config = parse_text(text);
+    GitConfigChange change = {
+        before,        config, peer, .nested = !file->at.own, .per_worktree = per_worktree,
+        .draft = draft};
+    if (!config->valid)
+        return refuse(file, "not valid as a git config");
+    if (!git_keys_allow(&change, file->detail))
+        return false;
+    if (!draft && text->len != g_bytes_get_size(file->after))
+        file->replacement = g_bytes_new(text->str, text->len);
+    return true;
+}
+
+/* An index comes only as a fresh copy, for which there is no `before`. */
+static bool allow_index(File *file)
+{
+    const char *dir = file->dir;
+    const char *name = file->name;
+
+    if (file->before)
+        return refuse(file, "an index cannot be written in place");
+
+    GitIndex index = {.content = file->after, .shared = g_str_has_prefix(name, "sharedindex")};
+    /* Git finds a base by its id, so the name tells the hash. */
+    if (!g_str_has_prefix(name, "sharedindex."))
+        index.hash = git_hash_of_repository(file->at.own ? file->site->common_dir : dir);
+    else if (strlen(name) - strlen("sharedindex.") > SHA1_DIGITS)
+        index.hash = GIT_HASH_SHA256;
+    else
+        index.hash = GIT_HASH_SHA1;
+    if (!git_index_allow(&index, file->detail))
+        return false;
+    file->guard = GUARD_NESTED_REPOS;
+    return git_native_allow_index(file->site, file->at.own, &index, dir, file->detail);
+}
+
+static bool allow(File *file)
+{
+    if (g_str_equal(file->name, "config") &&
+        git_hash_of_config(file->before) != git_hash_of_config(file->after) &&
+        git_hash_is_in_use(file->dir))
+        return refuse(file, "the index depends on the object format");
+    switch (file->at.role) {
+    case GIT_HEAD:
+        return allow_head(file);
+    case GIT_FILE:
+        return allow_git_file(file);
+    case GIT_ALTERNATES:
+        return allow_alternates(file);
+    case GIT_CONFIG_OR_REF:
+        return is_ref_or_reflog(file->after) || allow_config(file);
+    case GIT_CONFIG:
+    case GIT_CONFIG_LOCK:
+        return allow_config(file);
+    case GIT_INDEX_OR_REF:
+        return !git_index_has_signature(file->after) || allow_index(file);
+    case GIT_INDEX:
+    case GIT_INDEX_DRAFT:
+        return allow_index(file);
+    default:
+        return false;
+    }
+}
+
+PolicyDecision git_validate(GitDiscovery *git, const char *path, GBytes *before, GBytes *after)
+{
+    g_auto(GitEnd) end = git_end_by_disk(git, path, false);
+    g_autofree char *dir = g_path_get_dirname(path);
+    g_autofree char *name = g_ascii_strdown(strrchr(path, '/') + 1, -1);
+    g_autoptr(GString) detail = g_string_new(NULL);
+    File file = {&git->site, end.at, dir, name, before, after, detail, NULL, end.guard};
+    PolicyDecision decision = {.rule = &GUARDS[end.guard]};
+    GitRole role = end.at.role;
+
+    if (git_end_is_plain(&end))
+        return decision;
+    if (!allow(&file)) {
+        decision = (PolicyDecision){.error = EROFS, .rule = &GUARDS[file.guard]};
+        g_clear_pointer(&file.replacement, g_bytes_unref);
+    }
+    decision.replacement = file.replacement;
+    decision.append_only = role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES;
+    g_strlcpy(decision.detail, detail->str, sizeof decision.detail);
+    return decision;
+}

@@ -1,0 +1,16 @@
+/* What a policy consists of, for policy/ alone. */
+#pragma once
+
+#include "policy/git/discovery.h"
+#include "policy/policy.h"
+#include "policy/rules/table.h"
+
+struct Policy {
+    Table *table;
+    GitDiscovery *git;
+
+    /* See policy/build/build.h. */
+    GPtrArray *trees, *native_trees, *sockets, *consulted, *warnings, *in_force;
+    GPtrArray *rules;
+    GPtrArray *memory; /* blocks that live as long as the policy */
+};

@@ -1,0 +1,81 @@
+/* The plain types in the questions and answers of policy/policy.h. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "policy/rules/rule.h"
+
+/* The server's temporary files begin with this. No view shows such a name or lets it be made. */
+#define POLICY_SCRATCH_PREFIX ".wsfs-scratch-"
+
+/* The largest file whose content is validated or replaced. */
+#define POLICY_CONTENT_LIMIT ((size_t)1024 * 1024)
+
+/* The same for a git index: some ten million entries. */
+#define POLICY_INDEX_LIMIT ((size_t)1024 * 1024 * 1024)
+
+typedef enum {
+    POLICY_HIDDEN,   /* absent: hidden by a rule, or not granted */
+    POLICY_ANCESTOR, /* a directory on the way to a grant; it lists only policy_added_names() */
+    POLICY_RO,
+    POLICY_RW,
+} PolicyAccess;
+
+/* Where a path's content comes from. It never depends on `is_dir`. */
+typedef enum {
+    POLICY_FROM_HOST,
+    POLICY_FROM_HOME, /* the same place in the private home: not granted, but below the home */
+    POLICY_FROM_SHOWN /* the host, unless policy_shown_content() has something else to show */
+} PolicySource;
+
+/* For how long the kernel may keep what it has learnt of a path. */
+typedef enum {
+    POLICY_CACHE_WATCHED, /* until a watch or a timeout says otherwise */
+    POLICY_CACHE_PRESENT, /* git's object store: a file that exists, but no absence or listing */
+    POLICY_CACHE_NEVER,   /* where a stale answer could lose an update */
+} PolicyCache;
+
+typedef struct {
+    PolicyAccess access; /* by the rules and the guards that go by name; policy_decide() is final */
+    PolicySource source;
+    PolicyCache cache;
+    bool in_git_dir;  /* by its name */
+    const Rule *rule; /* never NULL; lives as long as the policy */
+} PolicySight;
+
+typedef enum {
+    POLICY_CREATE,     /* a new name of any type */
+    POLICY_WRITE,      /* open for writing, or truncate */
+    POLICY_ATTRIBUTES, /* mode, owner, times, xattrs */
+    POLICY_REMOVE,     /* unlink or rmdir */
+    POLICY_LINK,       /* `to` becomes another name of `path` */
+    POLICY_RENAME,     /* `path` becomes `to` and replaces whatever is there */
+    POLICY_CARRY,      /* `path` becomes `to` because a directory above it is renamed */
+} PolicyOp;
+
+typedef struct {
+    PolicyOp op;
+    mode_t type; /* the S_IFMT bits of `path` */
+    const char *path;
+    const char *to;
+    const char *link_text; /* what a symlink made by POLICY_CREATE reads */
+    bool to_was_free;      /* for policy_commit(): a rename replaced nothing */
+} PolicyChange;
+
+/* How a regular file's content is to be checked with policy_validate(). */
+typedef enum {
+    VALIDATE_NOTHING,
+    VALIDATE_CONTENT, /* the whole content, before any of it reaches the host */
+    VALIDATE_INDEX,   /* a git index or its draft, when it is renamed or read; see fs/validated.h */
+    VALIDATE_INDEX_IN_PLACE, /* the same, and at each close: no rename will follow */
+} PolicyValidation;
+
+typedef struct {
+    int error; /* 0 allows; else the positive errno to answer */
+    PolicyValidation validation;
+    const Rule *rule; /* never NULL; lives as long as the policy */
+    char detail[160]; /* for the log, such as the config key; often empty */
+    /* From policy_validate() alone: */
+    bool append_only;    /* in place the file may only grow, or a reader could see a mixture */
+    GBytes *replacement; /* what to store in place of `after`, or NULL; the caller unrefs it */
+} PolicyDecision;
