@@ -13,10 +13,6 @@ typedef struct {
     const char *name;
 } NegativeEntry;
 
-struct NegativeCache {
-    GHashTable *set;
-};
-
 static guint hash_entry(gconstpointer key)
 {
     const NegativeEntry *entry = key;
@@ -31,12 +27,9 @@ static gboolean same_entry(gconstpointer one, gconstpointer other)
     return a->dir == b->dir && strcmp(a->name, b->name) == 0;
 }
 
-NegativeCache *negative_cache_new(void)
+GHashTable *negative_cache_new(void)
 {
-    NegativeCache *negative_cache = g_new(NegativeCache, 1);
-
-    negative_cache->set = g_hash_table_new_full(hash_entry, same_entry, g_free, NULL);
-    return negative_cache;
+    return g_hash_table_new_full(hash_entry, same_entry, g_free, NULL);
 }
 
 double negative_cache_add(const ViewPath *at)
@@ -46,19 +39,19 @@ double negative_cache_add(const ViewPath *at)
     HOLD(&fs->lock);
     if (lifetime_in(at->dir) != LIFETIME_LONG)
         return LIFETIME_SHORT;
-    if (g_hash_table_size(fs->negative_cache->set) >= MOST_ENTRIES)
+    if (g_hash_table_size(fs->negative_cache) >= MOST_ENTRIES)
         negative_cache_expire_all(fs);
 
     size_t size = strlen(at->name) + 1;
     NegativeEntry *entry = g_malloc(sizeof *entry + size);
     *entry = (NegativeEntry){.dir = at->dir, .name = memcpy(entry + 1, at->name, size)};
-    g_hash_table_add(fs->negative_cache->set, entry);
+    g_hash_table_add(fs->negative_cache, entry);
     return LIFETIME_LONG;
 }
 
 void negative_cache_forget(Fs *fs, const Node *dir, const char *name)
 {
-    g_hash_table_remove(fs->negative_cache->set, &(NegativeEntry){.dir = dir, .name = name});
+    g_hash_table_remove(fs->negative_cache, &(NegativeEntry){.dir = dir, .name = name});
 }
 
 void negative_cache_expire_all(Fs *fs)
@@ -66,7 +59,7 @@ void negative_cache_expire_all(Fs *fs)
     GHashTableIter each;
     gpointer key;
 
-    g_hash_table_iter_init(&each, fs->negative_cache->set);
+    g_hash_table_iter_init(&each, fs->negative_cache);
     while (g_hash_table_iter_next(&each, &key, NULL)) {
         const NegativeEntry *entry = key;
 

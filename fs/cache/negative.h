@@ -7,7 +7,7 @@
 
 #include "fs/core/view_path.h"
 
-NegativeCache *negative_cache_new(void);
+GHashTable *negative_cache_new(void);
 
 /* Returns how long the kernel may remember the name. */
 double negative_cache_add(const ViewPath *at);

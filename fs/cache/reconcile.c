@@ -95,9 +95,9 @@ static void follow_rename(Fs *fs, const HostChange *change)
     expire_directory(fs, to.dir);
     if (arrived) {
         expire_file(&to);
-        replay_arrival(&to, &from, old);
+        replay_queue(REPLAY_ARRIVAL, &to, &from, old, change->mask);
     } else {
-        replay_removal(&from, left, change->mask & IN_ISDIR);
+        replay_queue(REPLAY_REMOVAL, &from, NULL, left, change->mask);
     }
     drop(fs, left);
     drop(fs, old);
@@ -129,11 +129,10 @@ static void follow_name(Fs *fs, const HostChange *change)
         cache_expire_aliases(fs, &st, old);
     }
     if (change->mask & (IN_DELETE | IN_MOVED_FROM))
-        replay_removal(&at, old, change->mask & IN_ISDIR);
-    else if (exists && (old || (change->mask & IN_MOVED_TO)))
-        replay_arrival(&at, NULL, old);
+        replay_queue(REPLAY_REMOVAL, &at, NULL, old, change->mask);
     else if (exists)
-        replay_creation(&at);
+        replay_queue(old || (change->mask & IN_MOVED_TO) ? REPLAY_ARRIVAL : REPLAY_CREATION, &at,
+                     NULL, old, change->mask);
     drop(fs, old);
 }
 
@@ -171,7 +170,7 @@ static void follow_file(Fs *fs, const HostChange *change)
     if (view_path_stat(&at) < 0 || is_own_change(&at, own))
         return;
     expire_file(&at);
-    replay_touch(&at, change->mask);
+    replay_queue(REPLAY_TOUCH, &at, NULL, NULL, change->mask);
 }
 
 static void follow_directory(Fs *fs, Node *dir, uint32_t mask)

@@ -16,13 +16,6 @@
 #define UNSEEN_NAME POLICY_SCRATCH_PREFIX "moved"
 #define PROBE_NAME POLICY_SCRATCH_PREFIX "probe"
 
-typedef enum {
-    REPLAY_CREATION,
-    REPLAY_ARRIVAL,
-    REPLAY_REMOVAL,
-    REPLAY_TOUCH,
-} ReplayKind;
-
 typedef struct {
     Node *dir; /* a reference */
     char *name;
@@ -160,7 +153,8 @@ static void run(Fs *fs, void *data)
     replay_free(fs, replay);
 }
 
-static void queue(const ViewPath *at, Replay fields, const ViewPath *from)
+void replay_queue(ReplayKind kind, const ViewPath *at, const ViewPath *from, Node *old,
+                  uint32_t mask)
 {
     Fs *fs = at->fs;
 
@@ -171,7 +165,10 @@ static void queue(const ViewPath *at, Replay fields, const ViewPath *from)
     if (from && from->sight.access == POLICY_HIDDEN)
         from = NULL;
 
-    Replay *replay = g_memdup2(&fields, sizeof fields);
+    Replay *replay = g_new(Replay, 1);
+    mode_t gone = mask & IN_ISDIR ? S_IFDIR : S_IFREG;
+    *replay = (Replay){kind, .old = old, .mode = kind == REPLAY_REMOVAL ? gone : at->st.st_mode,
+                       .mask = mask};
     pthread_mutex_lock(&fs->lock);
     replay->to = (End){.dir = node_ref(at->dir), .name = g_strdup(at->name)};
     if (replay->kind == REPLAY_ARRIVAL)
@@ -184,30 +181,6 @@ static void queue(const ViewPath *at, Replay fields, const ViewPath *from)
     pthread_mutex_unlock(&fs->lock);
     if (!notifier_send(fs->name_notifier, run, replay))
         replay_free(fs, replay);
-}
-
-void replay_creation(const ViewPath *at)
-{
-    queue(at, (Replay){.kind = REPLAY_CREATION, .mode = at->st.st_mode}, NULL);
-}
-
-void replay_arrival(const ViewPath *at, const ViewPath *from, Node *old)
-{
-    queue(at, (Replay){.kind = REPLAY_ARRIVAL, .mode = at->st.st_mode, .old = old}, from);
-}
-
-void replay_removal(const ViewPath *at, Node *old, bool is_dir)
-{
-    mode_t type = is_dir ? S_IFDIR : S_IFREG;
-
-    queue(at, (Replay){.kind = REPLAY_REMOVAL, .mode = type, .old = old}, NULL);
-}
-
-void replay_touch(const ViewPath *at, uint32_t inotify_mask)
-{
-    Replay fields = {.kind = REPLAY_TOUCH, .mode = at->st.st_mode, .mask = inotify_mask};
-
-    queue(at, fields, NULL);
 }
 
 /* The handlers' side. */

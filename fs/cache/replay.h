@@ -7,11 +7,16 @@
 
 #include "fs/core/view_path.h"
 
-/* Queue a replay. `old` is the node that the name had, or NULL. Hold Fs.names but not Fs.lock. */
-void replay_creation(const ViewPath *at);
-void replay_arrival(const ViewPath *at, const ViewPath *from, Node *old);
-void replay_removal(const ViewPath *at, Node *old, bool is_dir);
-void replay_touch(const ViewPath *at, uint32_t inotify_mask);
+typedef enum {
+    REPLAY_CREATION,
+    REPLAY_ARRIVAL, /* by rename, from `from` if that is known */
+    REPLAY_REMOVAL,
+    REPLAY_TOUCH,
+} ReplayKind;
+
+/* `old` is the node that the name had, or NULL; `mask` is inotify's. Hold Fs.names, not Fs.lock. */
+void replay_queue(ReplayKind kind, const ViewPath *at, const ViewPath *from, Node *old,
+                  uint32_t mask);
 
 /* Whether the request comes from outside the sandbox while a replay is under way. */
 bool replay_is_acting(fuse_req_t req);

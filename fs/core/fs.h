@@ -13,7 +13,6 @@ typedef struct Handle Handle;
 typedef struct Nodes Nodes;
 typedef struct Pool Pool;
 typedef struct Notifier Notifier;
-typedef struct NegativeCache NegativeCache;
 typedef struct Listings Listings;
 typedef struct Locks Locks;
 typedef struct Replay Replay;
@@ -48,7 +47,7 @@ typedef struct {
     GHashTable *watches;         /* inotify watch to Node */
     GHashTable *expected_events; /* see cache/watcher.h */
     GSList *carries;             /* see carry.h */
-    NegativeCache *negative_cache;
+    GHashTable *negative_cache;
     Listings *listings;
     Locks *locks;
     Handle *no_file;     /* what a replayed open gets */

@@ -16,13 +16,6 @@ typedef struct {
 } Room;
 
 typedef struct {
-    char *op;
-    char *subject;
-    char *rule;
-    char *origin;
-    char *detail;
-    char *remedy;
-    char *from;
     guint64 count;
     guint64 written; /* how much of `count` the journal has */
 } Refusal;
@@ -43,24 +36,10 @@ struct Journal {
     Room refusals;
     bool lost;                   /* a write failed, and the journal does not say so yet */
     GString *record;             /* the one being written */
-    GHashTable *repeats;         /* of Refusal; bounded by the room for refusals */
+    GHashTable *repeats;         /* encoded fields to Refusal; bounded by `refusals` */
     Recent recent[RECENT_SLOTS]; /* by the hash of the path */
     bool has_linked;             /* any name may now be another file's */
 };
-
-static void refusal_free(void *data)
-{
-    Refusal *refusal = data;
-
-    g_free(refusal->op);
-    g_free(refusal->subject);
-    g_free(refusal->rule);
-    g_free(refusal->origin);
-    g_free(refusal->detail);
-    g_free(refusal->remedy);
-    g_free(refusal->from);
-    g_free(refusal);
-}
 
 Journal *journal_new(int fd, const Policy *policy)
 {
@@ -72,7 +51,7 @@ Journal *journal_new(int fd, const Policy *policy)
     journal->notable = (Room){4 * MIB, RECORD_GAP_NOTABLE};
     journal->refusals = (Room){1 * MIB, RECORD_GAP_REFUSALS};
     journal->record = g_string_new(NULL);
-    journal->repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, refusal_free);
+    journal->repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_mutex_init(&journal->lock);
     return journal;
 }
@@ -104,46 +83,36 @@ static bool flush_within(Journal *journal, Room *room)
     return fits;
 }
 
-static void write_refusal(Journal *journal, Refusal *refusal)
+/* `fields` is the record from its third field on, which is the same for every repeat. */
+static void write_refusal(void *fields, void *value, void *data)
 {
-    record_add(journal->record, RECORD_REFUSAL, "uusssssss", (guint64)time(NULL),
-               refusal->count - refusal->written, refusal->op, refusal->subject, refusal->rule,
-               refusal->origin, refusal->detail, refusal->remedy, refusal->from);
+    Journal *journal = data;
+    Refusal *refusal = value;
+
+    if (refusal->count == refusal->written)
+        return;
+    record_add(journal->record, RECORD_REFUSAL, "uu", (guint64)time(NULL),
+               refusal->count - refusal->written);
+    g_string_append(g_string_truncate(journal->record, journal->record->len - 1), fields);
     refusal->written = refusal->count;
     flush_within(journal, &journal->refusals);
 }
 
-/* Takes over `refusal`. A much repeated one is written whenever its count doubles, and last. */
-static void add_refusal(Journal *journal, Refusal *refusal)
-{
-    char *key = g_strjoin("\n", refusal->op, refusal->subject, refusal->rule,
-                          refusal->from ? refusal->from : "", refusal->detail, NULL);
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&journal->lock);
-    Refusal *known = g_hash_table_lookup(journal->repeats, key);
-
-    if (known || !journal->refusals.gap) {
-        g_free(key);
-        refusal_free(refusal);
-    } else {
-        g_hash_table_insert(journal->repeats, key, refusal);
-        known = refusal;
-    }
-    if (known && (++known->count <= REPEATS_WRITTEN_EACH || known->count >= 2 * known->written))
-        write_refusal(journal, known);
-}
-
+/* A much repeated one is written whenever its count doubles, and last. */
 void journal_add_refusal(Journal *journal, const JournalRefusal *given)
 {
-    Refusal *refusal = g_new0(Refusal, 1);
+    g_autoptr(GString) record = g_string_new(NULL);
 
-    refusal->op = g_strdup(given->op ? given->op : "");
-    refusal->subject = g_strdup(given->subject ? given->subject : "");
-    refusal->rule = g_strdup(given->rule ? given->rule : "");
-    refusal->origin = g_strdup(given->origin);
-    refusal->detail = g_strdup(given->detail);
-    refusal->remedy = g_strdup(given->remedy);
-    refusal->from = g_strdup(given->from);
-    add_refusal(journal, refusal);
+    record_add(record, RECORD_REFUSAL, "sssssss", given->op, given->subject, given->rule,
+               given->origin, given->detail, given->remedy, given->from);
+
+    char *fields = strchr(record->str, '\t');
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&journal->lock);
+    Refusal *known = g_hash_table_lookup(journal->repeats, fields);
+    if (!known && journal->refusals.gap)
+        g_hash_table_insert(journal->repeats, g_strdup(fields), known = g_new0(Refusal, 1));
+    if (known && (++known->count <= REPEATS_WRITTEN_EACH || known->count >= 2 * known->written))
+        write_refusal(fields, known, journal);
 }
 
 void journal_refuse(Journal *journal, const char *op, const char *subject, const char *rule,
@@ -258,18 +227,9 @@ void journal_add_change(Journal *journal, RecordKind kind, const FsEvent *event)
 
 void journal_free(Journal *journal)
 {
-    GHashTableIter iter;
-    void *value;
-
     if (!journal)
         return;
-    g_hash_table_iter_init(&iter, journal->repeats);
-    while (g_hash_table_iter_next(&iter, NULL, &value)) {
-        Refusal *refusal = value;
-
-        if (refusal->count > refusal->written)
-            write_refusal(journal, refusal);
-    }
+    g_hash_table_foreach(journal->repeats, write_refusal, journal);
     flush(journal);
     forget_all(journal);
     g_hash_table_unref(journal->repeats);

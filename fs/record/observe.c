@@ -38,30 +38,15 @@ static void observe_change(Journal *journal, RecordKind kind, const FsEvent *eve
 
 void journal_observe(void *journal, const FsEvent *event)
 {
-    switch (event->kind) {
-    case FS_EVENT_CREATE:
-        observe_change(journal, RECORD_CREATE, event);
-        break;
-    case FS_EVENT_WRITE:
-        observe_change(journal, RECORD_WRITE, event);
-        break;
-    case FS_EVENT_ATTRIBUTES:
-        if (!event->before || event->st->st_mode != event->before->st_mode)
-            observe_change(journal, RECORD_MODE, event);
-        break;
-    case FS_EVENT_REMOVE:
-        observe_change(journal, RECORD_REMOVE, event);
-        break;
-    case FS_EVENT_RENAME:
-        observe_change(journal, RECORD_RENAME, event);
-        break;
-    case FS_EVENT_EXCHANGE:
-        observe_change(journal, RECORD_EXCHANGE, event);
-        break;
-    case FS_EVENT_REFUSED:
+    static const RecordKind kinds[FS_EVENT_OTHER + 1] = {
+        [FS_EVENT_CREATE] = RECORD_CREATE,   [FS_EVENT_WRITE] = RECORD_WRITE,
+        [FS_EVENT_ATTRIBUTES] = RECORD_MODE, [FS_EVENT_REMOVE] = RECORD_REMOVE,
+        [FS_EVENT_RENAME] = RECORD_RENAME,   [FS_EVENT_EXCHANGE] = RECORD_EXCHANGE,
+    };
+    RecordKind kind = kinds[event->kind];
+
+    if (event->kind == FS_EVENT_REFUSED)
         observe_refusal(journal, event);
-        break;
-    default:
-        break;
-    }
+    else if (kind == RECORD_MODE ? event->st->st_mode != event->before->st_mode : kind)
+        observe_change(journal, kind, event);
 }
