@@ -174,15 +174,15 @@ static bool same_content(const Verifier *verifier, const Fact *fact, const char 
     return fd >= 0 && digest_file(fd, &digest) && digest_equal(&digest, &fact->digest);
 }
 
-static bool same_listing(const Verifier *verifier, const Fact *fact, const char *name)
+static const char *compare_listing(const Verifier *verifier, const Fact *fact, const char *name)
 {
     g_autofree char *path = g_canonicalize_filename(name, verifier->dir);
     g_autoptr(GPtrArray) listing = names_list(verifier->policy, path);
 
     if (!listing)
-        return false;
+        return "cannot be examined";
     Digest digest = names_digest(listing, path, NULL, NULL);
-    return digest_equal(&digest, &fact->digest);
+    return digest_equal(&digest, &fact->digest) ? NULL : "lists other names";
 }
 
 static bool is_hidden(const Verifier *verifier, const char *name, const Stamp *now)
@@ -209,9 +209,7 @@ static const char *compare_present(const Verifier *verifier, const Fact *fact, c
     }
     if (!stamp_same_directory(now, &fact->stamp))
         return "changed";
-    if (fact->kind == FACT_LISTING && !same_listing(verifier, fact, name))
-        return "lists other names";
-    return NULL;
+    return fact->kind == FACT_LISTING ? compare_listing(verifier, fact, name) : NULL;
 }
 
 static const char *compare(const Verifier *verifier, const Fact *fact, const char *name)
