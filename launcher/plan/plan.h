@@ -67,7 +67,7 @@ typedef struct {
     char *caller_dir;    /* real; -C or the current directory */
     GStrv git_files;     /* see git_user_files(); or NULL */
     GPtrArray *rules;    /* of Rule, weakest first: built in, profile, files, options */
-    GStrv writable;      /* real: the workspace, its repository, each `rw` and `native` path */
+    GStrv writable;      /* see policy_writable_paths() */
 
 } Plan;
 

@@ -7,10 +7,10 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/placement.h"
+#include "launcher/plan/programs.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
-#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static void protect(GPtrArray *own_state, const char *rule_file)
@@ -60,26 +60,6 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
     return true;
 }
 
-static GStrv list_writable(const Plan *plan, const GPtrArray *rules)
-{
-    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
-
-    g_strv_builder_add(paths, plan->workspace->project);
-    if (plan->git)
-        g_strv_builder_add(paths, plan->git->common_dir);
-    for (guint i = 0; i < rules->len; i++) {
-        const Rule *rule = rules->pdata[i];
-
-        if ((rule->verb != RULE_RW && rule->verb != RULE_NATIVE) ||
-            rule_anchor(rule->value) == ANCHOR_WORKSPACE)
-            continue;
-        g_autofree char *path = hostpath_expand(rule->value, plan->home, plan->caller_dir);
-        g_autofree char *real = path_resolve("/", path);
-        g_strv_builder_add(paths, real);
-    }
-    return g_strv_builder_end(paths);
-}
-
 static bool grant_defaults(Plan *plan, GError **error)
 {
     if (plan->mode == PLAN_MOUNT)
@@ -125,10 +105,13 @@ static void protect_store(GPtrArray *own_state)
     }
 }
 
-static bool make_policy(Plan *plan, GPtrArray *own_state, GError **error)
+/* `written` are the rules that people wrote. They go after the built-in ones, which depend on them.
+ */
+static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GError **error)
 {
     const Workspace *workspace = plan->workspace;
     g_auto(GStrv) path_dirs = searchpath_early_dirs(plan);
+    g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
     char wsfs[] = "wsfs";
@@ -141,8 +124,7 @@ static bool make_policy(Plan *plan, GPtrArray *own_state, GError **error)
     protect_store(own_state);
     protect_profiles(plan, own_state);
     g_ptr_array_add(own_state, NULL);
-
-    const PolicySpec spec = {
+    PolicySpec spec = {
         .workspace = workspace->project,
         .cwd = plan->caller_dir,
         .home = plan->home,
@@ -155,9 +137,16 @@ static bool make_policy(Plan *plan, GPtrArray *own_state, GError **error)
         .private_state = private_state,
         .path_dirs = path_dirs,
         .path_names = path_names,
+        .programs = programs,
         .system_dirs = system_dirs,
-        .rules = plan->rules,
+        .rules = written,
     };
+    plan->writable = policy_writable_paths(&spec);
+    if (!grant_defaults(plan, error))
+        return false;
+    for (guint i = 0; i < written->len; i++)
+        g_ptr_array_add(plan->rules, g_steal_pointer(&written->pdata[i]));
+    spec.rules = plan->rules;
     plan->policy = policy_new(&spec, error);
     return plan->policy != NULL;
 }
@@ -167,13 +156,8 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     g_autoptr(GPtrArray) own_state = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
 
-    if (!read_rules(plan, request, written, own_state, error))
-        return false;
-    plan->writable = list_writable(plan, written);
-    if (!grant_defaults(plan, error))
-        return false;
-    g_ptr_array_extend_and_steal(plan->rules, g_steal_pointer(&written));
-    if (!make_policy(plan, own_state, error))
+    if (!read_rules(plan, request, written, own_state, error) ||
+        !make_policy(plan, written, own_state, error))
         return false;
 
     const GPtrArray *skipped = policy_warnings(plan->policy);
