@@ -120,8 +120,6 @@ static void add_mounts(GPtrArray *lines, const Plan *plan)
             g_strdup_printf("%d %s", mount->kind, mount->source ? mount->source : "");
 
         add(lines, "the mount at ", mount->target, value, strlen(value));
-        if (mount->kind == MOUNT_COPY)
-            add_stamp(lines, "", mount->source);
     }
 }
 

@@ -17,10 +17,6 @@ typedef struct {
     const char *name;
 } Row;
 
-struct FactsBuilder {
-    GArray *rows;
-};
-
 /* The stored form: facts sorted by directory, and the strings that they point into. */
 typedef struct {
     const Fact *facts;
@@ -38,10 +34,7 @@ typedef struct {
 
 FactsBuilder *facts_builder_new(void)
 {
-    FactsBuilder *builder = g_new(FactsBuilder, 1);
-
-    builder->rows = g_array_new(false, false, sizeof(Row));
-    return builder;
+    return g_array_new(false, false, sizeof(Row));
 }
 
 static const char *name_of(const char *path)
@@ -53,7 +46,7 @@ void facts_add(FactsBuilder *builder, const char *path, const Fact *fact)
 {
     Row row = {*fact, g_path_get_dirname(path), name_of(path)};
 
-    g_array_append_val(builder->rows, row);
+    g_array_append_val(builder, row);
 }
 
 /*
@@ -79,11 +72,10 @@ static guint32 add_text(GString *text, const char *string)
 
 GVariant *facts_build(FactsBuilder *builder)
 {
-    g_autoptr(GArray) rows = builder->rows;
+    g_autoptr(GArray) rows = builder;
     g_autofree Fact *facts = g_new(Fact, rows->len);
     g_autoptr(GString) text = g_string_new(NULL);
 
-    g_free(builder);
     g_array_sort(rows, compare_rows);
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = &g_array_index(rows, Row, i);

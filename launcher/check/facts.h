@@ -36,7 +36,7 @@ typedef struct {
 /* Whether a change after `time` is sure to alter the stamp, on a filesystem with a true ctime. */
 bool facts_stamp_settled(const Stamp *stamp, gint64 time);
 
-typedef struct FactsBuilder FactsBuilder;
+typedef GArray FactsBuilder;
 
 FactsBuilder *facts_builder_new(void);
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "launcher/store/paths.h"
 #include "policy/base/text.h"
 #include "policy/build/build.h"
 
@@ -103,17 +104,12 @@ GPtrArray *names_list(const Policy *policy, const char *dir)
     return g_steal_pointer(&listing);
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 Digest names_digest(GPtrArray *listing, const char *dir, bool (*skip)(void *, const char *path),
                     void *data)
 {
     GChecksum *checksum = g_checksum_new(G_CHECKSUM_SHA256);
 
-    g_ptr_array_sort(listing, compare_entries);
+    g_ptr_array_sort(listing, store_compare_names);
     for (guint i = 0; i < listing->len; i++) {
         const char *entry = listing->pdata[i];
         g_autofree char *path = g_build_filename(dir, entry + 1, NULL);

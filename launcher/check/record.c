@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <glib/gstdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "launcher/check/facts.h"
+#include "launcher/store/paths.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
@@ -25,8 +27,8 @@ typedef struct {
 } Header;
 
 typedef struct {
-    char *path;
-    struct stat st;
+    const char *name;
+    Stamp stamp;
 } StoredFile;
 
 CheckRecord *check_record_new(void)
@@ -155,15 +157,10 @@ static GBytes *pack(const CheckRecord *record)
     return g_variant_get_data_as_bytes(all);
 }
 
-static void stored_file_clear(void *file)
-{
-    g_free(((StoredFile *)file)->path);
-}
-
 static int compare_newest_first(const void *a, const void *b)
 {
-    gint64 left = stamp_of(&((const StoredFile *)a)->st).mtime;
-    gint64 right = stamp_of(&((const StoredFile *)b)->st).mtime;
+    gint64 left = ((const StoredFile *)a)->stamp.mtime;
+    gint64 right = ((const StoredFile *)b)->stamp.mtime;
 
     return (left < right) - (left > right);
 }
@@ -171,25 +168,19 @@ static int compare_newest_first(const void *a, const void *b)
 /* A temporary file that a killed wsfs left behind ages out like any record. */
 static void prune(const char *dir)
 {
-    g_autoptr(GDir) stream = g_dir_open(dir, 0, NULL);
-    g_autoptr(GArray) files = g_array_new(false, false, sizeof(StoredFile));
-    const char *name;
+    g_autoptr(GPtrArray) names = store_list_dir(dir, NULL);
+    g_auto(Fd) fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    guint count = names ? names->len : 0;
+    g_autofree StoredFile *files = g_new0(StoredFile, count + 1);
     guint64 total = 0;
 
-    g_array_set_clear_func(files, stored_file_clear);
-    while (stream && (name = g_dir_read_name(stream))) {
-        StoredFile file = {.path = g_build_filename(dir, name, NULL)};
-
-        lstat(file.path, &file.st);
-        g_array_append_val(files, file);
-    }
-    g_array_sort(files, compare_newest_first);
-    for (guint i = 0; i < files->len; i++) {
-        const StoredFile *file = &g_array_index(files, StoredFile, i);
-
-        total += file->st.st_size;
+    for (guint i = 0; i < count; i++)
+        stamp_read(fd, files[i].name = names->pdata[i], AT_SYMLINK_NOFOLLOW, &files[i].stamp);
+    qsort(files, count, sizeof *files, compare_newest_first);
+    for (guint i = 0; i < count; i++) {
+        total += files[i].stamp.size;
         if (i >= CHECK_RECORDS_MAX_COUNT || total > CHECK_RECORDS_MAX_MIB * MIB)
-            unlink(file->path);
+            unlinkat(fd, files[i].name, 0);
     }
 }
 

@@ -26,9 +26,9 @@ static bool execute(const Plan *plan, GVariant *earlier, int result_fd, CheckRec
         .keep_fd = result_fd,
         .exact = true,
     };
-    SessionResult result;
+    JobExit result;
 
-    if (!capture || !session_run(plan, hooks, capture_stdio(capture), &result, error))
+    if (!capture || !session_run(plan, hooks, capture->stdio, &result, error))
         return false;
     record->status = result.status;
     record->refusals = result.refusals;

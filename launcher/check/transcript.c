@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 
@@ -23,12 +22,6 @@ typedef struct {
     guint32 fd;
     guint32 size;
 } Chunk;
-
-struct Capture {
-    pid_t pid;
-    Fd stdio[3];
-    Fd store;
-};
 
 /* The state of the collecting process. Arrays go by the descriptor that a stream stands for. */
 typedef struct {
@@ -157,11 +150,6 @@ Capture *capture_start(bool merged, bool live, GError **error)
         return NULL;
     }
     return g_steal_pointer(&capture);
-}
-
-const int *capture_stdio(const Capture *capture)
-{
-    return capture->stdio;
 }
 
 /* The child's exit status, or an errno in its place. */

@@ -1,24 +1,24 @@
 /* A command's stdout and stderr: passed on as they come, kept in order, and played again. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "policy/base/fd.h"
 
 #define TRANSCRIPT_LIMIT_MIB 16
 
 /* Whether our stdout and stderr are one terminal, pipe or file, where their order shows. */
 bool transcript_streams_meet(void);
 
-typedef struct Capture Capture;
+typedef struct {
+    pid_t pid;
+    Fd stdio[3]; /* for the command; there is nothing to read */
+    Fd store;
+} Capture;
 
 /*
  * Forks a process that collects the output, and with `live` also passes it on. With `merged` both
  * streams share a pipe, which is the only way to keep their exact order, and count as stdout.
  */
 Capture *capture_start(bool merged, bool live, GError **error);
-
-/* The command's descriptors 0 to 2. There is nothing to read. */
-const int *capture_stdio(const Capture *capture);
 
 /* Waits for the end of the output. *transcript is NULL when that was past the limit. */
 bool capture_finish(Capture *capture, GBytes **transcript, GError **error);

@@ -68,7 +68,7 @@ static bool run_on_host(const Plan *plan, const PlanRequest *request, CheckRecor
 
     if (!capture)
         return false;
-    const int *stdio = capture_stdio(capture);
+    const int *stdio = capture->stdio;
     if (!g_spawn_async_with_fds(cwd, plan->command, environment,
                                 G_SPAWN_SEARCH_PATH_FROM_ENVP | G_SPAWN_DO_NOT_REAP_CHILD, NULL,
                                 NULL, &pid, stdio[0], stdio[1], stdio[2], &cause))

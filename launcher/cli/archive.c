@@ -7,7 +7,7 @@
 
 static bool archive(const char *name, GError **error)
 {
-    g_auto(StorePaths) paths = {0};
+    StorePaths paths = {0};
     g_autoptr(GError) cause = NULL;
 
     if (!catalog_check_name(name, error) || !store_paths_init(&paths, error) ||

@@ -54,7 +54,7 @@ static bool publish(const Workspace *draft, GError **error)
 static Workspace *create(const Options *options, const char *given_link, GError **error)
 {
     const char *name = options->arguments[0];
-    g_auto(StorePaths) paths = {0};
+    StorePaths paths = {0};
     g_autofree char *link = NULL;
 
     if (!catalog_check_name(name, error) || !store_paths_init(&paths, error) ||

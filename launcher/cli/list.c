@@ -22,7 +22,7 @@ static void row_clear(void *data)
 {
     Row *row = data;
 
-    workspace_free(row->workspace);
+    g_free(row->workspace);
     g_clear_error(&row->fault);
     g_free(row->branch);
 }
@@ -105,7 +105,7 @@ static void print_table(const GArray *rows)
 
 static int run_list(const Options *options, GError **error)
 {
-    g_auto(StorePaths) paths = {0};
+    StorePaths paths = {0};
 
     if (!store_paths_init(&paths, error) || !store_check(&paths, error))
         return -1;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/cli/report.h"
+#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/store.h"
 #include "policy/base/text.h"
@@ -75,7 +75,7 @@ static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *r
         return;
     }
     if (log->last_run != run->number)
-        report_run(run);
+        output_run(run);
     log->last_run = run->number;
     print_refusal(log, refusal);
 }

@@ -1,8 +1,9 @@
 /* Text and JSON on stdout, as every subcommand prints them. */
 #pragma once
 
-#include <glib.h>
 #include <json.h>
+
+#include "launcher/history/history.h"
 
 /* A report: an object that starts with "version": 1. */
 json_object *output_report(void);
@@ -31,3 +32,7 @@ char *output_time(gint64 time);
 
 /* Prints a path on a line: escaped on a terminal, and else the very bytes, for `cd "$(...)"`. */
 void output_path(const char *path);
+
+/* A run's number, time, outcome and command: as a line, and as an object. */
+void output_run(const HistoryRun *run);
+json_object *output_run_json(const HistoryRun *run);

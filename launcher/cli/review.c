@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "launcher/cli/report.h"
+#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/history/review.h"
 #include "launcher/store/store.h"
@@ -123,7 +123,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
 
     output_line("Workspace %s: %s", workspace->name, workspace->project);
     for (guint i = 0; i < review->runs->len; i++)
-        report_run(review->runs->pdata[i]);
+        output_run(review->runs->pdata[i]);
     for (guint i = 0; i < review->gaps->len; i++)
         output_line("INCOMPLETE: %s", (const char *)review->gaps->pdata[i]);
 
@@ -178,7 +178,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     json_object *changes = json_object_new_array();
 
     for (guint i = 0; i < review->runs->len; i++)
-        json_object_array_add(runs, report_run_json(review->runs->pdata[i]));
+        json_object_array_add(runs, output_run_json(review->runs->pdata[i]));
     for (guint i = 0; i < review->items->len; i++)
         json_object_array_add(changes, item_json(&g_array_index(review->items, ReviewItem, i)));
     output_add_text(report, "workspace", workspace->name);

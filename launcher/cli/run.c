@@ -10,7 +10,7 @@ static int run_run(const Options *options, GError **error)
     static const int stdio[3] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
     g_autoptr(Plan) plan = session_plan(&options->request, PLAN_RUN, options->arguments, error);
     bool on_terminal = isatty(STDERR_FILENO);
-    SessionResult result;
+    JobExit result;
 
     if (plan && on_terminal)
         plan_warn(plan);

@@ -1,8 +1,6 @@
 #include "launcher/plan/hostpath.h"
 
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -41,16 +39,4 @@ char *hostpath_in_home(const char *path, const char *home)
         g_canonicalize_filename(variable && *variable ? variable : home, "/");
     const char *rest = path_below(plain, home) ?: path_below(plain, written);
     return rest ? g_build_filename(home, rest, NULL) : NULL;
-}
-
-bool hostpath_exists(const char *path)
-{
-    struct stat st;
-
-    return lstat(path, &st) == 0;
-}
-
-bool hostpath_is_absent(const char *path)
-{
-    return !hostpath_exists(path) && (errno == ENOENT || errno == ENOTDIR);
 }

@@ -13,9 +13,3 @@ char *hostpath_expand(const char *value, const char *home, const char *base);
 
 /* The same place below the real `home`, if `path` is written below it or below $HOME; or NULL. */
 char *hostpath_in_home(const char *path, const char *home);
-
-/* Whether there is such a name, even a dangling symlink. */
-bool hostpath_exists(const char *path);
-
-/* Whether there is surely none: not when the look-up is refused or fails. */
-bool hostpath_is_absent(const char *path);

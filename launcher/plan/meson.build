@@ -1,5 +1,4 @@
 launcher_sources += files(
-  'account.c',
   'agents.c',
   'environment.c',
   'explanation.c',

@@ -6,10 +6,10 @@
 
 #include <string.h>
 
-#include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/user_gitconfig.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* Whether a view of `dir` that shows only one file would take away what the system provides. */
@@ -98,7 +98,7 @@ static void want_home(const Plan *plan, GPtrArray *wanted)
     for (size_t i = 0; i < G_N_ELEMENTS(store); i++) {
         const PlanMount *around = mounts_find(wanted, store[i]);
 
-        if (around && around->kind == MOUNT_SYSTEM && hostpath_exists(store[i]))
+        if (around && around->kind == MOUNT_SYSTEM && path_type("/", store[i]))
             mounts_add(wanted, MOUNT_TMPFS, NULL, store[i], "covers wsfs's own state");
     }
 }
@@ -119,7 +119,7 @@ static bool is_shown(const Plan *plan, const PlanMount *around, const PlanMount 
 
     if (sight.access == POLICY_HIDDEN)
         return false;
-    return sight.source == POLICY_FROM_HOME || mount->kind == MOUNT_NATIVE || hostpath_exists(path);
+    return sight.source == POLICY_FROM_HOME || mount->kind == MOUNT_NATIVE || path_type("/", path);
 }
 
 static bool is_needed_in_view(const Plan *plan, const PlanMount *around, const PlanMount *mount)
@@ -130,7 +130,6 @@ static bool is_needed_in_view(const Plan *plan, const PlanMount *around, const P
     case MOUNT_BIND:
         return plan_is_private(plan, mount->target);
     case MOUNT_SYSTEM: /* the grant decides */
-    case MOUNT_COPY:   /* the view shows the user as the owner already */
     case MOUNT_SYMLINK:
         return false;
     default:

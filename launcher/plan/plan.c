@@ -10,7 +10,7 @@ void plan_free(Plan *plan)
     net_plan_clear(&plan->net);
     g_clear_pointer(&plan->policy, policy_free);
     g_clear_pointer(&plan->git, git_layout_free);
-    g_clear_pointer(&plan->workspace, workspace_free);
+    g_free(plan->workspace);
     g_ptr_array_unref(plan->mounts);
     g_ptr_array_unref(plan->rules);
     g_ptr_array_unref(plan->warnings);
@@ -18,11 +18,10 @@ void plan_free(Plan *plan)
     g_strfreev(plan->environment);
     g_strfreev(plan->git_files);
     g_strfreev(plan->writable);
-    g_free(plan->home);
-    g_free(plan->private_home);
+
     g_free(plan->cwd);
     g_free(plan->caller_dir);
-    g_free(plan->profile);
+
     g_free(plan);
 }
 

@@ -18,8 +18,7 @@ typedef enum {
     MOUNT_SOCKET,  /* the socket file `source` */
     MOUNT_VIEW,    /* the file or directory `source` in the FUSE view */
     MOUNT_SYMLINK, /* a symlink that reads `source` */
-    MOUNT_COPY,    /* a read-only copy of the file or small tree `source`, owned by the user */
-    MOUNT_TEXT,    /* a read-only file whose content is `source` */
+    MOUNT_TEXT,    /* a read-only file of the user's whose content is `source` */
     MOUNT_TMPFS,
     MOUNT_PROC,
     MOUNT_DEV,
@@ -54,16 +53,16 @@ typedef struct {
     Workspace *workspace;
     GitLayout *git; /* or NULL */
     Policy *policy;
-    char *home;         /* real path of the user's home */
-    char *private_home; /* what is at that path inside; NULL for PLAN_MOUNT */
-    GPtrArray *mounts;  /* of PlanMount, in the order to make them */
-    char *cwd;          /* inside: in the link */
+    const char *home;         /* real path of the user's home */
+    const char *private_home; /* what is at that path inside; NULL for PLAN_MOUNT */
+    GPtrArray *mounts;        /* of PlanMount, in the order to make them */
+    char *cwd;                /* inside: in the link */
     GStrv command;
     GStrv environment; /* complete */
     NetPlan net;
     bool nested;
     GPtrArray *warnings; /* of char * */
-    char *profile;       /* the one in use, or NULL */
+    const char *profile; /* the one in use, or NULL */
     char *caller_dir;    /* real; -C or the current directory */
     GStrv git_files;     /* see git_user_files(); or NULL */
     GPtrArray *rules;    /* of Rule, weakest first: built in, profile, files, options */

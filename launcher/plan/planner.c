@@ -1,5 +1,6 @@
 #include "launcher/plan/planner.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "launcher/plan/agents.h"
@@ -11,12 +12,8 @@
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
-
-static void protect(GPtrArray *own_state, const char *rule_file)
-{
-    g_ptr_array_add(own_state, hostpath_absolute(rule_file));
-}
 
 static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rules, GError **error)
 {
@@ -30,7 +27,7 @@ static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rule
     if (!name || strcmp(name, "none") == 0)
         return true;
 
-    plan->profile = g_strdup(name);
+    plan->profile = g_intern_string(name);
     return rule_profile_read(name, config_dir, rules, error);
 }
 
@@ -38,16 +35,18 @@ static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rule
 static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
                        GPtrArray *own_state, GError **error)
 {
-    g_autofree char *usual = g_build_filename(plan->workspace->paths.config_dir, "policy", NULL);
+    const char *config_dir = plan->workspace->paths.config_dir;
+    g_autofree char *usual = g_build_filename(config_dir, "policy", NULL);
 
-    protect(own_state, usual);
+    g_ptr_array_add(own_state, hostpath_absolute(usual));
     if (!read_profile(plan, request, rules, error) ||
-        (!hostpath_is_absent(usual) && !rule_file_read(usual, rules, error)))
+        ((path_type(config_dir, "policy") || (errno != ENOENT && errno != ENOTDIR)) &&
+         !rule_file_read(usual, rules, error)))
         return false;
     for (char **file = request->policy_files; file && *file; file++) {
         if (!rule_file_read(*file, rules, error))
             return false;
-        protect(own_state, *file);
+        g_ptr_array_add(own_state, hostpath_absolute(*file));
     }
     for (guint i = 0; i < request->rules->len; i++) {
         const Rule *given = request->rules->pdata[i];
@@ -80,7 +79,7 @@ static void protect_profiles(const Plan *plan, GPtrArray *own_state)
     g_autofree char *dir = g_build_filename(plan->workspace->paths.config_dir, "profiles", NULL);
     g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
 
-    protect(own_state, dir);
+    g_ptr_array_add(own_state, hostpath_absolute(dir));
     for (const char *name; listing && (name = g_dir_read_name(listing));)
         g_ptr_array_add(own_state, g_build_filename(dir, name, NULL));
 }
@@ -114,12 +113,10 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
-    char wsfs[] = "wsfs";
-    char git[] = "git";
-    char *const path_names[] = {wsfs, git, launched, NULL};
+    const char *const path_names[] = {"wsfs", "git", launched, NULL};
     g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
-    char *const private_state[] = {workspace->paths.state_dir, usual_state,
-                                   workspace->paths.runtime_dir, NULL};
+    const char *const private_state[] = {workspace->paths.state_dir, usual_state,
+                                         workspace->paths.runtime_dir, NULL};
 
     protect_store(own_state);
     protect_profiles(plan, own_state);
@@ -134,9 +131,9 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
         .git = plan->git,
         .hide_git = plan->mode == PLAN_SEALED,
         .own_state = (char *const *)own_state->pdata,
-        .private_state = private_state,
+        .private_state = (char *const *)private_state,
         .path_dirs = path_dirs,
-        .path_names = path_names,
+        .path_names = (char *const *)path_names,
         .programs = programs,
         .system_dirs = system_dirs,
         .rules = written,
@@ -173,11 +170,10 @@ static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **er
     const Workspace *workspace = plan->workspace;
 
     plan->caller_dir = hostpath_resolve_here(request->directory ?: ".");
-    plan->home = g_strdup(workspace->paths.home);
+    plan->home = workspace->paths.home;
     plan->cwd = g_build_filename(workspace->link, workspace->start, NULL);
     if (plan->mode != PLAN_MOUNT)
-        plan->private_home =
-            g_strdup(plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home);
+        plan->private_home = plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
     if (!git_layout_find(workspace->project, &plan->git, error))
         return false;
     /* A repository further up, such as one for the dotfiles in the home, is no part of it. */

@@ -1,13 +1,17 @@
 #include "launcher/plan/system.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/plan/account.h"
 #include "launcher/plan/mounts.h"
+#include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+
+#define COPY_LIMIT ((size_t)64 * 1024 * 1024)
 
 typedef struct {
     const char *path;
@@ -145,23 +149,24 @@ GStrv system_real_dirs(const Plan *plan)
     return g_strv_builder_end(dirs);
 }
 
-static void want_linked_file(const Plan *plan, GPtrArray *wanted, const Location *file)
+/* A copy of the file, or of each file in the directory, in its own place. */
+static void want_copy(const Plan *plan, GPtrArray *wanted, const char *path, const char *reason)
 {
-    g_autofree char *real = mounts_add_symlinks(wanted, file->path, file->reason);
+    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+    g_autoptr(GBytes) content = NULL;
 
-    if (!system_contains(real) && access(real, R_OK) == 0 && !is_hidden_by_rule(plan, real))
-        mounts_add(wanted, MOUNT_COPY, real, real, file->reason);
-}
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *entry = g_build_filename(path, name, NULL);
 
-static void want_ssh_include(const Plan *plan, GPtrArray *wanted, const Location *include)
-{
-    g_autoptr(GDir) dir = g_dir_open(include->path, 0, NULL);
-
-    if (dir ? !g_dir_read_name(dir) : access(include->path, R_OK) != 0)
+        if (!g_file_test(entry, G_FILE_TEST_IS_DIR) || S_ISDIR(path_type(path, name)))
+            want_copy(plan, wanted, entry, reason);
+    }
+    if (file_read_path(path, 0, COPY_LIMIT, &content) < 0)
         return;
-    g_autofree char *real = path_resolve("/", include->path);
-    if (system_contains(real) && !is_hidden_by_rule(plan, real))
-        mounts_add(wanted, MOUNT_COPY, real, real, include->reason);
+
+    g_autofree char *real = mounts_add_symlinks(wanted, path, reason);
+    if (!is_hidden_by_rule(plan, real))
+        mounts_add(wanted, MOUNT_TEXT, g_bytes_get_data(content, NULL), real, reason);
 }
 
 static void want_secret_covered(const Plan *plan, GPtrArray *wanted, const char *path)
@@ -177,6 +182,58 @@ static void want_secret_covered(const Plan *plan, GPtrArray *wanted, const char 
     g_autofree char *real = path_resolve("/", path);
     mounts_add(wanted, S_ISDIR(st.st_mode) ? MOUNT_TMPFS : MOUNT_TEXT,
                S_ISDIR(st.st_mode) ? NULL : "", real, "covers a secret of root's");
+}
+
+/* The file's text, ready for one more line; or NULL if it is unreadable or has an entry for `id`.
+ */
+static GString *read_if_lacking(const char *path, unsigned id)
+{
+    g_autoptr(GBytes) content = NULL;
+    g_autofree char *field = g_strdup_printf(":%u:", id);
+
+    if (file_read_path(path, 0, COPY_LIMIT, &content) < 0)
+        return NULL;
+
+    const char *text = g_bytes_get_data(content, NULL);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        const char *password = strchr(*line, ':');
+        const char *number = password ? strchr(password + 1, ':') : NULL;
+
+        if (number && **line != '#' && g_str_has_prefix(number, field))
+            return NULL;
+    }
+    GString *file = g_string_new(text);
+    if (file->len > 0 && file->str[file->len - 1] != '\n')
+        g_string_append_c(file, '\n');
+    return file;
+}
+
+/* sssd, nscd and LDAP are reached through sockets that the sandbox lacks, so the entry is added. */
+static char *account_passwd(const char *home)
+{
+    GString *file = read_if_lacking("/etc/passwd", geteuid());
+
+    if (!file)
+        return NULL;
+    /* ssh and others refuse to work for a uid without a name, so one is made up if need be. */
+    const struct passwd *user = getpwuid(geteuid());
+    g_autofree char *gecos = g_strdelimit(g_strdup(user ? user->pw_gecos : ""), ":\n", ' ');
+    g_string_append_printf(file, "%s:x:%u:%u:%s:%s:%s\n", user ? user->pw_name : "user", geteuid(),
+                           getegid(), gecos, strpbrk(home, ":\n") ? "/" : home,
+                           user ? user->pw_shell : "/bin/sh");
+    return g_string_free(file, FALSE);
+}
+
+static char *account_group(void)
+{
+    GString *file = read_if_lacking("/etc/group", getegid());
+
+    if (!file)
+        return NULL;
+    const struct group *group = getgrgid(getegid());
+    g_string_append_printf(file, "%s:x:%u:\n", group ? group->gr_name : "user", getegid());
+    return g_string_free(file, FALSE);
 }
 
 static void want_text(GPtrArray *wanted, const char *path, char *owned_text, const char *reason)
@@ -218,10 +275,15 @@ void system_want_mounts(const Plan *plan, GPtrArray *wanted)
 {
     want_system_dirs(plan, wanted);
     want_fresh(plan, wanted);
-    for (size_t i = 0; i < G_N_ELEMENTS(LINKED_FILES); i++)
-        want_linked_file(plan, wanted, &LINKED_FILES[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(LINKED_FILES); i++) {
+        g_autofree char *real =
+            mounts_add_symlinks(wanted, LINKED_FILES[i].path, LINKED_FILES[i].reason);
+
+        if (!system_contains(real))
+            want_copy(plan, wanted, real, LINKED_FILES[i].reason);
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(SSH_INCLUDES); i++)
-        want_ssh_include(plan, wanted, &SSH_INCLUDES[i]);
+        want_copy(plan, wanted, SSH_INCLUDES[i].path, SSH_INCLUDES[i].reason);
     for (size_t i = 0; i < G_N_ELEMENTS(ROOT_SECRETS); i++)
         want_secret_covered(plan, wanted, ROOT_SECRETS[i]);
     want_text(wanted, "/etc/passwd", account_passwd(plan->home), "adds a user from the network");

@@ -97,7 +97,7 @@ static void grant_if_toolkit(Plan *plan, const char *prefix)
     for (size_t i = 0; i < G_N_ELEMENTS(TOOLKITS); i++) {
         g_autofree char *mark = g_build_filename(prefix, TOOLKITS[i].mark, NULL);
 
-        if (hostpath_exists(mark))
+        if (path_type("/", mark))
             grant(plan, prefix, TOOLKITS[i].reason);
     }
 }
@@ -127,7 +127,7 @@ static bool is_tool_venv(const char *prefix)
     g_autofree char *holder = g_path_get_dirname(prefix);
     g_autofree char *mark = g_build_filename(prefix, "pyvenv.cfg", NULL);
 
-    return (is_named(holder, "tools") || is_named(holder, "venvs")) && hostpath_exists(mark);
+    return (is_named(holder, "tools") || is_named(holder, "venvs")) && path_type("/", mark);
 }
 
 static void grant_link_target(Plan *plan, const char *dir, const char *name)

@@ -18,11 +18,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "launcher/proxy/confine.h"
 #include "launcher/proxy/listener.h"
 #include "launcher/proxy/protocol.h"
+#include "launcher/sandbox/process.h"
 #include "policy/base/text.h"
 
 typedef struct {
@@ -157,16 +157,6 @@ static bool report_ready(GError **error)
     return true;
 }
 
-static void raise_descriptor_limit(void)
-{
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 /* It leaves with _exit(), because other threads still use what exit() would tear down. */
 int main(int argc, char **argv)
 {
@@ -174,7 +164,7 @@ int main(int argc, char **argv)
     GError *error = NULL;
 
     (void)signal(SIGPIPE, SIG_IGN);
-    raise_descriptor_limit();
+    process_raise_file_limit();
     if (!configure(&proxy, argc, argv, &error) ||
         !join_namespace(PROTOCOL_USERNS_FD, CLONE_NEWUSER, "user", &error) ||
         !start_inner_thread(&proxy, &error) || !confine_thread(&error) || !report_ready(&error)) {

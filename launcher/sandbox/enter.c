@@ -8,47 +8,33 @@
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/command.h"
 #include "launcher/sandbox/process.h"
+#include "policy/base/file.h"
 
-typedef struct {
-    char *directory;
-    GStrv variables;
-    GStrv argv;
-    GStrv environment;
-} Request;
-
-static void request_clear(Request *request)
+/* Enters the directory, and fills in the arguments and the environment. The process ends with them.
+ */
+static bool read_request(const Plan *plan, int fd, CommandSpec *spec, GError **error)
 {
-    g_free(request->directory);
-    g_strfreev(request->variables);
-    g_strfreev(request->argv);
-    g_strfreev(request->environment);
-}
+    g_autoptr(GBytes) bytes = NULL;
+    g_autofree char *directory = NULL;
+    g_auto(GStrv) variables = NULL;
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+    if (file_read(fd, G_MAXINT32, &bytes) < 0)
+        return text_fail_errno(error, "enter the sandbox: read the request");
 
-static bool read_request(const Plan *plan, int fd, Request *request, GError **error)
-{
-    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, FALSE, error);
-
-    if (!file)
-        return false;
-    g_autoptr(GBytes) bytes = g_mapped_file_get_bytes(file);
     g_autoptr(GVariant) value =
         g_variant_new_from_bytes(G_VARIANT_TYPE(ENTER_REQUEST_TYPE), bytes, FALSE);
-    g_variant_get(value, ENTER_REQUEST, &request->directory, &request->variables, &request->argv);
+    g_variant_get(value, ENTER_REQUEST, &directory, &variables, &spec->argv);
+    spec->environment = g_environ_setenv(g_strdupv(plan->environment), "PWD", directory, TRUE);
+    for (char **name = variables; name[0] && name[1]; name += 2)
+        spec->environment = g_environ_setenv(spec->environment, name[0], name[1], TRUE);
+    if (!spec->argv[0]) {
+        const char *shell = g_environ_getenv(spec->environment, "SHELL");
 
-    request->environment =
-        g_environ_setenv(g_strdupv(plan->environment), "PWD", request->directory, TRUE);
-    for (char **name = request->variables; name[0] && name[1]; name += 2)
-        request->environment = g_environ_setenv(request->environment, name[0], name[1], TRUE);
-    if (!request->argv[0]) {
-        const char *shell = g_environ_getenv(request->environment, "SHELL");
-
-        request->argv = g_renew(char *, request->argv, 2);
-        request->argv[0] = g_strdup(shell && access(shell, X_OK) == 0 ? shell : "/bin/sh");
-        request->argv[1] = NULL;
+        g_free(spec->argv);
+        spec->argv = g_strsplit(shell && access(shell, X_OK) == 0 ? shell : "/bin/sh", "\n", 1);
     }
-    return true;
+    return (setsid() >= 0 && chdir(directory) == 0) ||
+           text_fail_errno(error, "start in %s", directory);
 }
 
 /*
@@ -81,7 +67,7 @@ static bool is_same_user(int channel)
 static bool start(const Plan *plan, int channel, Command *command, GError **error)
 {
     g_auto(Message) message = {0};
-    g_auto(Request) request = {0};
+    CommandSpec spec = {0};
 
     if (!process_close_others(&channel, 1, error))
         return false;
@@ -89,14 +75,10 @@ static bool start(const Plan *plan, int channel, Command *command, GError **erro
         return text_fail(error, "enter the sandbox: it belongs to another user");
     if (message.kind != MESSAGE_ENTER || message.value != ENTER_PROTOCOL || message.fd_count != 4)
         return text_fail(error, "enter the sandbox: another version of wsfs started it");
-    if (!read_request(plan, message.fds[3], &request, error))
+    if (!read_request(plan, message.fds[3], &spec, error))
         return false;
-    if (setsid() < 0 || chdir(request.directory) < 0)
-        return text_fail_errno(error, "start in %s", request.directory);
 
-    CommandSpec spec = {.argv = request.argv,
-                        .environment = request.environment,
-                        .foreground = isatty(message.fds[0]) && isatty(message.fds[1])};
+    spec.foreground = isatty(message.fds[0]) && isatty(message.fds[1]);
     /* What the run's caller ignored, as under nohup, is nothing to this command. */
     for (int number = 1; number < NSIG; number++)
         (void)signal(number, SIG_DFL);

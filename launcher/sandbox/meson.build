@@ -10,7 +10,6 @@ launcher_sources += custom_target('filters-bpf.h',
 launcher_sources += files(
   'channel.c',
   'command.c',
-  'copy.c',
   'enter.c',
   'init.c',
   'landlock.c',

@@ -28,6 +28,9 @@ bool process_set_stdio(const int stdio[3], GError **error);
 /* Overwrites what /proc shows as the command line and environment, and forbids tracing. */
 bool process_conceal(const char *title, GError **error);
 
+/* To the hard limit. */
+void process_raise_file_limit(void);
+
 /* No capabilities, and no way to gain any by exec. */
 bool process_drop_privileges(GError **error);
 

@@ -6,14 +6,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "launcher/sandbox/copy.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/tree.h"
+#include "policy/base/file.h"
 #include "policy/base/open.h"
 
 /*
- * Where the root, the whole view and the copies are mounted while the root is built. Every kernel
+ * Where the root, the whole view and the texts are mounted while the root is built. Every kernel
  * has this directory, and no source lies below it. It leaves with the host's root.
  */
 #define STAGE "/proc/fs"
@@ -26,7 +26,7 @@ typedef struct {
     int view;
     MountPoints points;
     const char *terminal;
-    unsigned copies;
+    unsigned texts;
 } Root;
 
 static void root_clear(Root *root)
@@ -66,13 +66,14 @@ static Fd bind_opened(Fd opened, bool socket)
                : tree_bind(source, "", socket ? TREE_READ_ONLY : TREE_PLAIN);
 }
 
-static Fd bind_copy(Root *root, const PlanMount *mount)
+static Fd bind_text(Root *root, const char *text)
 {
-    g_autofree char *name = g_strdup_printf("copy-%u", root->copies++);
-    bool made = mount->kind == MOUNT_TEXT ? copy_text(mount->source, root->stage, name)
-                                          : copy_tree(mount->source, root->stage, name);
+    g_autofree char *name = g_strdup_printf("text-%u", root->texts++);
+    g_auto(Fd) fd = open_beneath(root->stage, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
 
-    return made ? tree_bind(root->stage, name, TREE_READ_ONLY) : -1;
+    return fd < 0 || file_send(fd, text, strlen(text)) < 0
+               ? -1
+               : tree_bind(root->stage, name, TREE_READ_ONLY);
 }
 
 static const char *tmpfs_mode(const char *target)
@@ -156,9 +157,8 @@ static Fd make_tree(Root *root, const PlanMount *mount)
         return bind_opened(open_real(mount->source, O_PATH), mount->kind == MOUNT_SOCKET);
     case MOUNT_VIEW:
         return bind_opened(open_beneath(root->view, mount->source + 1, O_PATH, 0), false);
-    case MOUNT_COPY:
     case MOUNT_TEXT:
-        return bind_copy(root, mount);
+        return bind_text(root, mount->source);
     case MOUNT_TMPFS:
         return tree_new_tmpfs(tmpfs_mode(mount->target));
     case MOUNT_DEV:

@@ -10,11 +10,6 @@
 
 #include "policy/base/text.h"
 
-struct EnterSocket {
-    Fd dir;
-    char *name; /* "TIME.PID", with a time of fixed width: names sort by age */
-};
-
 /* The store has made it, in a runtime directory that it has found to be the user's alone. */
 static Fd open_directory(const char *path, GError **error)
 {
@@ -41,11 +36,6 @@ static pid_t pid_of(const char *name)
     return dot ? (pid_t)strtol(dot + 1, NULL, 10) : 0;
 }
 
-static bool has_process(const char *name)
-{
-    return kill(pid_of(name), 0) == 0;
-}
-
 /* A socket refuses between bind and listen too, so it is stale only if its process is gone. */
 static Fd try_connect(int dir, const char *name)
 {
@@ -54,50 +44,33 @@ static Fd try_connect(int dir, const char *name)
 
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
         return g_steal_fd(&fd);
-    if (errno == ECONNREFUSED && !has_process(name))
+    if (errno == ECONNREFUSED && kill(pid_of(name), 0) < 0)
         unlinkat(dir, name, 0);
     return -1;
 }
 
-static void sweep(int dir, const char *path)
+Fd enter_socket_open(const Workspace *workspace, char **path, GError **error)
 {
-    g_autoptr(GPtrArray) names = store_list_dir(path, NULL);
+    /* "TIME.PID", with a time of fixed width: names sort by age. */
+    g_autofree char *name =
+        g_strdup_printf("%016" G_GINT64_MODIFIER "x.%d", g_get_monotonic_time(), getpid());
+    g_autoptr(GPtrArray) names = store_list_dir(workspace->socket_dir, error);
+    g_auto(Fd) dir = names ? open_directory(workspace->socket_dir, error) : -1;
+    struct sockaddr_un address = address_of(dir, name);
 
-    for (guint i = 0; names && i < names->len; i++) {
-        Fd fd = has_process(names->pdata[i]) ? -1 : try_connect(dir, names->pdata[i]);
+    if (dir < 0)
+        return -1;
+    for (guint i = 0; i < names->len; i++)
+        if (kill(pid_of(names->pdata[i]), 0) < 0)
+            fd_clear(&(Fd){try_connect(dir, names->pdata[i])});
 
-        fd_clear(&fd);
-    }
-}
-
-EnterSocket *enter_socket_open(const Workspace *workspace, Fd *listener, GError **error)
-{
-    const char *path = workspace->socket_dir;
-
-    g_autoptr(EnterSocket) self = g_new0(EnterSocket, 1);
-    self->name = g_strdup_printf("%016" G_GINT64_MODIFIER "x.%d", g_get_monotonic_time(), getpid());
-    self->dir = open_directory(path, error);
-    if (self->dir < 0)
-        return NULL;
-    sweep(self->dir, path);
-
-    struct sockaddr_un address = address_of(self->dir, self->name);
-    *listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (*listener < 0 || bind(*listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(*listener, SOMAXCONN) < 0) {
-        text_fail_errno(error, "make a socket in %s", path);
-        return NULL;
-    }
-    return g_steal_pointer(&self);
-}
-
-void enter_socket_free(EnterSocket *self)
-{
-    if (self->dir >= 0)
-        unlinkat(self->dir, self->name, 0);
-    fd_clear(&self->dir);
-    g_free(self->name);
-    g_free(self);
+    g_auto(Fd) fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    *path = g_build_filename(workspace->socket_dir, name, NULL);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(fd, SOMAXCONN) == 0)
+        return g_steal_fd(&fd);
+    text_fail_errno(error, "make a socket in %s", workspace->socket_dir);
+    return -1;
 }
 
 Fd enter_socket_connect(const Workspace *workspace, pid_t pid, GArray *live, GError **error)

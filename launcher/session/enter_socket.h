@@ -7,12 +7,9 @@
 #include "launcher/store/workspace.h"
 #include "policy/base/fd.h"
 
-typedef struct EnterSocket EnterSocket;
-
-/* Makes this run's socket, and clears away those of runs that were killed. */
-EnterSocket *enter_socket_open(const Workspace *workspace, Fd *listener, GError **error);
-void enter_socket_free(EnterSocket *enter_socket);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(EnterSocket, enter_socket_free)
+/* Listens on this run's socket, whose *path the caller removes. Clears away those of killed runs.
+ */
+Fd enter_socket_open(const Workspace *workspace, char **path, GError **error);
 
 /*
  * Connects to the run of the supervisor `pid`, or for 0 to the newest. `live` is an array of pid_t

@@ -1,16 +1,22 @@
 #include "launcher/session/home.h"
 
 #include <fcntl.h>
+#include <json.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "launcher/plan/agents.h"
 #include "launcher/sandbox/mountpoint.h"
+#include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
+#include "policy/base/path.h"
+#include "policy/base/text.h"
 
 #define LIST_LIMIT ((size_t)1024 * 1024)
 
-Fd home_open_dir(const Plan *plan, const char *dir)
+/* O_PATH on the place of the real `dir`, made or cleared as for a mount point. Sets errno. */
+static Fd open_dir(const Plan *plan, const char *dir)
 {
     g_auto(Fd) home = open(plan->private_home, O_PATH | O_DIRECTORY | O_CLOEXEC);
     g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(guint64));
@@ -21,43 +27,29 @@ Fd home_open_dir(const Plan *plan, const char *dir)
     return mountpoint_open(&points, path_below(dir, plan->home), true);
 }
 
-/* Paths from the home's top, each ended by a NUL, as the list is stored. */
-static GString *list_mount_points(const Plan *plan)
+/* A set of paths from the home's top, each stored with a NUL. A spoilt list counts as empty. */
+static GHashTable *read_list(int fd)
 {
-    GString *points = g_string_new(NULL);
-
-    for (guint i = 0; i < plan->mounts->len; i++) {
-        const char *path =
-            path_below(((const PlanMount *)plan->mounts->pdata[i])->target, plan->home);
-
-        if (path && *path)
-            g_string_append_len(points, path, (gssize)strlen(path) + 1);
-    }
-    return points;
-}
-
-/* A list that is too long, or no regular file, counts as empty. */
-static GString *read_list(int fd)
-{
+    GHashTable *noted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GBytes) list = NULL;
+    gsize size = 0;
+    const char *data = file_read(fd, LIST_LIMIT, &list) == 0 ? g_bytes_get_data(list, &size) : NULL;
 
-    if (file_read(fd, LIST_LIMIT, &list) < 0)
-        return g_string_new(NULL);
-    return g_string_new_len(g_bytes_get_data(list, NULL), (gssize)g_bytes_get_size(list));
+    for (gsize at = 0; at < size; at += strlen(data + at) + 1)
+        g_hash_table_add(noted, g_strdup(data + at));
+    return noted;
 }
 
-static bool has_point(const GString *points, const char *path)
+/* Where the plan's mount lies in the home; "" if it does not. */
+static const char *point_in_home(const Plan *plan, guint index)
 {
-    for (size_t at = 0; at < points->len; at += strlen(points->str + at) + 1)
-        if (strcmp(points->str + at, path) == 0)
-            return true;
-    return false;
+    return path_below(((const PlanMount *)plan->mounts->pdata[index])->target, plan->home) ?: "";
 }
 
 /* What a run has filled since is its own. */
-static void remove_point(const Plan *plan, const char *path)
+static void remove_point(void *path, void *value G_GNUC_UNUSED, void *plan)
 {
-    g_autofree char *whole = g_build_filename(plan->private_home, path, NULL);
+    g_autofree char *whole = g_build_filename(((const Plan *)plan)->private_home, path, NULL);
     g_autofree char *parent = g_path_get_dirname(whole);
     g_auto(Fd) dir = open_real(parent, O_PATH);
     const char *name = strrchr(whole, '/') + 1;
@@ -68,28 +60,16 @@ static void remove_point(const Plan *plan, const char *path)
         unlinkat(dir, name, S_ISDIR(st.st_mode) ? AT_REMOVEDIR : 0);
 }
 
-static void remove_unused(const Plan *plan, int list, const GString *used)
+static void remove_unused(const Plan *plan, int list)
 {
-    g_autoptr(GString) noted = read_list(list);
-    bool any = noted->len == 0;
+    g_autoptr(GHashTable) unused = read_list(list);
+    bool spoilt = g_hash_table_size(unused) == 0;
 
-    for (size_t at = 0; at < noted->len; at += strlen(noted->str + at) + 1) {
-        if (has_point(used, noted->str + at))
-            continue;
-        remove_point(plan, noted->str + at);
-        any = true;
-    }
-    if (any)
+    for (guint i = 0; i < plan->mounts->len; i++)
+        g_hash_table_remove(unused, point_in_home(plan, i));
+    g_hash_table_foreach(unused, remove_point, (void *)plan);
+    if (spoilt || g_hash_table_size(unused) > 0)
         (void)!ftruncate(list, 0);
-}
-
-static void note_used(int list, const GString *used)
-{
-    g_autoptr(GString) noted = read_list(list);
-
-    for (size_t at = 0; at < used->len; at += strlen(used->str + at) + 1)
-        if (!has_point(noted, used->str + at))
-            (void)!write(list, used->str + at, strlen(used->str + at) + 1);
 }
 
 static bool lock(int fd, int command, short type)
@@ -101,13 +81,97 @@ Fd home_claim_mount_points(const Plan *plan)
 {
     g_autofree char *path = g_build_filename(plan->workspace->dir, "mount-points", NULL);
     g_auto(Fd) list = open(path, O_RDWR | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0600);
-    g_autoptr(GString) used = list_mount_points(plan);
 
     /* Removing a name takes off what other sandboxes have mounted on it, so none may be running. */
     if (lock(list, F_OFD_SETLK, F_WRLCK))
-        remove_unused(plan, list, used);
+        remove_unused(plan, list);
     if (!lock(list, F_OFD_SETLKW, F_RDLCK))
         return -1;
-    note_used(list, used);
+
+    g_autoptr(GHashTable) noted = read_list(list);
+    for (guint i = 0; i < plan->mounts->len; i++) {
+        const char *point = point_in_home(plan, i);
+
+        if (*point && !g_hash_table_contains(noted, point))
+            (void)!write(list, point, strlen(point) + 1);
+    }
     return g_steal_fd(&list);
+}
+
+/* An agent's file can hold the history of every project. */
+#define SEED_LIMIT ((size_t)256 * 1024 * 1024)
+
+static bool is_hidden(const Plan *plan, const char *path)
+{
+    return policy_see(plan->policy, path, false).rule->verb == RULE_HIDE;
+}
+
+/* The host's file; -1 if a rule hides it, or if a run could have chosen which file it is. */
+static Fd open_original(const Plan *plan, const Seed *seed)
+{
+    g_autofree char *written = g_build_filename(plan->home, seed->dir, seed->name, NULL);
+    g_autoptr(PathTrace) trace = path_trace("/", written, NULL, NULL);
+
+    for (guint i = 0; i < trace->links->len; i++)
+        if (plan_may_be_planted(plan, trace->links->pdata[i]) ||
+            is_hidden(plan, trace->links->pdata[i]))
+            return -1;
+    return is_hidden(plan, trace->real) ? -1 : open_real(trace->real, O_PATH);
+}
+
+/* NULL if the file cannot be read or is damaged: the agent then starts afresh. */
+static char *read_seed(const Seed *seed, int original)
+{
+    g_autoptr(GBytes) content = NULL;
+
+    if (file_read(original, SEED_LIMIT, &content) < 0)
+        return NULL;
+    if (!seed->keys)
+        return g_strdup(g_bytes_get_data(content, NULL));
+
+    json_object *all = json_tokener_parse(g_bytes_get_data(content, NULL));
+    if (!all)
+        return NULL;
+    json_object *kept = json_object_new_object();
+    for (const char *const *key = seed->keys; *key; key++) {
+        json_object *value;
+
+        if (json_object_object_get_ex(all, *key, &value))
+            json_object_object_add(kept, *key, json_object_get(value));
+    }
+    char *text = g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY));
+    json_object_put(kept);
+    json_object_put(all);
+    return text;
+}
+
+static bool is_due(const Seed *seed, const struct stat *original, int dir)
+{
+    struct stat copy;
+
+    if (fstatat(dir, seed->name, &copy, AT_SYMLINK_NOFOLLOW) != 0)
+        return true;
+    return seed->refreshed && !S_ISDIR(copy.st_mode) && original->st_mtime > copy.st_mtime;
+}
+
+bool home_seed(const Plan *plan, GError **error)
+{
+    const Seed *seed = agents_find_seed(plan);
+    struct stat original;
+
+    if (!seed)
+        return true;
+    g_autofree char *path = agents_seed_path(plan, seed);
+    g_autofree char *real_dir = g_path_get_dirname(path);
+    g_auto(Fd) fd = plan_is_private(plan, path) ? open_original(plan, seed) : -1;
+    if (fd < 0 || fstat(fd, &original) != 0 || !S_ISREG(original.st_mode))
+        return true;
+
+    g_auto(Fd) dir = open_dir(plan, real_dir);
+    g_autofree char *text = dir >= 0 && is_due(seed, &original, dir) ? read_seed(seed, fd) : NULL;
+    g_autofree char *copy = g_build_filename(fd_path(dir).text, seed->name, NULL);
+    if (!text || store_write_file(copy, text, error))
+        return true;
+    g_prefix_error(error, "copy %s to the private home: ", path);
+    return false;
 }

@@ -7,7 +7,6 @@ launcher_sources += files(
   'keeper.c',
   'probes.c',
   'relay.c',
-  'seed.c',
   'serve.c',
   'session.c',
   'supervisor.c',

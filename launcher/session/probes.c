@@ -194,7 +194,7 @@ static bool is_on_nfs(const char *path)
 static Finding probe_nfs(void)
 {
     g_autoptr(GError) error = NULL;
-    g_auto(StorePaths) paths = {0};
+    StorePaths paths = {0};
     g_autofree char *here = g_get_current_dir();
 
     if (!store_paths_init(&paths, &error))

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "fs/record/observe.h"
 #include "fs/server.h"
@@ -115,18 +114,6 @@ static bool open_private_home(Server *server, const char *path, GError **error)
     return landlock_grant(&server->landlock, server->config.home_fd, LANDLOCK_WRITE_TREE, error);
 }
 
-static bool raise_descriptor_limit(GError **error)
-{
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        if (setrlimit(RLIMIT_NOFILE, &limit) == 0)
-            return true;
-    }
-    return text_fail_errno(error, "raise the server's descriptor limit");
-}
-
 /* Half of the user's watches, so that editors keep theirs; WSFS_WATCHES says otherwise. */
 static unsigned watch_allowance(void)
 {
@@ -145,6 +132,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
 {
     unsigned watches = watch_allowance();
 
+    process_raise_file_limit();
     server->hooks = hooks;
     if (hooks->journal_fd >= 0)
         server->journal = journal_new(hooks->journal_fd, plan->policy);
@@ -161,7 +149,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
         .observer = server->journal || hooks->observer ? observe : NULL,
         .observer_data = server,
     };
-    return raise_descriptor_limit(error) && process_drop_privileges(error) &&
+    return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            grant_trees(&server->landlock, plan, error) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
@@ -233,31 +221,23 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
            serve(&server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
 }
 
-static bool live(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor,
-                 GError **error)
-{
-    if (!detach(hooks, from_init, supervisor, error))
-        return false;
-    /* Opened while Landlock still allows it, and never closed. */
-    DIR *descriptors = opendir("/proc/self/fd");
-    if (!descriptors)
-        return text_fail_errno(error, "open /proc/self/fd");
-    if (!serve_for_init(plan, hooks, from_init, supervisor, error))
-        return false;
-    /* The supervisor does not wait for the server's exit, but for a sanitizer's report. */
-    if (!WSFS_SANITIZED)
-        process_release_files(descriptors);
-    return true;
-}
-
 int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor)
 {
     g_autoptr(GError) error = NULL;
 
-    if (!live(plan, hooks, from_init, supervisor, &error)) {
+    /* Opened while Landlock still allows it, and never closed. */
+    DIR *descriptors =
+        detach(hooks, from_init, supervisor, &error) ? opendir("/proc/self/fd") : NULL;
+
+    if (!descriptors && !error)
+        text_fail_errno(&error, "open /proc/self/fd");
+    if (!descriptors || !serve_for_init(plan, hooks, from_init, supervisor, &error)) {
         channel_send_error(supervisor, error);
         return 1;
     }
+    /* The supervisor does not wait for the server's exit, but for a sanitizer's report. */
+    if (!WSFS_SANITIZED)
+        process_release_files(descriptors);
     channel_send(supervisor, MESSAGE_SERVED, 0);
     return 0;
 }

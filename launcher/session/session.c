@@ -5,8 +5,6 @@
 #include "launcher/history/recorder.h"
 #include "launcher/plan/planner.h"
 #include "launcher/session/home.h"
-#include "launcher/session/seed.h"
-#include "launcher/session/supervisor.h"
 #include "launcher/store/store.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
@@ -35,25 +33,22 @@ static bool make_native_dirs(char *const *paths, GError **error)
     return true;
 }
 
-bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], SessionResult *result,
+bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], JobExit *result,
                  GError **error)
 {
     g_auto(Fd) mount_points = plan->mode == PLAN_RUN ? home_claim_mount_points(plan) : -1;
     g_auto(GStrv) native = plan_native_paths(plan);
-    JobExit end = {.status = EXIT_WSFS};
 
-    if (!make_native_dirs(native, error) || !seed_home(plan, error))
+    if (!make_native_dirs(native, error) || !home_seed(plan, error))
         return false;
 
     g_autoptr(Recorder) recorder = recorder_begin(plan->workspace, plan->command, native, error);
     if (!recorder)
         return false;
     hooks.journal_fd = recorder_journal_fd(recorder);
-    bool ran = supervisor_run(plan, &hooks, stdio, &end, error);
-    recorder_end(recorder, end.status);
-
-    *result = (SessionResult){.status = end.status, .killed = end.killed};
-    if (ran && end.status != 0)
+    bool ran = supervisor_run(plan, &hooks, stdio, result, error);
+    recorder_end(recorder, ran ? result->status : EXIT_WSFS);
+    if (ran && result->status != 0)
         result->refusals = recorder_describe_refusals(recorder);
     return ran;
 }

@@ -32,8 +32,8 @@ typedef struct {
     Job *job;
     Child server;
     Child init;
-    Fd device; /* see drain.h */
-    EnterSocket *enter_socket;
+    Fd device;        /* see drain.h */
+    char *enter_path; /* of the socket, or NULL */
     Bridge *bridge;
     bool exited;
     int wait_status; /* the command's, once it has exited */
@@ -59,8 +59,8 @@ static bool start_init(Supervisor *self, int server, GError **error)
     g_auto(Fd) enter_socket = -1;
 
     if (self->plan->mode != PLAN_SEALED) {
-        self->enter_socket = enter_socket_open(self->plan->workspace, &enter_socket, error);
-        if (!self->enter_socket)
+        enter_socket = enter_socket_open(self->plan->workspace, &self->enter_path, error);
+        if (enter_socket < 0)
             return false;
     }
     if (!channel_open(&self->init.channel, &supervisor, error))
@@ -224,7 +224,9 @@ static bool shut_down(Supervisor *self, GError **error)
         kill(self->init.pid, SIGKILL);
     if (self->server.pid > 0)
         shutdown(self->server.channel, SHUT_WR);
-    g_clear_pointer(&self->enter_socket, enter_socket_free);
+    if (self->enter_path)
+        unlink(self->enter_path);
+    g_free(self->enter_path);
     g_clear_pointer(&self->bridge, bridge_stop);
     while (self->server.pid > 0 && !await_last_word(self))
         continue;

@@ -172,7 +172,7 @@ bool catalog_find_by_link(const StorePaths *paths, const char *link, Workspace *
     if (!catalog_find(paths, name, workspace, error))
         return false;
     if (*workspace && strcmp((*workspace)->link, link) != 0)
-        g_clear_pointer(workspace, workspace_free);
+        g_clear_pointer(workspace, g_free);
     return true;
 }
 

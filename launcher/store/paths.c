@@ -16,6 +16,13 @@
 #define FORMAT_LIMIT 64
 #define FORMAT_LINE "wsfs store " G_STRINGIFY(STORE_FORMAT) "\n"
 
+const char *store_intern(char *owned)
+{
+    g_autofree char *text = owned;
+
+    return g_intern_string(text);
+}
+
 char *store_digest(const char *text)
 {
     g_autofree char *hex = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -30,15 +37,12 @@ bool store_make_dir(const char *path, GError **error)
 
 bool store_write_file(const char *path, const char *content, GError **error)
 {
-    g_autofree char *draft = g_strconcat(path, ".new", NULL);
-    g_auto(Fd) fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-
-    if (fd < 0 || dprintf(fd, "%s", content) < 0 || fsync(fd) < 0 || rename(draft, path) < 0)
-        return text_fail_errno(error, "write %s", path);
-    return true;
+    return g_file_set_contents_full(path, content, -1,
+                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+                                    0600, error);
 }
 
-static int compare_names(const void *a, const void *b)
+int store_compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
@@ -54,7 +58,7 @@ GPtrArray *store_list_dir(const char *path, GError **error)
     }
     for (const char *name; dir && (name = g_dir_read_name(dir));)
         g_ptr_array_add(names, g_strdup(name));
-    g_ptr_array_sort(names, compare_names);
+    g_ptr_array_sort(names, store_compare_names);
     return g_steal_pointer(&names);
 }
 
@@ -99,25 +103,15 @@ bool store_paths_init(StorePaths *paths, GError **error)
         return text_fail(error, "find the store: WSFS_HOME is '%s'; set it to an absolute path",
                          moved);
 
-    paths->home = path_resolve("/", home);
-    paths->config_dir = xdg_dir("XDG_CONFIG_HOME", paths->home, ".config");
-    paths->data_dir = moved && moved[0] ? path_resolve("/", moved)
-                                        : xdg_dir("XDG_DATA_HOME", paths->home, ".local/share");
-    paths->links_dir = g_build_filename(paths->data_dir, "links", NULL);
-    paths->state_dir = g_build_filename(paths->data_dir, "state", NULL);
-    paths->runtime_dir = find_runtime_dir();
+    paths->home = store_intern(path_resolve("/", home));
+    paths->config_dir = store_intern(xdg_dir("XDG_CONFIG_HOME", paths->home, ".config"));
+    paths->data_dir =
+        store_intern(moved && moved[0] ? path_resolve("/", moved)
+                                       : xdg_dir("XDG_DATA_HOME", paths->home, ".local/share"));
+    paths->links_dir = store_intern(g_build_filename(paths->data_dir, "links", NULL));
+    paths->state_dir = store_intern(g_build_filename(paths->data_dir, "state", NULL));
+    paths->runtime_dir = store_intern(find_runtime_dir());
     return true;
-}
-
-void store_paths_clear(StorePaths *paths)
-{
-    g_free(paths->home);
-    g_free(paths->config_dir);
-    g_free(paths->data_dir);
-    g_free(paths->links_dir);
-    g_free(paths->state_dir);
-    g_free(paths->runtime_dir);
-    *paths = (StorePaths){0};
 }
 
 /* A symlink here would move what it holds out from under the rules that hide it. */

@@ -6,20 +6,18 @@
 
 #define STORE_FORMAT 1
 
-/* Real paths. They need not exist yet. */
+/* Real paths. They need not exist yet. The strings are interned, so a copy needs no care. */
 typedef struct {
-    char *home;        /* the user's */
-    char *config_dir;  /* $XDG_CONFIG_HOME/wsfs */
-    char *data_dir;    /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
-    char *links_dir;   /* in data_dir */
-    char *state_dir;   /* in data_dir: all else that wsfs stores, hidden from every sandbox */
-    char *runtime_dir; /* on this machine alone, for sockets */
+    const char *home;        /* the user's */
+    const char *config_dir;  /* $XDG_CONFIG_HOME/wsfs */
+    const char *data_dir;    /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
+    const char *links_dir;   /* in data_dir */
+    const char *state_dir;   /* in data_dir: all else that wsfs stores, hidden from every sandbox */
+    const char *runtime_dir; /* on this machine alone, for sockets */
 } StorePaths;
 
 /* Reads the environment, and writes nothing. */
 bool store_paths_init(StorePaths *paths, GError **error);
-void store_paths_clear(StorePaths *paths);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StorePaths, store_paths_clear)
 
 /* Fails when the store, if there is one, is someone else's or of another format. */
 bool store_check(const StorePaths *paths, GError **error);
@@ -34,14 +32,20 @@ bool store_check_runtime(const StorePaths *paths, bool make, GError **error);
 /* Fails with the reason when a workspace at the real path `project` would expose too much. */
 bool store_check_project(const StorePaths *paths, const char *project, GError **error);
 
+/* Interns `owned`, which it frees. */
+const char *store_intern(char *owned);
+
 /* 32 hex digits that stand for `text` in a file name. */
 char *store_digest(const char *text);
 
 /* Makes a directory and its parents, private to the user. */
 bool store_make_dir(const char *path, GError **error);
 
-/* Replaces a file in one step, durably. The caller holds a lock that covers it. */
+/* Replaces a file in one step, durably. A symlink there is replaced, not followed. */
 bool store_write_file(const char *path, const char *content, GError **error);
+
+/* For g_ptr_array_sort(). */
+int store_compare_names(const void *a, const void *b);
 
 /* The sorted names in a directory; none when it is missing. */
 GPtrArray *store_list_dir(const char *path, GError **error);

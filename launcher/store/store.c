@@ -62,7 +62,7 @@ static Workspace *find_automatic(const StorePaths *paths, const char *project, b
         if (catalog_is_archived(paths, name)) {
             if (history && catalog_find(paths, name, &found, NULL) && found &&
                 strcmp(found->project, project) == 0) {
-                workspace_free(retired);
+                g_free(retired);
                 retired = g_steal_pointer(&found);
             }
             continue;
@@ -168,10 +168,8 @@ static bool set_start(Workspace *workspace, const char *inside, GError **error)
     g_autofree char *real = locate_real_dir(inside, inside ? error : NULL);
     const char *start = real ? path_below(real, workspace->project) : NULL;
 
-    if (start) {
-        g_free(workspace->start);
-        workspace->start = g_strdup(start);
-    }
+    if (start)
+        workspace->start = g_intern_string(start);
     return real || !inside;
 }
 
@@ -201,7 +199,7 @@ static bool furnish(const Workspace *workspace, GError **error)
 Workspace *store_resolve(const char *name, const char *directory, StoreIntent intent,
                          GError **error)
 {
-    g_auto(StorePaths) paths = {0};
+    StorePaths paths = {0};
     g_autofree char *inside = NULL;
 
     if (!store_paths_init(&paths, error) || !store_check(&paths, error) ||

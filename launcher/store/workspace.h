@@ -3,24 +3,26 @@
 
 #include "launcher/store/paths.h"
 
+/* Its strings are interned too. */
 typedef struct {
     StorePaths paths;
-    char *name;
-    char *project;    /* real */
-    char *link;       /* its parent is real */
-    char *start;      /* the caller's directory relative to the project; "" at its top or outside */
-    char *dir;        /* in state_dir: all that is stored about it */
-    char *home;       /* the private home */
-    char *check_home; /* the home of `wsfs check` */
-    char *check_dir;  /* for its records */
-    char *socket_dir; /* in runtime_dir, for `wsfs enter`; short enough for a socket address */
+    const char *name;
+    const char *project; /* real */
+    const char *link;    /* its parent is real */
+    const char
+        *start;       /* the caller's directory relative to the project; "" at its top or outside */
+    const char *dir;  /* in state_dir: all that is stored about it */
+    const char *home; /* the private home */
+    const char *check_home; /* the home of `wsfs check` */
+    const char *check_dir;  /* for its records */
+    const char
+        *socket_dir; /* in runtime_dir, for `wsfs enter`; short enough for a socket address */
     bool archived;
 } Workspace;
 
 /* A workspace that is not stored yet. `link` is NULL for the usual one. */
 Workspace *workspace_new(const StorePaths *paths, const char *name, const char *project,
                          const char *link);
-void workspace_free(Workspace *workspace);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workspace, workspace_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workspace, g_free)
 
 char *workspace_dir(const StorePaths *paths, const char *name);

@@ -73,7 +73,7 @@ static int tear_down(void **state)
 
     end_run(f);
     remove_tree(f->top);
-    workspace_free(f->workspace);
+    g_free(f->workspace);
     g_free(f->top);
     g_free(f);
     return 0;
