@@ -45,37 +45,20 @@ GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *sto
 
 /* Changes. */
 
-/* One end of a change, as the rule table sees it. */
-typedef struct {
-    Match match;
-    Rights rights;
-} End;
-
-static void end_clear(End *end)
+static void ask_table(const Table *table, const PolicyChange *change, const Match *from,
+                      const Match *to, Rights rights[2])
 {
-    match_clear(&end->match);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(End, end_clear)
-
-/* A change with one path has it for both ends. */
-static void ask_table(const Table *table, const PolicyChange *change, End *from, End *to)
-{
-    table_walk(table, change->path, S_ISDIR(change->type), &from->match);
-    if (change->to)
-        table_walk(table, change->to, S_ISDIR(change->type), &to->match);
-
     /* What is read-only or hidden may move with its directory, if it stays under the same rule. */
-    const Match *old = &from->match;
-    if (change->op == POLICY_CARRY && old->access != POLICY_RW) {
-        if (old->access != to->match.access || old->rule != to->match.rule)
-            rights_deny(&from->rights, MAY_MOVE,
-                        (Denial){old->rule, old->access == POLICY_RO ? EROFS : EACCES,
+    if (change->op == POLICY_CARRY && from->access != POLICY_RW) {
+        if (from->access != to->access || from->rule != to->rule)
+            rights_deny(&rights[0], MAY_MOVE,
+                        (Denial){from->rule, from->access == POLICY_RO ? EROFS : EACCES,
                                  "it would move away from its rule"});
         return;
     }
-    table_limit(table, old, change->path, change->type, &from->rights);
+    table_limit(table, from, change->path, change->type, &rights[0]);
     if (change->to)
-        table_limit(table, &to->match, change->to, change->type, &to->rights);
+        table_limit(table, to, change->to, change->type, &rights[1]);
 }
 
 static PolicyDecision refuse(const Denial *denial)
@@ -89,18 +72,22 @@ static PolicyDecision refuse(const Denial *denial)
 /* A change needs its rights from the rule table, and then the same rights from git's guards. */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
 {
-    g_auto(End) from = {0};
-    g_auto(End) second = {0};
-    End *to = change->to ? &second : &from;
+    g_auto(Match) from;
+    g_auto(Match) target = {0};
+    const Match *to = change->to ? &target : &from;
+    Rights rights[2] = {0};
 
-    ask_table(policy->table, change, &from, to);
-    const Denial *denial = rights_check(change, &from.rights, &to->rights);
+    table_walk(policy->table, change->path, S_ISDIR(change->type), &from);
+    if (change->to)
+        table_walk(policy->table, change->to, S_ISDIR(change->type), &target);
+    ask_table(policy->table, change, &from, to, rights);
+    const Denial *denial = rights_check(change, &rights[0], &rights[1]);
     if (denial)
         return refuse(denial);
 
     /* Git on the host never works in the private home. */
-    if (from.match.source == POLICY_FROM_HOME && to->match.source == POLICY_FROM_HOME)
-        return (PolicyDecision){.rule = to->match.rule};
+    if (from.source == POLICY_FROM_HOME && to->source == POLICY_FROM_HOME)
+        return (PolicyDecision){.rule = to->rule};
 
     g_auto(GitChange) git = {0};
     git_change_weigh(policy->git, change, &git);
@@ -108,7 +95,7 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
     if (denial)
         return refuse(denial);
     return (PolicyDecision){.validation = git.validation,
-                            .rule = git.validation ? git.validated_by : to->match.rule};
+                            .rule = git.validation ? git.validated_by : to->rule};
 }
 
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,

@@ -6,8 +6,10 @@
 
 #include "policy/base/open.h"
 
-static int check(const struct stat *st, size_t limit)
+static int check(int dir, const char *name, int flags, size_t limit, struct stat *st)
 {
+    if (fstatat(dir, name, st, flags) < 0)
+        return -errno;
     if (!S_ISREG(st->st_mode))
         return sys_fail(S_ISDIR(st->st_mode) ? EISDIR : EINVAL);
     return (guint64)st->st_size > limit ? sys_fail(EFBIG) : 0;
@@ -17,9 +19,9 @@ static int check(const struct stat *st, size_t limit)
 static int read_opened(int fd, size_t limit, GBytes **content)
 {
     struct stat st;
-    int result = fd < 0 ? fd : sys(fstat(fd, &st));
+    int result = fd < 0 ? fd : check(fd, "", AT_EMPTY_PATH, limit, &st);
 
-    if (result < 0 || (result = check(&st, limit)) < 0)
+    if (result < 0)
         return result;
 
     g_autofree char *data = g_try_malloc((size_t)st.st_size + 1);
@@ -34,24 +36,19 @@ static int read_opened(int fd, size_t limit, GBytes **content)
 int file_read(int fd, size_t limit, GBytes **content)
 {
     struct stat st;
-    int result = sys(fstat(fd, &st));
+    int result = check(fd, "", AT_EMPTY_PATH, limit, &st);
+    g_auto(Fd) file = result < 0 ? result : fd_reopen(fd, O_RDONLY);
 
-    if (result < 0 || (result = check(&st, limit)) < 0)
-        return result;
-
-    g_auto(Fd) file = fd_reopen(fd, O_RDONLY);
     return read_opened(file, limit, content);
 }
 
 static int read_path_once(const char *path, int flags, size_t limit, GBytes **content)
 {
     struct stat st;
-    int result = sys(fstatat(AT_FDCWD, path, &st, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0));
+    int result = check(AT_FDCWD, path, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0, limit, &st);
+    g_auto(Fd) fd =
+        result < 0 ? result : sys(open(path, flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
 
-    if (result < 0 || (result = check(&st, limit)) < 0)
-        return result;
-
-    g_auto(Fd) fd = sys(open(path, flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
     return read_opened(fd, limit, content);
 }
 

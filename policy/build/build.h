@@ -1,8 +1,45 @@
 /* Making a policy from rules, and what the launcher needs to know to put it in place. */
 #pragma once
 
-#include "policy/build/spec.h"
+#include "policy/git/layout.h"
 #include "policy/policy.h"
+
+/*
+ * Paths are real, but those in `own_state`, `private_state` and `path_dirs` need only be absolute.
+ * Lists end with NULL or are NULL. The policy copies what it keeps.
+ */
+typedef struct {
+    const char *workspace;
+    const char *cwd;            /* where `../` in an option starts */
+    const char *home;           /* what `~` means */
+    bool private_home;          /* see POLICY_FROM_HOME */
+    const char *link;           /* the workspace's own link; only its parent is resolved */
+    const char *links_dir;      /* shows nothing but the own link, whatever is granted */
+    const GitLayout *git;       /* NULL for a plain directory */
+    bool hide_git;              /* leave no repository to find: `wsfs check` */
+    char *const *own_state;     /* wsfs's config, state and rule files: read-only, parents pinned */
+    char *const *private_state; /* other workspaces' homes, run sockets: hidden, parents pinned */
+    char *const *path_dirs;     /* the caller's PATH directories that can shadow a command */
+    char *const *path_names;    /* the names that cannot be made in those */
+    char *const *programs;      /* wsfs's own executables, which the `path` guard covers */
+    char *const *system_dirs;   /* bound read-only; to hide a name there, a tree is added */
+    GPtrArray *rules;           /* of Rule, weakest first; the policy holds a reference */
+} PolicySpec;
+
+/* A path that a rule or the git layout makes visible. */
+typedef struct {
+    const char *path;       /* real */
+    const char *as_written; /* absolute; differs from `path` when it leads through a symlink */
+    bool is_dir;
+    bool writable; /* it, or something in it that has no tree of its own */
+    const Rule *rule;
+} PolicyTree;
+
+/*
+ * Where an earlier run with these rules may have left a file or a symlink. It needs only
+ * `workspace`, `cwd`, `home`, `git`, `private_state` and `rules`.
+ */
+GStrv policy_writable_paths(const PolicySpec *spec);
 
 Policy *policy_new(const PolicySpec *spec, GError **error);
 void policy_free(Policy *policy);

@@ -1,8 +1,8 @@
-/* A policy in the making, and what the stages of stages.h do to it. */
+/* A policy in the making, its stages in order, and what they share. */
 #pragma once
 
 #include "policy/base/path.h"
-#include "policy/build/spec.h"
+#include "policy/build/build.h"
 #include "policy/parts.h"
 
 /* A rule that names one path, and where that leads. */
@@ -24,6 +24,17 @@ typedef struct {
     GStrv writable;         /* see policy_writable_paths() */
     const char *unreadable; /* a directory that kept a pinned path from being followed; or NULL */
 } Builder;
+
+/* entries.c: the workspace, its git directories, and the rules' paths and patterns. */
+bool entries_add(Builder *builder, GError **error);
+void target_free(void *data);
+
+/* protect.c: credential stores, wsfs's own files, other links, and PATH. */
+void protect_add(Builder *builder);
+
+/* trees.c: what is in force in the end, and so is mounted, listed and pinned. */
+bool trees_settle(Builder *builder, GError **error);
+bool trees_check_native(Builder *builder, GError **error);
 
 /* Hands a block from g_malloc() to the policy, and returns it. */
 void *builder_keep(const Builder *builder, void *block);

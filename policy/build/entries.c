@@ -2,8 +2,7 @@
 #include <errno.h>
 
 #include "policy/base/text.h"
-#include "policy/build/stages.h"
-#include "policy/rules/glob.h"
+#include "policy/build/builder.h"
 
 void target_free(void *data)
 {
@@ -93,7 +92,7 @@ static Target *add_workspace_target(Builder *builder, const Rule *rule)
     if (rule->verb == RULE_NATIVE || rule->verb == RULE_SOCKET)
         return add_target(builder, rule, builder->spec->workspace, value);
 
-    g_autofree char *literal = is_anchored(value) ? glob_literal(value) : NULL;
+    g_autofree char *literal = is_anchored(value) ? pattern_literal(value) : NULL;
     if (!literal)
         return NULL;
 
@@ -378,6 +377,8 @@ bool entries_add(Builder *builder, GError **error)
         Rule *rule = rules->pdata[i];
 
         g_ptr_array_add(builder->policy->in_force, rule);
+        if (rule->verb == RULE_NO_GUARD)
+            builder->lifted.has[rule_guard_named(rule->value)] = true;
         if (rule_verb_takes_path(rule->verb))
             read_rule(builder, rule, i + 1);
     }

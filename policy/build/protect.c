@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "policy/base/text.h"
-#include "policy/build/stages.h"
+#include "policy/build/builder.h"
 
 #define STORE(path, what)                                                                          \
     {                                                                                              \

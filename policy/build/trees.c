@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "policy/base/text.h"
-#include "policy/build/stages.h"
+#include "policy/build/builder.h"
 #include "policy/git/guard.h"
 #include "policy/git/native.h"
 
@@ -37,8 +37,11 @@ static void allow_siblings(Builder *builder, const Target *target)
     file->entry = target->entry;
     memcpy(file->name, name, strlen(name) + 1);
     node->files = g_slist_prepend(node->files, file);
-    if (!builder->table->claims)
-        builder->table->claims = sibling_claims_new();
+    if (!builder->table->claims) {
+        builder->table->claims = g_new0(SiblingClaims, 1);
+        builder->table->claims->paths =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    }
 }
 
 /* A workspace that is read-only at the top is still writable where a rule makes an exception. */

@@ -267,43 +267,6 @@ void git_discovery_note(GitDiscovery *git, const PolicyChange *change)
         note_head(git, change->to, true);
 }
 
-static void add_once(GPtrArray *paths, const char *path)
-{
-    if (!g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
-        g_ptr_array_add(paths, g_strdup(path));
-}
-
-void git_discovery_list_read(const GitDiscovery *git, GPtrArray *paths)
-{
-    for (unsigned i = 0; i < git->first->repos->len; i++) {
-        const GitRepo *repo = git->first->repos->pdata[i];
-
-        for (unsigned j = 0; j < repo->read->len; j++)
-            add_once(paths, repo->read->pdata[j]);
-    }
-}
-
-static void list_targets(const GitRepo *repo, GuardId guard, GPtrArray *paths)
-{
-    for (unsigned i = 0; i < repo->targets->len; i++) {
-        const GitTarget *target = &g_array_index(repo->targets, GitTarget, i);
-
-        if (target->guard == guard && !target->on_the_way && !target->template)
-            add_once(paths, target->path);
-    }
-}
-
-void git_discovery_list_obeyed(const GitDiscovery *git, GPtrArray *paths)
-{
-    const GitRepo *own = g_hash_table_lookup(git->repos, git->site.workspace);
-
-    if (!own || !own->git_dir)
-        return;
-    list_targets(git->first->repos->pdata[0], GUARD_GIT_HOOKS, paths);
-    list_targets(own, GUARD_GIT_HOOKS, paths);
-    list_targets(own, GUARD_GIT_CONFIG, paths);
-}
-
 GitDiscovery *git_discovery_new(const GitSite *site)
 {
     GitDiscovery *git = g_new0(GitDiscovery, 1);

@@ -46,9 +46,3 @@ GitSnapshot *git_discovery_snapshot(GitDiscovery *git, const char *path, bool is
 
 /* The run has made this change of names. */
 void git_discovery_note(GitDiscovery *git, const PolicyChange *change);
-
-/* Appends the files and directories that were read at the start (char *, owned). */
-void git_discovery_list_read(const GitDiscovery *git, GPtrArray *paths);
-
-/* Appends the workspace's hooks and included files, which need not exist (char *, owned). */
-void git_discovery_list_obeyed(const GitDiscovery *git, GPtrArray *paths);

@@ -4,10 +4,16 @@
 
 #define ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
+/* The config before or after the change, indexed. */
+typedef struct {
+    GHashTable *keys;
+    GHashTable *identities;
+    GHashTable *urls; /* by the remote's name */
+} Side;
+
 typedef struct {
     const GitConfigChange *change;
-    GHashTable *old_urls; /* remote name to URL, before and after the change */
-    GHashTable *new_urls;
+    Side old, new;
 } Trial;
 
 typedef enum {
@@ -162,15 +168,15 @@ static bool allows_remote_url(const Trial *trial, const char *name, const char *
     if (trial->change->nested)
         return is_clone_source(url);
     /* Another URL for a known remote would take the user's pushes elsewhere. */
-    return is_https_or_ssh(url) && !g_hash_table_contains(trial->old_urls, name);
+    return is_https_or_ssh(url) && !g_hash_table_contains(trial->old.urls, name);
 }
 
 /* In a draft, the remote's own section may be still to come. */
 static const char *remote_url(const Trial *trial, const char *name)
 {
-    const char *url = g_hash_table_lookup(trial->new_urls, name);
+    const char *url = g_hash_table_lookup(trial->new.urls, name);
 
-    return url || !trial->change->draft ? url : g_hash_table_lookup(trial->old_urls, name);
+    return url || !trial->change->draft ? url : g_hash_table_lookup(trial->old.urls, name);
 }
 
 static bool allows_value(const Trial *trial, ValueRule rule, const GitSetting *setting)
@@ -228,7 +234,7 @@ static bool is_missed(const Trial *trial, const GitSetting *setting)
     const GitConfig *after = trial->change->after;
     g_autofree char *name = git_key_subsection(setting->key);
 
-    if (!name || g_str_equal(name, "origin") || g_hash_table_contains(trial->new_urls, name))
+    if (!name || g_str_equal(name, "origin") || g_hash_table_contains(trial->new.urls, name))
         return true;
     for (unsigned i = 0; i < after->settings->len; i++) {
         const GitSetting *other = git_config_at(after, i);
@@ -267,15 +273,6 @@ static char *identity(const GitSetting *setting)
                        setting->value ? "\n" : NULL, setting->value, NULL);
 }
 
-static GHashTable *identities(const GitConfig *config)
-{
-    GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
-    for (unsigned i = 0; i < config->settings->len; i++)
-        g_hash_table_add(set, identity(git_config_at(config, i)));
-    return set;
-}
-
 static bool is_among(GHashTable *set, const GitSetting *setting)
 {
     g_autofree char *text = identity(setting);
@@ -283,17 +280,21 @@ static bool is_among(GHashTable *set, const GitSetting *setting)
     return g_hash_table_contains(set, text);
 }
 
-static GHashTable *remote_urls(const GitConfig *config)
+static Side side_of(const GitConfig *config)
 {
-    GHashTable *urls = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Side side = {g_hash_table_new(g_str_hash, g_str_equal),
+                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
 
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
 
+        g_hash_table_add(side.keys, setting->key);
+        g_hash_table_add(side.identities, identity(setting));
         if (git_key_matches(setting->key, "remote.*.url") && setting->value)
-            g_hash_table_insert(urls, git_key_subsection(setting->key), setting->value);
+            g_hash_table_insert(side.urls, git_key_subsection(setting->key), setting->value);
     }
-    return urls;
+    return side;
 }
 
 static bool refuse(GString *detail, const char *key, const char *how)
@@ -305,12 +306,11 @@ static bool refuse(GString *detail, const char *key, const char *how)
 static bool allows_additions(const Trial *trial, GString *detail)
 {
     const GitConfig *after = trial->change->after;
-    g_autoptr(GHashTable) old = identities(trial->change->before);
 
     for (unsigned i = 0; i < after->settings->len; i++) {
         const GitSetting *setting = git_config_at(after, i);
 
-        if (is_among(old, setting) || is_being_moved(trial, setting))
+        if (is_among(trial->old.identities, setting) || is_being_moved(trial, setting))
             continue;
         const Key *key = find_key(trial, setting->key);
         if (!key || !allows_value(trial, key->rule, setting))
@@ -325,12 +325,11 @@ static bool allows_additions(const Trial *trial, GString *detail)
 static bool allows_removals(const Trial *trial, GString *detail)
 {
     const GitConfig *before = trial->change->before;
-    g_autoptr(GHashTable) left = identities(trial->change->after);
 
     for (unsigned i = 0; i < before->settings->len; i++) {
         const GitSetting *setting = git_config_at(before, i);
 
-        if (!is_among(left, setting) && !may_remove(trial, setting))
+        if (!is_among(trial->new.identities, setting) && !may_remove(trial, setting))
             return refuse(detail, setting->key, " (removed)");
     }
     return true;
@@ -357,27 +356,16 @@ static const GitSetting *next_ordered(const Trial *trial, const GitConfig *confi
     return NULL;
 }
 
-static GHashTable *key_set(const GitConfig *config)
-{
-    GHashTable *set = g_hash_table_new(g_str_hash, g_str_equal);
-
-    for (unsigned i = 0; i < config->settings->len; i++)
-        g_hash_table_add(set, git_config_at(config, i)->key);
-    return set;
-}
-
 /* The last value wins, so moving, repeating or dropping one of several changes a setting too. */
 static bool allows_order(const Trial *trial, GString *detail)
 {
     const GitConfigChange *change = trial->change;
-    g_autoptr(GHashTable) in_before = key_set(change->before);
-    g_autoptr(GHashTable) in_after = key_set(change->after);
     unsigned old_index = 0;
     unsigned new_index = 0;
 
     for (;;) {
-        const GitSetting *was = next_ordered(trial, change->before, in_after, &old_index);
-        const GitSetting *is = next_ordered(trial, change->after, in_before, &new_index);
+        const GitSetting *was = next_ordered(trial, change->before, trial->new.keys, &old_index);
+        const GitSetting *is = next_ordered(trial, change->after, trial->old.keys, &new_index);
 
         if (!is && (!was || change->draft))
             return true;
@@ -388,10 +376,13 @@ static bool allows_order(const Trial *trial, GString *detail)
 
 bool git_keys_allow(const GitConfigChange *change, GString *detail)
 {
-    g_autoptr(GHashTable) old_urls = remote_urls(change->before);
-    g_autoptr(GHashTable) new_urls = remote_urls(change->after);
-    Trial trial = {change, old_urls, new_urls};
+    Trial trial = {change, side_of(change->before), side_of(change->after)};
+    bool allowed = allows_additions(&trial, detail) && allows_order(&trial, detail) &&
+                   (change->draft || allows_removals(&trial, detail));
+    GHashTable *tables[] = {trial.old.keys, trial.old.identities, trial.old.urls,
+                            trial.new.keys, trial.new.identities, trial.new.urls};
 
-    return allows_additions(&trial, detail) && allows_order(&trial, detail) &&
-           (change->draft || allows_removals(&trial, detail));
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        g_hash_table_unref(tables[i]);
+    return allowed;
 }

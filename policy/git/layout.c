@@ -5,6 +5,7 @@
 
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
+#include "policy/git/repo.h"
 
 #define ALTERNATES_DEPTH 5 /* git's own limit */
 #define SHORT_ID 7
@@ -29,13 +30,6 @@ static bool check_entry(const GitLayout *layout, GError **error)
     return true;
 }
 
-static bool is_bare(const char *git_dir)
-{
-    g_autofree char *bare = git_config_get(git_dir, "core.bare");
-
-    return bare && !g_str_equal(bare, "false");
-}
-
 /* The nearest directory at or above `dir` that has a `.git`, or NULL. */
 static char *find_top(const char *dir)
 {
@@ -52,16 +46,9 @@ static char *find_top(const char *dir)
     return top;
 }
 
-static char *find_git_dir(const char *top)
-{
-    if (path_type(top, ".git") == S_IFREG)
-        return git_pointer_follow(top, ".git", GIT_GITDIR);
-    return path_resolve(top, ".git");
-}
-
 static bool is_submodule_of(const char *outer_top, const char *git_dir)
 {
-    g_autofree char *outer = find_git_dir(outer_top);
+    g_autofree char *outer = git_dir_of_checkout(outer_top);
     const char *rest = outer ? path_below(git_dir, outer) : NULL;
 
     return rest && g_str_has_prefix(rest, "modules/");
@@ -80,6 +67,7 @@ static bool check_owner(const GitLayout *layout, GError **error)
     g_autofree char *worktree = git_config_worktree(layout->git_dir);
     g_autofree char *parent = g_path_get_dirname(layout->top);
     g_autofree char *outer = find_top(parent);
+    g_autofree char *bare = git_config_get(layout->git_dir, "core.bare");
     bool agrees;
 
     if (worktree)
@@ -87,8 +75,8 @@ static bool check_owner(const GitLayout *layout, GError **error)
     else if (outer)
         agrees = is_submodule_of(outer, layout->git_dir);
     else
-        agrees = !is_bare(layout->git_dir) && !g_str_has_suffix(layout->git_dir, "/.git") &&
-                 !strstr(layout->git_dir, "/.git/");
+        agrees = (!bare || g_str_equal(bare, "false")) &&
+                 !g_str_has_suffix(layout->git_dir, "/.git") && !strstr(layout->git_dir, "/.git/");
     return agrees || text_fail(error,
                                "follow %s/.git: %s does not name this checkout as its own; if it "
                                "is, run `git config core.worktree \"$PWD\"` at its top",
@@ -154,7 +142,7 @@ static bool find_alternates(GitLayout *layout, GError **error)
 
 static bool find_directories(GitLayout *layout, GError **error)
 {
-    layout->git_dir = find_git_dir(layout->top);
+    layout->git_dir = git_dir_of_checkout(layout->top);
     if (!layout->git_dir)
         return text_fail(error,
                          "read %s/.git: it holds no line `gitdir: PATH`; repair it, or remove it "
@@ -213,4 +201,40 @@ char *git_layout_branch(const GitLayout *layout)
     if (!g_str_has_prefix(head, branch) || g_str_equal(head + strlen(branch), ".invalid"))
         return NULL;
     return g_strdup(head + strlen(branch));
+}
+
+GStrv git_user_files(const char *home)
+{
+    g_autofree char *dir = g_strdup(home);
+    g_autoptr(GitRepo) user = git_repo_read_user(&(GitSite){.workspace = dir, .home = dir});
+    g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+
+    for (unsigned i = 0, first; i < user->named->len; i++) {
+        const char *path = user->named->pdata[i];
+
+        g_ptr_array_find_with_equal_func(user->named, path, g_str_equal, &first);
+        if (first == i && g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            g_strv_builder_add(files, path);
+    }
+    return g_strv_builder_end(files);
+}
+
+GStrv git_sandbox_config(const GitLayout *layout G_GNUC_UNUSED)
+{
+    static const char *const settings[][2] = {
+        /*
+         * Expiring reflogs locks the HEAD of every worktree, which fails where those are read-only.
+         * This holds for any layout: the host may add a worktree at any time.
+         */
+        {"gc.reflogExpire", "never"},
+        {"gc.reflogExpireUnreachable", "never"},
+        {"maintenance.reflog-expire.enabled", "false"},
+        /* The host's monitor is out of reach, and newer git warns about FUSE at every command. */
+        {"core.fsmonitor", "false"},
+    };
+    g_autoptr(GStrvBuilder) pairs = g_strv_builder_new();
+
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+        g_strv_builder_add_many(pairs, settings[i][0], settings[i][1], NULL);
+    return g_strv_builder_end(pairs);
 }

@@ -1,4 +1,4 @@
-/* Where a checkout's git directories are, found without running git. */
+/* Where a checkout's git directories are, and what git inside needs. Git is not run. */
 #pragma once
 
 #include <glib.h>

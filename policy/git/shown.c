@@ -21,27 +21,6 @@ char *git_meant_at_link(const GitSite *site, const char *dir, const char *writte
     return rebase(seen, site->link, site->workspace);
 }
 
-static bool is_shown(const GitSite *site, const GitPath *at)
-{
-    const char *in_entry = git_path_in_entry(at);
-
-    if (g_strcmp0(in_entry, "locked") == 0)
-        return true;
-    if (!site->link)
-        return false;
-    switch (at->role) {
-    case GIT_FILE:
-        return true;
-    case GIT_ALTERNATES:
-        return !g_str_has_suffix(at->path, ".lock");
-    case GIT_CONFIG:
-        return site->git_dir && path_below(at->path, site->git_dir) &&
-               !path_below(at->path, site->workspace);
-    default:
-        return g_strcmp0(in_entry, "gitdir") == 0 && at->own;
-    }
-}
-
 /* The real path, if `written` would not lead there from both places of `dir` in the sandbox. */
 static char *needed_path(const GitSite *site, const char *dir, const char *written)
 {
@@ -52,9 +31,9 @@ static char *needed_path(const GitSite *site, const char *dir, const char *writt
     return g_str_equal(real, lexical) && g_str_equal(real, at_link) ? NULL : g_steal_pointer(&real);
 }
 
-static GBytes *show_pointer(const GitSite *site, const GitPath *at, GBytes *stored,
-                            const char *prefix)
+static GBytes *show_pointer(const GitSite *site, const GitPath *at, GBytes *stored)
 {
+    const char *prefix = at->role == GIT_FILE ? GIT_GITDIR : "";
     g_autofree char *dir = g_path_get_dirname(at->path);
     g_autofree char *written = git_pointer_parse(stored, prefix);
     g_autofree char *needed = written ? needed_path(site, dir, written) : NULL;
@@ -79,7 +58,8 @@ static GBytes *show_alternates(const GitSite *site, const GitPath *at, GBytes *s
 }
 
 /* core.worktree names the real path, so git at the link path would think itself outside. */
-static GBytes *show_config(GBytes *stored)
+static GBytes *show_config(const GitSite *site G_GNUC_UNUSED, const GitPath *at G_GNUC_UNUSED,
+                           GBytes *stored)
 {
     g_autoptr(GitConfig) config = git_config_parse(stored);
     const GitSetting *setting = git_config_find(config, "core.worktree");
@@ -91,25 +71,38 @@ static GBytes *show_config(GBytes *stored)
     return g_bytes_new(text->str, text->len);
 }
 
+/* Git does not try to prune a locked worktree, although its tree is out of sight. */
+static GBytes *show_locked(const GitSite *site G_GNUC_UNUSED, const GitPath *at G_GNUC_UNUSED,
+                           GBytes *stored)
+{
+    return stored ? NULL : git_pointer_format("", "kept by wsfs");
+}
+
+typedef GBytes *(*Show)(const GitSite *site, const GitPath *at, GBytes *stored);
+
+static Show how_shown(const GitSite *site, const GitPath *at)
+{
+    const char *in_entry = git_path_in_entry(at);
+
+    if (g_strcmp0(in_entry, "locked") == 0)
+        return show_locked;
+    if (!site->link)
+        return NULL;
+    if (at->role == GIT_FILE || (at->own && g_strcmp0(in_entry, "gitdir") == 0))
+        return show_pointer;
+    if (at->role == GIT_ALTERNATES && !g_str_has_suffix(at->path, ".lock"))
+        return show_alternates;
+    bool outside = site->git_dir && path_below(at->path, site->git_dir) &&
+                   !path_below(at->path, site->workspace);
+    return at->role == GIT_CONFIG && outside ? show_config : NULL;
+}
+
 GBytes *git_shown_content(const GitSite *site, const char *path, GBytes *stored)
 {
-    const GitPath found = git_path_find(site, path, false), *at = &found;
+    GitPath at = git_path_find(site, path, false);
+    Show show = how_shown(site, &at);
 
-    if (!is_shown(site, at))
-        return NULL;
-    /* Git does not try to prune a locked worktree, although its tree is out of sight. */
-    if (g_strcmp0(git_path_in_entry(at), "locked") == 0)
-        return stored ? NULL : git_pointer_format("", "kept by wsfs");
-    switch (at->role) {
-    case GIT_FILE:
-        return show_pointer(site, at, stored, GIT_GITDIR);
-    case GIT_ALTERNATES:
-        return show_alternates(site, at, stored);
-    case GIT_CONFIG:
-        return show_config(stored);
-    default:
-        return show_pointer(site, at, stored, "");
-    }
+    return show ? show(site, &at, stored) : NULL;
 }
 
 GStrv git_shown_names(const GitSite *site, const char *dir)
@@ -134,7 +127,7 @@ void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySig
     GitEnd end = git_end_by_name(site, is_dir ? git_path_find(site, path, true) : as_file);
     sight->cache = end.at.cache;
     sight->in_git_dir = true;
-    if (is_shown(site, &as_file))
+    if (how_shown(site, &as_file))
         sight->source = POLICY_FROM_SHOWN;
     /* The git directory itself counts as writable, because names can be made in it. */
     if (end.rights.denied == MAY_ALL && end.at.role != GIT_DIR && sight->access == POLICY_RW) {

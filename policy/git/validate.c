@@ -222,16 +222,15 @@ static void drop_unfinished_copy(GString *text, GBytes *stored, const GitConfig 
 
 static bool allow_config(File *file)
 {
-    const char *dir = file->dir;
-    const char *name = file->name;
-    bool per_worktree = g_str_has_prefix(name, "config.worktree");
-    bool draft = g_str_has_suffix(name, ".lock");
+    bool per_worktree = g_str_has_prefix(file->name, "config.worktree");
+    bool draft = g_str_has_suffix(file->name, ".lock");
     g_autoptr(GBytes) locked =
-        draft ? git_file_follow(dir, per_worktree ? "config.worktree" : "config",
+        draft ? git_file_follow(file->dir, per_worktree ? "config.worktree" : "config",
                                 POLICY_CONTENT_LIMIT)
               : NULL;
     g_autoptr(GitConfig) before = git_config_parse(draft ? locked : file->before);
-    g_autoptr(GitConfig) peer = git_config_read(dir, per_worktree ? "config" : "config.worktree");
+    g_autoptr(GitConfig) peer =
+        git_config_read(file->dir, per_worktree ? "config" : "config.worktree");
     g_autoptr(GString) text = git_text_of(file->after);
 
     /* A draft is stored as it comes, so it is validated with its marks. */
@@ -258,24 +257,22 @@ static bool allow_config(File *file)
 /* An index comes only as a fresh copy, for which there is no `before`. */
 static bool allow_index(File *file)
 {
-    const char *dir = file->dir;
-    const char *name = file->name;
-
     if (file->before)
         return refuse(file, "an index cannot be written in place");
 
-    GitIndex index = {.content = file->after, .shared = g_str_has_prefix(name, "sharedindex")};
+    GitIndex index = {.content = file->after,
+                      .shared = g_str_has_prefix(file->name, "sharedindex")};
     /* Git finds a base by its id, so the name tells the hash. */
-    if (!g_str_has_prefix(name, "sharedindex."))
-        index.hash = git_hash_of_repository(file->at.own ? file->site->common_dir : dir);
-    else if (strlen(name) - strlen("sharedindex.") > SHA1_DIGITS)
+    if (!g_str_has_prefix(file->name, "sharedindex."))
+        index.hash = git_hash_of_repository(file->at.own ? file->site->common_dir : file->dir);
+    else if (strlen(file->name) - strlen("sharedindex.") > SHA1_DIGITS)
         index.hash = GIT_HASH_SHA256;
     else
         index.hash = GIT_HASH_SHA1;
     if (!git_index_allow(&index, file->detail))
         return false;
     file->guard = GUARD_NESTED_REPOS;
-    return git_native_allow_index(file->site, file->at.own, &index, dir, file->detail);
+    return git_native_allow_index(file->site, file->at.own, &index, file->dir, file->detail);
 }
 
 static bool allow(File *file)

@@ -1,9 +1,8 @@
 #include "policy/rules/pattern.h"
 
+#include <fnmatch.h>
 #include <stdint.h>
 #include <stdlib.h>
-
-#include "policy/rules/glob.h"
 
 #define AFFIX_LIMIT 31
 
@@ -72,6 +71,18 @@ void pattern_set_free(PatternSet *set)
 
 /* Adding. */
 
+char *pattern_literal(const char *glob)
+{
+    g_autofree char *literal = g_malloc0(strlen(glob) + 1);
+
+    for (char *end = literal; *glob; *end++ = *glob++) {
+        if (strchr("*?[", *glob))
+            return NULL;
+        glob += *glob == '\\' && glob[1];
+    }
+    return g_steal_pointer(&literal);
+}
+
 static void index_glob(PatternState *from, PatternState *to)
 {
     size_t length = strlen(to->glob);
@@ -92,7 +103,7 @@ static void index_glob(PatternState *from, PatternState *to)
 
 static PatternState *add_edge(PatternSet *set, PatternState *from, const char *glob)
 {
-    g_autofree char *literal = glob_literal(glob);
+    g_autofree char *literal = pattern_literal(glob);
     GHashTable **edges = literal ? &from->by_name : &from->by_glob;
     Name key = name_of(literal ? literal : glob);
     PatternState *to = name_map_get(*edges, key);
@@ -103,7 +114,12 @@ static PatternState *add_edge(PatternSet *set, PatternState *from, const char *g
     to->names_git |= name_is(key, ".git");
     name_map_add(edges, key, to);
     if (!literal) {
-        to->glob = g_strdup(glob);
+        GString *text = g_string_new(glob);
+
+        /* That variable makes fnmatch() take the "^" literally. */
+        if (g_getenv("POSIXLY_CORRECT"))
+            g_string_replace(text, "[^", "[!", 0);
+        to->glob = g_string_free(text, FALSE);
         index_glob(from, to);
     }
     return to;
@@ -212,6 +228,15 @@ static void enter(Step *step, const PatternState *state)
         states_push(&step->next, state);
     if (state->any_depth)
         states_push(&step->next, state->any_depth);
+}
+
+/* No locale is ever set, so fnmatch() goes by bytes, as git does. */
+static bool glob_match(const char *glob, Name name)
+{
+    g_autofree char *text = g_strndup(name.text, name.length);
+
+    /* Unlike git: `app/[id]` must not miss the directory of that very name. */
+    return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
 }
 
 static void follow_globs(Step *step, const AffixIndex *index, bool at_end)

@@ -13,6 +13,9 @@ typedef struct PatternState PatternState;
 PatternSet *pattern_set_new(void);
 void pattern_set_free(PatternSet *set);
 
+/* The only text that `glob` matches, or NULL when it has a wildcard. */
+char *pattern_literal(const char *glob);
+
 /* `rank` is positive, and higher for each pattern added. A leading "./" anchors. */
 void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool restricts);
 

@@ -1,9 +1,7 @@
 /* Reading rule files, in whatever way an editor saved them. */
-#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "policy/base/fd.h"
-#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/rule.h"
 
@@ -295,23 +293,14 @@ bool rule_file_parse(const char *name, GBytes *content, GPtrArray *rules, GError
 
 bool rule_file_read(const char *path, GPtrArray *rules, GError **error)
 {
-    g_auto(Fd) fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    g_autofree char *buffer = g_malloc(RULE_FILE_LIMIT + 1);
-    size_t size = 0;
-
-    if (fd < 0)
-        return text_fail_errno(error, "read rules %s", path);
     /* It may be a pipe or endless, so its size is learnt by reading. */
-    while (size <= RULE_FILE_LIMIT) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer + size, RULE_FILE_LIMIT + 1 - size));
+    FILE *file = fopen(path, "re");
+    g_autofree char *buffer = g_malloc(RULE_FILE_LIMIT + 1);
+    size_t size = file ? fread(buffer, 1, RULE_FILE_LIMIT + 1, file) : 0;
+    bool was_read = (file && !ferror(file)) || text_fail_errno(error, "read rules %s", path);
 
-        if (got < 0)
-            return text_fail_errno(error, "read rules %s", path);
-        if (got == 0)
-            break;
-        size += got;
-    }
-
+    if (file)
+        fclose(file);
     g_autoptr(GBytes) content = g_bytes_new_static(buffer, size);
-    return rule_file_parse(path, content, rules, error);
+    return was_read && rule_file_parse(path, content, rules, error);
 }

@@ -5,11 +5,6 @@
 
 #define RANDOM_LENGTH 6 /* mkstemp's */
 
-struct SiblingClaims {
-    GMutex lock;
-    GHashTable *paths;
-};
-
 /* The length of the SQLite suffix that `name` ends with, or 0. */
 static size_t sqlite_suffix(Name name)
 {
@@ -68,32 +63,14 @@ SiblingKind sibling_kind(const char *file, Name name)
     return is_temporary_suffix(rest) ? SIBLING_TEMPORARY : SIBLING_NONE;
 }
 
-SiblingClaims *sibling_claims_new(void)
-{
-    SiblingClaims *claims = g_new0(SiblingClaims, 1);
-
-    g_mutex_init(&claims->lock);
-    claims->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    return claims;
-}
-
-void sibling_claims_free(SiblingClaims *claims)
-{
-    g_mutex_clear(&claims->lock);
-    g_hash_table_unref(claims->paths);
-    g_free(claims);
-}
-
 bool sibling_is_available(SiblingClaims *claims, const char *path)
 {
     struct stat st;
 
     if (lstat(path, &st) < 0)
         return errno == ENOENT;
-    g_mutex_lock(&claims->lock);
-    bool own = g_hash_table_contains(claims->paths, path);
-    g_mutex_unlock(&claims->lock);
-    return own;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&claims->lock);
+    return g_hash_table_contains(claims->paths, path);
 }
 
 void sibling_set_claimed(SiblingClaims *claims, const char *path, bool claimed)

@@ -18,10 +18,10 @@ SiblingKind sibling_kind(const char *file, Name name);
 bool sibling_is_sqlite(Name name);
 
 /* The temporary siblings that this run has made. Thread-safe. */
-typedef struct SiblingClaims SiblingClaims;
-
-SiblingClaims *sibling_claims_new(void);
-void sibling_claims_free(SiblingClaims *claims);
+typedef struct {
+    GMutex lock;
+    GHashTable *paths;
+} SiblingClaims;
 
 /* Whether the run made `path`, or the host has nothing there. */
 bool sibling_is_available(SiblingClaims *claims, const char *path);

@@ -34,7 +34,9 @@ void table_free(Table *table)
     g_ptr_array_unref(table->nodes);
     g_ptr_array_unref(table->pattern_entries);
     pattern_set_free(table->patterns);
-    g_clear_pointer(&table->claims, sibling_claims_free);
+    if (table->claims)
+        g_hash_table_unref(table->claims->paths);
+    g_free(table->claims);
     g_free(table);
 }
 

@@ -2,9 +2,9 @@
  * The input is a path, then a pattern a line. The automaton of all the patterns must agree with
  * trying each by the plain, slow definition.
  */
+#include <fnmatch.h>
 #include <stdint.h>
 
-#include "policy/rules/glob.h"
 #include "policy/rules/pattern.h"
 
 #define INPUT_LIMIT 200 /* the plain definition takes exponential time */
@@ -30,9 +30,10 @@ static bool is_any_depth(const char *glob)
 
 static bool name_matches(const char *glob, const char *name)
 {
-    g_autofree char *literal = glob_literal(glob);
+    g_autofree char *literal = pattern_literal(glob);
 
-    return literal ? strcmp(literal, name) == 0 : glob_match(glob, name_of(name));
+    return literal ? strcmp(literal, name) == 0
+                   : strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
 }
 
 static bool matches(char **globs, unsigned glob_count, char **names, unsigned name_count)

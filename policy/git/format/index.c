@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "policy/git/format/config.h"
+#include "policy/git/format/pointer.h"
 
 #define HEADER_SIZE 12
 #define STAT_SIZE 40 /* of an entry's fields before its object id */
@@ -317,17 +318,6 @@ bool git_index_allow(const GitIndex *index, GString *why)
 
 /* The repository's hash. */
 
-static bool mentions(GBytes *content, const char *word)
-{
-    size_t size = 0, length = strlen(word);
-    const char *text = content ? g_bytes_get_data(content, &size) : NULL;
-
-    for (size_t i = 0; i + length <= size; i++)
-        if (g_ascii_strncasecmp(text + i, word, length) == 0)
-            return true;
-    return false;
-}
-
 static bool is_set_to(const GitConfig *config, const char *key, const char *value)
 {
     const GitSetting *setting = git_config_find(config, key);
@@ -337,7 +327,9 @@ static bool is_set_to(const GitConfig *config, const char *key, const char *valu
 
 GitHash git_hash_of_config(GBytes *content)
 {
-    if (!mentions(content, "objectformat"))
+    g_autoptr(GString) text = g_string_ascii_down(git_text_of(content));
+
+    if (!memmem(text->str, text->len, "objectformat", strlen("objectformat")))
         return GIT_HASH_SHA1;
 
     g_autoptr(GitConfig) config = git_config_parse(content);

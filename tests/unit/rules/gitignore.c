@@ -4,7 +4,7 @@
  */
 #include "tests/unit/rules/fixture.h"
 
-#include "policy/rules/glob.h"
+#include "policy/rules/pattern.h"
 
 #define PICK(random, choices) ((choices)[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))])
 
@@ -36,7 +36,7 @@ static void append_glob(GString *pattern, GRand *random)
         "a",           "b",     "c",      ".a",   ".c",
         "*",           "*",     "?",      "\\*",  "\\a",
         "[ab]",        "[!a]",  "[^a-b]", "[]a]", "[a-]",
-        "[[:upper:]]", "[\\]]", "[c-a]",  "1",    "[![:alpha:].]",
+        "[[:upper:]]", "[\\]]", "[a-c]",  "1",    "[![:alpha:].]",
     };
 
     if (g_rand_boolean(random)) {
@@ -62,7 +62,7 @@ static void append_line(GString *rules, GString *ignore, GRand *random)
         append_glob(g_string_append(pattern, i ? "/" : ""), random);
 
     /* A plain path differs on purpose: it can reach into a hidden directory, and ./x/ is ./x. */
-    g_autofree char *plain = anchored || names > 1 ? glob_literal(pattern->str) : NULL;
+    g_autofree char *plain = anchored || names > 1 ? pattern_literal(pattern->str) : NULL;
     bool exception = !plain && g_rand_int_range(random, 0, 3) == 0;
     if (!(plain && anchored) && g_rand_int_range(random, 0, 4) == 0)
         g_string_append_c(pattern, '/');

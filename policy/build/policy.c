@@ -1,7 +1,6 @@
-#include "policy/build/build.h"
-
+/* policy_new() runs the stages of builder.h. */
 #include "policy/base/text.h"
-#include "policy/build/stages.h"
+#include "policy/build/builder.h"
 
 static Policy *policy_alloc(const PolicySpec *spec)
 {
@@ -13,7 +12,7 @@ static Policy *policy_alloc(const PolicySpec *spec)
     policy->native_trees = g_ptr_array_new();
     policy->sockets = g_ptr_array_new();
     policy->in_force = g_ptr_array_new();
-    policy->consulted = g_ptr_array_new_with_free_func(g_free);
+    policy->consulted = g_ptr_array_new();
     policy->warnings = g_ptr_array_new_with_free_func(g_free);
 
     Table *table = policy->table = table_new(policy->rules->len);
@@ -21,29 +20,6 @@ static Policy *policy_alloc(const PolicySpec *spec)
     table->home = spec->private_home ? table_node(table, spec->home) : NULL;
     table->link = spec->link ? table_node(table, spec->link) : NULL;
     return policy;
-}
-
-static GuardSet lifted_guards(const GPtrArray *rules)
-{
-    GuardSet lifted = {0};
-
-    for (unsigned i = 0; i < rules->len; i++) {
-        const Rule *rule = rules->pdata[i];
-
-        if (rule->verb == RULE_NO_GUARD)
-            lifted.has[rule_guard_named(rule->value)] = true;
-    }
-    return lifted;
-}
-
-/* Otherwise one run could close a directory, and the next reopen it and reach what it links to. */
-static bool check_readable(const Builder *builder, GError **error)
-{
-    return !builder->unreadable ||
-           text_fail(error,
-                     "follow the rules through %s: Permission denied, so what they protect there "
-                     "is unknown; run chmod u+x on it",
-                     builder->unreadable);
 }
 
 static bool is_out_of_sight(const Builder *builder, const char *path)
@@ -59,26 +35,46 @@ static bool is_out_of_sight(const Builder *builder, const char *path)
     return g_file_test(path, G_FILE_TEST_IS_DIR | G_FILE_TEST_IS_REGULAR);
 }
 
-/* Git silently skips what it cannot see. It is not granted, as a commit can change where it leads.
- */
-static void warn_of_unseen_hooks(const Builder *builder)
+static bool add_once(GPtrArray *paths, char *path)
 {
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    if (g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
+        return false;
+    g_ptr_array_add(paths, path);
+    return true;
+}
 
-    git_discovery_list_obeyed(builder->policy->git, paths);
-    for (unsigned i = 0; i < paths->len; i++)
-        if (is_out_of_sight(builder, paths->pdata[i]))
+/*
+ * Lists what the server has to read again, and warns of hooks and includes that git inside would
+ * silently skip. Those are not granted, since a commit can change where they lead.
+ */
+static void list_found(const Builder *builder, const GitRepo *repo, GPtrArray *unseen)
+{
+    const PolicySpec *spec = builder->spec;
+    bool own = g_strcmp0(repo->top ?: repo->git_dir, spec->workspace) == 0;
+    bool user = !repo->top && !repo->git_dir && spec->git;
+
+    for (unsigned i = 0; i < repo->read->len; i++)
+        add_once(builder->policy->consulted, repo->read->pdata[i]);
+    for (unsigned i = 0; spec->private_home && !spec->hide_git && i < repo->targets->len; i++) {
+        const GitTarget *target = &g_array_index(repo->targets, GitTarget, i);
+        bool obeyed = target->guard == GUARD_GIT_HOOKS ? own || user
+                                                       : own && target->guard == GUARD_GIT_CONFIG;
+
+        if (obeyed && !target->on_the_way && !target->template &&
+            is_out_of_sight(builder, target->path) && add_once(unseen, target->path))
             g_ptr_array_add(
                 builder->policy->warnings,
                 g_strdup_printf("git inside goes without the hooks or settings in %s; "
                                 "give it an ro rule, or a hide rule if that is intended",
-                                (const char *)paths->pdata[i]));
+                                target->path));
+    }
 }
 
 static void add_git_guards(const Builder *builder)
 {
     const PolicySpec *spec = builder->spec;
     Policy *policy = builder->policy;
+    g_autoptr(GPtrArray) unseen = g_ptr_array_new();
     GitSite site = {
         .workspace = builder_keep(builder, g_strdup(spec->workspace)),
         /* Only a sandbox has the link path; `wsfs mount` shows the workspace once. */
@@ -94,12 +90,11 @@ static void add_git_guards(const Builder *builder)
         site.alternates = g_strdupv(spec->git->alternates);
     }
     policy->git = git_discovery_new(&site);
-    git_discovery_list_read(policy->git, policy->consulted);
+    for (unsigned i = 0; i < policy->git->first->repos->len; i++)
+        list_found(builder, policy->git->first->repos->pdata[i], unseen);
     for (GuardId id = GUARD_GIT_WORKTREES; id <= GUARD_NO_REPOSITORY; id++)
         if (id == GUARD_NO_REPOSITORY ? site.sealed : !site.lifted.has[id])
             g_ptr_array_add(policy->in_force, (void *)&GUARDS[id]);
-    if (spec->private_home && !spec->hide_git)
-        warn_of_unseen_hooks(builder);
 }
 
 Policy *policy_new(const PolicySpec *spec, GError **error)
@@ -107,14 +102,21 @@ Policy *policy_new(const PolicySpec *spec, GError **error)
     g_autoptr(Policy) policy = policy_alloc(spec);
     g_autoptr(GPtrArray) targets = g_ptr_array_new_with_free_func(target_free);
     g_auto(GStrv) writable = policy_writable_paths(spec);
-    Builder builder = {policy,  policy->table, spec, lifted_guards(policy->rules),
-                       targets, writable,      NULL};
+    Builder builder = {policy, policy->table, spec, .targets = targets, .writable = writable};
 
     if (!entries_add(&builder, error))
         return NULL;
     protect_add(&builder);
-    if (!trees_settle(&builder, error) || !check_readable(&builder, error))
+    if (!trees_settle(&builder, error))
         return NULL;
+    /* Otherwise one run could close a directory, and the next reopen it and follow its links. */
+    if (builder.unreadable) {
+        text_fail(error,
+                  "follow the rules through %s: Permission denied, so what they protect there "
+                  "is unknown; run chmod u+x on it",
+                  builder.unreadable);
+        return NULL;
+    }
     add_git_guards(&builder);
     return trees_check_native(&builder, error) ? g_steal_pointer(&policy) : NULL;
 }
