@@ -99,6 +99,7 @@ double cache_attributes(const ViewPath *at, Node *node, struct stat *shown)
     node->sent_stamp = stamp;
     /* The kernel discards an answer that a write has overtaken. */
     bool overtaken = node->changing || at->changes != fs->changes;
+    node->shrunk |= at->st.st_size < node->size;
     node->size = overtaken ? MAX(node->size, at->st.st_size) : at->st.st_size;
     pthread_mutex_unlock(&fs->lock);
     if (retargeted)
@@ -228,6 +229,14 @@ void cache_remove(const ViewPath *at)
     pthread_mutex_unlock(&fs->lock);
     if (!S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1)
         cache_expire_aliases(fs, &at->st, node);
+}
+
+void cache_disown(const ViewPath *at)
+{
+    HOLD(&at->fs->lock);
+    if (at->node->attached)
+        notifier_expire_name(at->fs, node_id(at->fs, at->dir), at->name);
+    node_detach(at->fs, at->node);
 }
 
 /* The kernel moves its entries as we do ours. One of them may be a stale one that we lack. */

@@ -46,5 +46,11 @@ void cache_mark_own(Fs *fs, Node *node, const struct stat *st);
 /* The name at `at`, which was the file `at->st`, was removed or replaced through the view. */
 void cache_remove(const ViewPath *at);
 
+/*
+ * The node is about to be given its successor's link text, which the kernel keeps. So it is never
+ * handed out again. ESTALE would not do: the kernel retries only once.
+ */
+void cache_disown(const ViewPath *at);
+
 /* The file was renamed through the view. Takes `from->st` again, since its ctime has moved. */
 void cache_move(ViewPath *from, const ViewPath *to, bool exchange);

@@ -94,6 +94,19 @@ bool pages_are_behind(Fs *fs, const Node *node, const struct stat *st)
     return node->handles && !node->changing && st->st_size > node->size;
 }
 
+bool pages_may_be_padded(Fs *fs, Node *node, const struct stat *st)
+{
+    Stamp stamp = stamp_of(st);
+    bool is_recent = stamp_unsettled_for(&stamp, true) > 0;
+
+    HOLD(&fs->lock);
+    if (node->changing)
+        return false;
+    node->shrunk = (node->shrunk || st->st_size < node->size) && is_recent &&
+                   node->own_stamp != stamp_hash(st);
+    return node->shrunk;
+}
+
 void pages_drop_written(Fs *fs, const Handle *handle, off_t offset, off_t length)
 {
     Renewal renewal = {.id = node_id(fs, handle->node), .offset = offset, .length = length};

@@ -15,6 +15,12 @@ bool pages_check_at_open(Fs *fs, const Handle *handle, const struct stat *st, bo
 /* Whether the host has made an open file longer than the kernel knows. */
 bool pages_are_behind(Fs *fs, const Node *node, const struct stat *st);
 
+/*
+ * Whether the host has just made the file shorter. The kernel discards a new size that crosses an
+ * invalidation, and would then fill up to the old size with NULs.
+ */
+bool pages_may_be_padded(Fs *fs, Node *node, const struct stat *st);
+
 /* A direct write leaves old pages in place, or lets a reader bring them back meanwhile. */
 void pages_drop_written(Fs *fs, const Handle *handle, off_t offset, off_t length);
 

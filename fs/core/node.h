@@ -33,7 +33,8 @@ struct Node {
     bool removed;           /* deleted through the view */
     uint8_t found;          /* lookups in a directory, up to its prefetch */
     bool size_unsure;       /* the kernel may have been told another file's size for it */
-    bool uncached;          /* a file whose name the kernel looks up at every use */
+    bool shrunk;   /* the kernel was told a smaller size than before, and may have discarded it */
+    bool uncached; /* a file whose name the kernel looks up at every use */
     bool has_pages;
     bool filling; /* its pages are being pushed to the kernel */
 };

@@ -22,7 +22,9 @@ static void note_absent(Call *call, struct fuse_entry_param *entry)
     call->event.kind = is_hidden_on_purpose(at) ? FS_EVENT_REFUSED : FS_EVENT_STAT;
     call->event.sight = at->sight;
     call->event.error = ENOENT;
-    *entry = (struct fuse_entry_param){.entry_timeout = cache_enter_absent(at)};
+    /* A replay looks while the host is at work, and the sandbox may know better what came next. */
+    if (!request_is_from_outside(call->req))
+        entry->entry_timeout = cache_enter_absent(at);
 }
 
 static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
@@ -109,9 +111,8 @@ static void op_readlink(fuse_req_t req, fuse_ino_t id)
 
     call_begin(&call, req, "readlink", id, NULL);
     int result = view_path_open_node(&call.at, false);
-    /* The kernel keeps the target with the node, so it has to be the node's own. */
     if (result == 0 && call.at.replaced)
-        result = -ESTALE;
+        cache_disown(&call.at);
     if (result == 0)
         result = sys(readlinkat(call.at.fd, "", target, PATH_MAX));
     if (result >= 0) {

@@ -133,13 +133,16 @@ static bool needs_flush(Fs *fs, const Handle *handle)
  * The page cache would split an append at a page's end. It is of no use to a pure writer, and costs
  * two more requests for each write of a compiler that opens its output to read as well.
  */
-static bool bypasses_cache(const Call *call, const Node *node, int flags)
+static bool bypasses_cache(const Call *call, Node *node, int flags)
 {
     bool is_output = changes(flags) && ((flags & O_TRUNC) || call->event.kind == FS_EVENT_CREATE);
 
     if (call->at.shown || call->decision.validation || (flags & O_ACCMODE) == O_WRONLY)
         return true;
     if (changes(flags) && (flags & O_APPEND))
+        return true;
+    if ((call->fs->direct_maps || !changes(flags)) &&
+        pages_may_be_padded(call->fs, node, &call->at.st))
         return true;
     return call->fs->direct_maps && (is_output || pages_are_behind(call->fs, node, &call->at.st));
 }

@@ -6,7 +6,7 @@
 
 #include "fs/ops/ops.h"
 
-/* RELEASE counts as a background request, and must not queue up behind read-ahead. */
+/* RELEASE is a background request, and the kernel holds those back past this number. */
 #define MOST_BACKGROUND 256
 
 #define DIRECT_IO_ALLOW_MMAP (1ULL << 36)
@@ -20,10 +20,14 @@ static const uint64_t extra_features =
 static void op_init(void *data, struct fuse_conn_info *connection)
 {
     const Fs *fs = data;
-    /* The writeback cache stays off: a write that returned is in the backing file. */
-    unsigned wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS |
-                      FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_DONT_MASK | FUSE_CAP_AUTO_INVAL_DATA |
-                      FUSE_CAP_SPLICE_WRITE | FUSE_CAP_CACHE_SYMLINKS;
+    /*
+     * The writeback cache stays off: a write that returned is in the backing file. So do reads in
+     * the background: nobody could be killed out of one, and a notifier that waited for its page
+     * would keep the connection alive for ever once the workers had died.
+     */
+    unsigned wanted = FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_ATOMIC_O_TRUNC |
+                      FUSE_CAP_DONT_MASK | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_WRITE |
+                      FUSE_CAP_CACHE_SYMLINKS;
 
     if (!fs->config.exact)
         wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO;

@@ -1,8 +1,10 @@
 """Scale, and a host that works against the server."""
 
+import glob
 import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -31,9 +33,7 @@ def test_scale_with_few_descriptors(host, directories, files):
     assert with_mounts(host, setup, script, timeout=280).split() == [str(directories * files), str(directories - 1)]
 
 
-@pytest.mark.parametrize("delay", range(3))
-def test_every_write_that_returned_survives_the_server(host, delay):
-    box = inside(host)
+def keep_pages_busy(box):
     # Readers, and a writer beside them, keep the server's threads waiting for pages in the kernel.
     box.do(
         "write('big', 'x' * 4_000_000); w = os.open('big', os.O_WRONLY | os.O_APPEND); held = open('big')\n"
@@ -44,6 +44,26 @@ def test_every_write_that_returned_survives_the_server(host, delay):
         "  try: repeat(step)\n"
         "  finally: os._exit(0)"
     )
+
+
+@pytest.mark.parametrize("attempt", range(int(os.environ.get("WSFS_TEST_ROUNDS", "6"))))
+def test_nothing_is_left_when_wsfs_and_its_server_are_killed_at_once(host, attempt):
+    box = inside(host)
+    keep_pages_busy(box)
+    server = server_of(box.process.pid)
+    children = Path(f"/proc/{box.process.pid}/task/{box.process.pid}/children").read_text().split()
+    box("time.sleep(0.05)")
+    os.kill(box.process.pid, signal.SIGSTOP)
+    os.kill(server, signal.SIGKILL)
+    box.process.kill()
+    # A process that has ended may be waiting to be reaped, but has no further thread.
+    eventually(lambda: all(has_ended(pid) and len(glob.glob(f"/proc/{pid}/task/*")) <= 1 for pid in children))
+
+
+@pytest.mark.parametrize("delay", range(3))
+def test_every_write_that_returned_survives_the_server(host, delay):
+    box = inside(host)
+    keep_pages_busy(box)
     box.send(
         "fd = os.open('log', os.O_RDWR | os.O_CREAT)\n"
         "for n in range(10**9): os.write(fd, b'%08d' % n); write(str(n % 9), ''); os.write(1, b'%d\\n' % n)"
