@@ -87,10 +87,10 @@ static void report_call(Call *call)
     Fs *fs = call->fs;
     FsEventKind kind = call->event.kind;
     bool is_change = kind >= FS_EVENT_CREATE && kind <= FS_EVENT_EXCHANGE;
-    bool is_wanted = report_is_full(fs) || kind == FS_EVENT_REFUSED;
+    bool is_wanted = report_is_full(fs) || (kind >= FS_EVENT_REFUSED && kind != FS_EVENT_OTHER);
 
     complete_event(call);
-    if (is_change && !report_is_full(fs))
+    if (call->reporting || (is_change && !report_is_full(fs)))
         call_take_turn(call);
     else if (is_change || (is_wanted && !request_is_from_outside(call->req)))
         report_event(fs, &call->event);
@@ -100,6 +100,10 @@ bool call_end(Call *call, int result)
 {
     if (result < 0)
         call->event.error = -result;
+    if (result == -EMFILE && !report_is_full(call->fs)) {
+        call->event.kind = FS_EVENT_FAILED;
+        call->event.detail = "all programs of a run share one limit on open files; raise ulimit -Hn";
+    }
     if (result == -ESTALE && call->at.path)
         view_path_revalidate(&call->at);
     if (result == -ESTALE && call->source.path)

@@ -30,6 +30,7 @@ fs_sources = files(
   'ops/waiter.c',
   'record/format.c',
   'record/journal.c',
+  'record/misses.c',
   'record/notable.c',
   'record/observe.c',
   'record/report.c',

@@ -14,6 +14,7 @@
 #include "fs/ops/ops.h"
 #include "fs/ops/session.h"
 #include "fs/ops/waiter.h"
+#include "fs/record/misses.h"
 
 /* By default a steady stream of readers keeps a writer out for ever. */
 static void init_fair_rwlock(pthread_rwlock_t *lock)
@@ -52,6 +53,7 @@ static Fs *fs_new(const FsConfig *config)
     fs->negative_cache = negative_cache_new();
     fs->listings = listings_new();
     fs->locks = locks_new();
+    fs->misses = misses_new();
     return fs;
 }
 
@@ -84,6 +86,7 @@ int fs_serve(const FsConfig *config)
 
     if (result == 0)
         result = pool_run(fs->pool);
+    misses_finish(fs);
     pthread_rwlock_wrlock(&fs->observing);
     return result;
 }

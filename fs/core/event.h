@@ -22,6 +22,8 @@ typedef enum {
     FS_EVENT_EXCHANGE,   /* `from` and `path` swapped; `st` is now at `path`, `before` at `from` */
 
     FS_EVENT_REFUSED, /* by `rule`; also a lookup of a name that a `hide` rule or guard covers */
+    FS_EVENT_FAILED,  /* in a way that it would not on the host; `detail` says how */
+    FS_EVENT_LOST,    /* likewise, for a page that the program has long written */
     FS_EVENT_OTHER,   /* any other operation, and a change that the host's filesystem failed */
 } FsEventKind;
 
@@ -35,6 +37,7 @@ typedef struct {
     const struct stat *before;
     PolicySight sight;      /* of `path`; for a refusal, `rule` is the one that refused */
     const char *detail;     /* of a refusal, or of validated content */
+    const char *remedy; /* of a refusal, if it is not the one that the policy would name */
     int flags;              /* of the open that made a file, or of a rename */
     const GPtrArray *names; /* a listing, if exact. Of char *: a byte of d_type, then the name */
     int error;              /* the positive errno answered, or 0 */

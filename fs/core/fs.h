@@ -15,6 +15,7 @@ typedef struct Pool Pool;
 typedef struct Notifier Notifier;
 typedef struct Listings Listings;
 typedef struct Locks Locks;
+typedef struct Misses Misses;
 typedef struct Replay Replay;
 
 typedef struct {
@@ -50,6 +51,7 @@ typedef struct {
     GHashTable *negative_cache;
     Listings *listings;
     Locks *locks;
+    Misses *misses;
     Handle *no_file;     /* what a replayed open gets */
     Replay *replay;      /* the one under way, or NULL */
     const Node *touched; /* see node_set_touched() */

@@ -55,8 +55,7 @@ static void op_read(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, size_t size, of
     fuse_reply_data(req, &content, 0);
 }
 
-static int write_plain(Call *call, Handle *handle, const struct iovec *data, off_t offset,
-                       bool is_page)
+static int write_plain(Call *call, Handle *handle, const struct iovec *data, off_t offset)
 {
     int result =
         gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
@@ -64,9 +63,27 @@ static int write_plain(Call *call, Handle *handle, const struct iovec *data, off
     if (result < 0)
         return result;
     result = sys(pwritev2(handle->fd, data, 1, MAX(offset, 0), offset < 0 ? RWF_APPEND : 0));
-    if (result > 0 && handle->direct && !is_page)
+    if (result > 0 && handle->direct)
         pages_drop_written(call->fs, handle, MAX(offset, 0), offset < 0 ? 0 : result);
     return gate_commit(call, result);
+}
+
+/*
+ * The kernel writes a mapping out long after the program has changed it, and takes a short write
+ * for a whole one. Unless the program asks with msync(), only the user can be told of a failure.
+ */
+static int write_pages(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
+{
+    int result = gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+
+    if (result == 0)
+        result = gate_commit(call, file_write_at(handle->fd, data, size, offset));
+    if (result == 0)
+        return (int)size;
+    call_find_path(call);
+    call->event.kind = FS_EVENT_LOST;
+    call->event.detail = "what a program wrote through a mapping is lost";
+    return result;
 }
 
 static void op_write(fuse_req_t req, fuse_ino_t id, const char *buffer, size_t size, off_t offset,
@@ -84,8 +101,7 @@ static void op_write(fuse_req_t req, fuse_ino_t id, const char *buffer, size_t s
         result = validated_write(&call, handle, buffer, size, offset);
     } else {
         call_begin_open(&call, req, "write", handle);
-        result = write_plain(&call, handle, &(struct iovec){(char *)buffer, size}, offset,
-                             info->writepage);
+        result = info->writepage ? write_pages(&call, handle, buffer, size, offset) : write_plain(&call, handle, &(struct iovec){(char *)buffer, size}, offset);
     }
     if (call_end(&call, result))
         fuse_reply_write(req, result);

@@ -9,22 +9,24 @@
 #include "fs/cache/prefetch.h"
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
-
-static bool is_hidden_on_purpose(const ViewPath *at)
-{
-    return at->sight.access == POLICY_HIDDEN && strcmp(at->sight.rule->value, "not-granted") != 0;
-}
+#include "fs/record/misses.h"
 
 static void note_absent(Call *call, struct fuse_entry_param *entry)
 {
     ViewPath *at = &call->at;
+    bool is_hidden = at->sight.access == POLICY_HIDDEN;
+    bool is_not_granted = is_hidden ? g_str_equal(at->sight.rule->value, "not-granted")
+                                    : at->sight.source == POLICY_FROM_HOME;
 
-    call->event.kind = is_hidden_on_purpose(at) ? FS_EVENT_REFUSED : FS_EVENT_STAT;
+    call->event.kind = is_hidden && !is_not_granted ? FS_EVENT_REFUSED : FS_EVENT_STAT;
     call->event.sight = at->sight;
     call->event.error = ENOENT;
     /* A replay looks while the host is at work, and the sandbox may know better what came next. */
-    if (!request_is_from_outside(call->req))
-        entry->entry_timeout = cache_enter_absent(at);
+    if (request_is_from_outside(call->req))
+        return;
+    entry->entry_timeout = cache_enter_absent(at);
+    if (is_not_granted)
+        misses_note(at);
 }
 
 static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)

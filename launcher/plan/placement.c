@@ -93,6 +93,9 @@ static void want_home(const Plan *plan, GPtrArray *wanted)
     const char *written = g_getenv("HOME");
 
     mounts_add(wanted, MOUNT_BIND, plan->private_home, plan->home, "the private home");
+    /* The view covers it, and so hears of what is missed there. A check's home is no input. */
+    if (plan->mode != PLAN_SEALED)
+        mounts_add(wanted, MOUNT_VIEW, plan->home, plan->home, "the private home");
     if (written && written[0] == '/')
         g_free(mounts_add_symlinks(wanted, written, "leads to the home"));
     for (size_t i = 0; i < G_N_ELEMENTS(store); i++) {
@@ -122,11 +125,20 @@ static bool is_shown(const Plan *plan, const PlanMount *around, const PlanMount 
     return sight.source == POLICY_FROM_HOME || mount->kind == MOUNT_NATIVE || path_type("/", path);
 }
 
+/* As a mount of its own it keeps its name, and files leave it for the private home only as copies. */
+static bool is_writable_root(const Plan *plan, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+
+    return policy_see(plan->policy, parent, true).access == POLICY_ANCESTOR &&
+           plan_host_is_writable(plan, path) && path_type(path, "") == S_IFDIR;
+}
+
 static bool is_needed_in_view(const Plan *plan, const PlanMount *around, const PlanMount *mount)
 {
     switch (mount->kind) {
     case MOUNT_VIEW:
-        return strcmp(mount->source, mount->target) != 0;
+        return strcmp(mount->source, mount->target) != 0 || is_writable_root(plan, mount->target);
     case MOUNT_BIND:
         return plan_is_private(plan, mount->target);
     case MOUNT_SYSTEM: /* the grant decides */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -31,10 +32,15 @@ static void server_clear(Server *server)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
 
+/* Why a write through a mapping has failed, or 0. The journal may be on the same full disk. */
+static atomic_int lost_write;
+
 static void observe(void *data, const FsEvent *event)
 {
     const Server *server = data;
 
+    if (event->kind == FS_EVENT_LOST)
+        lost_write = event->error;
     if (server->journal)
         journal_observe(server->journal, event);
     if (server->hooks->observer)
@@ -238,6 +244,6 @@ int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int su
     /* The supervisor does not wait for the server's exit, but for a sanitizer's report. */
     if (!WSFS_SANITIZED)
         process_release_files(descriptors);
-    channel_send(supervisor, MESSAGE_SERVED, 0);
+    channel_send(supervisor, MESSAGE_SERVED, lost_write);
     return 0;
 }

@@ -72,19 +72,25 @@ int file_read_at(int fd, char *data, size_t size, off_t offset)
     return length < 0 ? length : (int)done;
 }
 
-int file_write(int fd, GBytes *content)
+int file_write_at(int fd, const char *data, size_t size, off_t offset)
 {
-    size_t size;
-    const char *data = g_bytes_get_data(content, &size);
-
     for (size_t done = 0; done < size;) {
-        int length = sys(pwrite(fd, data + done, size - done, (off_t)done));
+        int length = sys(pwrite(fd, data + done, size - done, offset + (off_t)done));
 
         if (length < 0)
             return length;
         done += length;
     }
-    return sys(ftruncate(fd, (off_t)size));
+    return 0;
+}
+
+int file_write(int fd, GBytes *content)
+{
+    size_t size;
+    const char *data = g_bytes_get_data(content, &size);
+    int result = file_write_at(fd, data, size, 0);
+
+    return result < 0 ? result : sys(ftruncate(fd, (off_t)size));
 }
 
 int file_send(int fd, const void *data, size_t size)

@@ -18,6 +18,9 @@ int file_read_path(const char *path, int flags, size_t limit, GBytes **content);
 /* Reads `size` bytes, or up to the end of the file. Returns how many. */
 int file_read_at(int fd, char *data, size_t size, off_t offset);
 
+/* Writes all of `data` there. */
+int file_write_at(int fd, const char *data, size_t size, off_t offset);
+
 /* Makes `content` the whole content of the file. */
 int file_write(int fd, GBytes *content);
 

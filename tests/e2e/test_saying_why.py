@@ -1,0 +1,55 @@
+"""What goes wrong inside, and would not outside, is in the log with its cause."""
+
+import json
+
+import pytest
+
+from fs_support import with_mounts
+from harness import WSFS, checked, eventually
+
+
+def logged(host):
+    return json.loads(checked(host.wsfs("log", "--json")).stdout)["refusals"]
+
+
+def test_a_miss_on_a_path_that_the_host_has_is_logged_with_its_grant(host):
+    host.sh("mkdir -p 'my notes' .config/tool .npm/_cacache; touch .bashrc .npmrc; echo hi >'my notes/n'", cwd=host.home)
+    script = """
+        mkdir -p ~/.config ~/.npm; bash -lic true 2>/dev/null
+        for name in 'my notes/n' nothing/n .npmrc .config/tool/rc .npm/_cacache; do cat ~/"$name" 2>&1 || :; done; ls -A ~
+    """
+    with_notes = host.run(script)
+    assert {entry["path"]: entry["remedy"] for entry in logged(host)} == {
+        f"{host.home}/my notes": f"--ro '{host.home}/my notes'",
+        f"{host.home}/.npmrc": f"--ro {host.home}/.npmrc",
+        f"{host.home}/.config/tool": f"--ro {host.home}/.config/tool",
+    }
+    assert host.run("cat ~/'my notes/n'", "--ro", host.home / "my notes") == "hi\n"
+    host.sh("rm -r 'my notes' .npmrc", cwd=host.home)
+    assert host.run(script) == with_notes
+
+
+def test_a_miss_is_in_the_log_while_the_run_is_live(host):
+    (host.home / "notes").mkdir()
+    assert host.start().attempt("ls ~/notes").returncode != 0
+    eventually(lambda: [entry["rule"] for entry in logged(host)] == ["guard not-granted"])
+
+
+def test_a_mapped_write_that_is_lost_is_told_to_the_user(host):
+    (host.project / "map.py").write_text(
+        "import mmap\n"
+        "with open('small/f', 'w+b') as file:\n"
+        "    file.truncate(4 << 20); pages = mmap.mmap(file.fileno(), 0)\n"
+        "pages[:] = b'x' * (4 << 20)\n"
+    )
+    setup = "mkdir small; mount -t tmpfs -o size=1m small small; exec 2>&1"
+    assert "mapped file is lost: No space left on device" in with_mounts(host, setup, "python3 map.py")
+    assert [(entry["path"], entry["rule"]) for entry in logged(host)] == [(f"{host.project}/small/f", "failed")]
+
+
+@pytest.mark.slow
+def test_running_out_of_the_servers_descriptors_is_logged(host):
+    hold = "import os, time\nos.fork() or os.fork()\nfiles = [open('README') for _ in range(100)]\ntime.sleep(0.5)"
+    result = host.call("sh", "-c", 'ulimit -n 128; exec "$@"', "sh", WSFS, "run", "--", "python3", "-c", hold)
+    assert "Too many open files" in result.stderr
+    assert any("ulimit -Hn" in entry["detail"] for entry in logged(host))
