@@ -102,7 +102,8 @@ bool call_end(Call *call, int result)
         call->event.error = -result;
     if (result == -EMFILE && !report_is_full(call->fs)) {
         call->event.kind = FS_EVENT_FAILED;
-        call->event.detail = "all programs of a run share one limit on open files; raise ulimit -Hn";
+        call->event.detail =
+            "all programs of a run share one limit on open files; raise ulimit -Hn";
     }
     if (result == -ESTALE && call->at.path)
         view_path_revalidate(&call->at);

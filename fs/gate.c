@@ -140,6 +140,8 @@ int gate_begin(Call *call, Change change)
     }
     if (result == 0 && kinds[change.kind].changes_names)
         result = open_directories(call);
+    else if (result == 0 && !change.handle && change.kind != CHANGE_OPEN)
+        result = view_path_make_backing(&call->at);
     if (result == 0)
         announce(call);
     return result;

@@ -142,15 +142,6 @@ bool policy_must_walk(const Policy *policy, const char *from, const char *to)
 
 /* Remedies. */
 
-/* An option as it would be typed in a shell. */
-static char *option_text(const char *option, const char *value)
-{
-    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+=:,@";
-    g_autofree char *quoted = value[strspn(value, plain)] ? g_shell_quote(value) : NULL;
-
-    return g_strdup_printf("--%s %s", option, quoted ? quoted : value);
-}
-
 /* A path as the value of a rule that names nothing else. */
 static char *exact_value(const Policy *policy, const char *path)
 {
@@ -174,10 +165,10 @@ static char *nearest_existing(const char *path)
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path)
 {
     if (rule->liftable)
-        return option_text("no-guard", rule->value);
+        return text_option("no-guard", rule->value);
     if (rule == &GUARDS[GUARD_NOT_GRANTED]) {
         g_autofree char *existing = nearest_existing(path);
-        return g_file_test(existing, G_FILE_TEST_EXISTS) ? option_text("rw", existing) : NULL;
+        return g_file_test(existing, G_FILE_TEST_EXISTS) ? text_option("rw", existing) : NULL;
     }
     if (rule->verb != RULE_RO && rule->verb != RULE_HIDE)
         return NULL;
@@ -186,8 +177,8 @@ char *policy_remedy(const Policy *policy, const Rule *rule, const char *path)
     table_walk(policy->table, path, true, &match);
     /* The rule is not about `path` itself but about what lies below: the same rule lifts it. */
     if (match.access == POLICY_RW && match.rule != rule)
-        return option_text("rw", rule->value);
+        return text_option("rw", rule->value);
 
     g_autofree char *value = exact_value(policy, path);
-    return option_text("rw", value);
+    return text_option("rw", value);
 }

@@ -16,9 +16,7 @@ typedef struct Policy Policy;
  * An ancestor is a directory whatever the host has there: the workspace's own link is an empty one.
  * When the policy has a private home, the home and each name below it that no rule grants or hides
  * is POLICY_RW from POLICY_FROM_HOME, and an ancestor there is POLICY_ANCESTOR from
- * POLICY_FROM_HOME: it lists the private directory as well as its added names. The launcher puts
- * such a directory in place when a file in it is granted rw, so that the file can be saved by
- * rename.
+ * POLICY_FROM_HOME: it lists the private directory as well as its added names.
  */
 PolicySight policy_see(const Policy *policy, const char *path, bool is_dir);
 

@@ -37,7 +37,7 @@ typedef struct {
     const struct stat *before;
     PolicySight sight;      /* of `path`; for a refusal, `rule` is the one that refused */
     const char *detail;     /* of a refusal, or of validated content */
-    const char *remedy; /* of a refusal, if it is not the one that the policy would name */
+    const char *remedy;     /* of a refusal, if it is not the one that the policy would name */
     int flags;              /* of the open that made a file, or of a rename */
     const GPtrArray *names; /* a listing, if exact. Of char *: a byte of d_type, then the name */
     int error;              /* the positive errno answered, or 0 */

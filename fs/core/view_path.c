@@ -107,18 +107,33 @@ int view_path_open_dir(ViewPath *at)
     return 0;
 }
 
+static Fd make_private(const ViewPath *at, const char *path)
+{
+    const char *below = path_below(path, at->fs->config.home);
+
+    return open_made_dir(at->fs->config.home_fd, below ? below : "", 0755);
+}
+
 int view_path_make_dir(ViewPath *at)
 {
-    const FsConfig *config = &at->fs->config;
     int result = view_path_open_dir(at);
 
     if (result != -ENOENT || at->sight.source != POLICY_FROM_HOME || at->dir->dev != 0)
         return result;
 
     g_autofree char *path = dir_path(at);
-    const char *below = path_below(path, config->home);
-    at->dir_fd = open_made_dir(config->home_fd, below ? below : "", 0700);
+    at->dir_fd = make_private(at, path);
     return MIN(at->dir_fd, 0);
+}
+
+int view_path_make_backing(ViewPath *at)
+{
+    if (at->fd >= 0)
+        return 0;
+    if (at->sight.access != POLICY_ANCESTOR || at->sight.source != POLICY_FROM_HOME)
+        return -EROFS;
+    at->fd = make_private(at, at->path);
+    return MIN(at->fd, 0);
 }
 
 /*
@@ -144,6 +159,23 @@ static void make_up(ViewPath *at, mode_t mode)
         .st_gid = at->fs->gid,
         .st_blksize = 4096,
     };
+}
+
+/* One in the private home has the mode and times of its directory there, once that exists. */
+static void make_up_ancestor(ViewPath *at)
+{
+    struct stat st;
+
+    make_up(at, S_IFDIR | 0755);
+    fd_clear(&at->fd);
+    if (at->sight.source == POLICY_FROM_HOME)
+        at->fd = open_backing(at, at->path, O_PATH | O_DIRECTORY);
+    if (at->fd >= 0 && fstat(at->fd, &st) == 0) {
+        st.st_dev = 0;
+        st.st_ino = at->st.st_ino;
+        st.st_nlink = 1;
+        at->st = st;
+    }
 }
 
 /* Lets the policy replace a file's content, or make up a file. `found` is the search's result. */
@@ -224,7 +256,7 @@ static int find_name(ViewPath *at, bool with_fd)
         policy_see(policy, at->path, true).access == POLICY_HIDDEN)
         return -ENOENT;
     if (at->sight.access == POLICY_ANCESTOR) {
-        make_up(at, S_IFDIR | 0755);
+        make_up_ancestor(at);
         return 0;
     }
 
@@ -235,10 +267,8 @@ static int find_name(ViewPath *at, bool with_fd)
         return result;
     if (S_ISDIR(at->st.st_mode))
         at->sight = policy_see(policy, at->path, true);
-    if (at->sight.access == POLICY_ANCESTOR) {
-        fd_clear(&at->fd);
-        make_up(at, S_IFDIR | 0755);
-    }
+    if (at->sight.access == POLICY_ANCESTOR)
+        make_up_ancestor(at);
     return at->sight.access == POLICY_HIDDEN ? -ENOENT : 0;
 }
 
@@ -270,7 +300,7 @@ int view_path_open(ViewPath *at, int flags)
     if (at->sight.access == POLICY_HIDDEN)
         return -ENOENT;
     if (at->sight.access == POLICY_ANCESTOR) {
-        make_up(at, S_IFDIR | 0755);
+        make_up_ancestor(at);
         return 0;
     }
 

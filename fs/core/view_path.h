@@ -37,6 +37,9 @@ int view_path_open_dir(ViewPath *at);
 /* The same for a change. The private home has no directory for an ancestor until it is needed. */
 int view_path_make_dir(ViewPath *at);
 
+/* For a change of the ancestor itself: sets `fd`. EROFS for all else that the view makes up. */
+int view_path_make_backing(ViewPath *at);
+
 /* After ESTALE: makes the host's kernel drop what it has cached of the way there. */
 void view_path_revalidate(const ViewPath *at);
 

@@ -30,10 +30,7 @@ static int begin_change(Call *call, ChangeKind kind, Handle *handle)
     /* Like a write, ftruncate was allowed by the open; the file's last path may be long gone. */
     bool allowed = handle && handle_writes(handle) && !handle->validation;
     Change change = {.kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL};
-    if (result == 0)
-        result = gate_begin(call, change);
-    /* What the view makes up has no backing. */
-    return result == 0 && at->fd < 0 ? gate_commit(call, -EROFS) : result;
+    return result < 0 ? result : gate_begin(call, change);
 }
 
 static int set_size(Call *call, const Handle *handle, off_t size)

@@ -74,7 +74,8 @@ static int write_plain(Call *call, Handle *handle, const struct iovec *data, off
  */
 static int write_pages(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
 {
-    int result = gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    int result =
+        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
 
     if (result == 0)
         result = gate_commit(call, file_write_at(handle->fd, data, size, offset));
@@ -101,7 +102,9 @@ static void op_write(fuse_req_t req, fuse_ino_t id, const char *buffer, size_t s
         result = validated_write(&call, handle, buffer, size, offset);
     } else {
         call_begin_open(&call, req, "write", handle);
-        result = info->writepage ? write_pages(&call, handle, buffer, size, offset) : write_plain(&call, handle, &(struct iovec){(char *)buffer, size}, offset);
+        result = info->writepage
+                     ? write_pages(&call, handle, buffer, size, offset)
+                     : write_plain(&call, handle, &(struct iovec){(char *)buffer, size}, offset);
     }
     if (call_end(&call, result))
         fuse_reply_write(req, result);

@@ -40,7 +40,8 @@ Misses *misses_new(void)
 
 static void report_if_on_host(Fs *fs, const char *path)
 {
-    static const Rule not_granted = {.verb = RULE_GUARD, .value = "not-granted", .origin = RULE_BUILT_IN};
+    static const Rule not_granted = {
+        .verb = RULE_GUARD, .value = "not-granted", .origin = RULE_BUILT_IN};
     struct stat st;
 
     for (const char *const *probe = probes; *probe; probe++)
@@ -74,6 +75,7 @@ static void *run(void *data)
 
     for (const char *path = next_path(fs->misses, false);; path = next_path(fs->misses, true))
         report_if_on_host(fs, path);
+    return NULL;
 }
 
 /* Within a tool's own directory of the private home, the host's names are beside the point. */
@@ -95,7 +97,8 @@ void misses_note(const ViewPath *at)
         return;
 
     HOLD(&misses->lock);
-    if (g_hash_table_size(misses->seen) >= MOST_PATHS || g_hash_table_contains(misses->seen, at->path))
+    if (g_hash_table_size(misses->seen) >= MOST_PATHS ||
+        g_hash_table_contains(misses->seen, at->path))
         return;
 
     char *path = g_strdup(at->path);

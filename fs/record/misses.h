@@ -1,6 +1,7 @@
 /*
  * Telling the user of names that a run looked for in vain although the host has them. The host is
- * asked on a thread of its own, so not even the time that a lookup takes tells the sandbox anything.
+ * asked on a thread of its own, so not even the time that a lookup takes tells the sandbox
+ * anything.
  */
 #pragma once
 

@@ -17,8 +17,9 @@ static void observe_refusal(Journal *journal, const FsEvent *event)
     g_autofree char *remedy = policy ? policy_remedy(policy, rule, event->path) : NULL;
     g_autofree char *text = rule_text(rule);
 
-    journal_add_refusal(journal, &(JournalRefusal){event->op, event->path, text, rule->origin,
-                                                   event->detail, event->remedy ?: remedy, event->from});
+    journal_add_refusal(journal,
+                        &(JournalRefusal){event->op, event->path, text, rule->origin, event->detail,
+                                          event->remedy ?: remedy, event->from});
 }
 
 /*
@@ -48,7 +49,8 @@ void journal_observe(void *journal, const FsEvent *event)
     if (event->kind == FS_EVENT_REFUSED)
         observe_refusal(journal, event);
     else if (event->kind == FS_EVENT_FAILED || event->kind == FS_EVENT_LOST)
-        journal_add_refusal(journal, &(JournalRefusal){event->op, event->path, "failed", .detail = event->detail});
+        journal_add_refusal(
+            journal, &(JournalRefusal){event->op, event->path, "failed", .detail = event->detail});
     else if (kind == RECORD_MODE ? event->st->st_mode != event->before->st_mode : kind)
         observe_change(journal, kind, event);
 }

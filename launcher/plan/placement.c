@@ -106,6 +106,32 @@ static void want_home(const Plan *plan, GPtrArray *wanted)
     }
 }
 
+/* Whether the view has a place for all that is wanted in `dir`. The private home makes its own. */
+static bool view_can_hold(const Plan *plan, const GPtrArray *wanted, const char *dir)
+{
+    for (guint i = 0; i < wanted->len; i++) {
+        const PlanMount *mount = wanted->pdata[i];
+
+        if (path_below(mount->target, dir) && !path_below(mount->target, plan->home) &&
+            (mount->kind != MOUNT_VIEW ||
+             policy_see(plan->policy, mount->target, true).access == POLICY_HIDDEN))
+            return false;
+    }
+    return policy_see(plan->policy, dir, true).access == POLICY_ANCESTOR;
+}
+
+/* The view hears of a missed name only in a directory that it serves, such as /home or /srv. */
+static void want_ancestors(const Plan *plan, GPtrArray *wanted)
+{
+    for (guint i = 0, count = wanted->len; i < count; i++) {
+        const char *target = ((const PlanMount *)wanted->pdata[i])->target;
+        g_autofree char *top = g_strndup(target, 1 + strcspn(target + 1, "/"));
+
+        if (!mounts_find(wanted, top) && view_can_hold(plan, wanted, top))
+            mounts_add(wanted, MOUNT_VIEW, top, top, "leads to a grant");
+    }
+}
+
 /* The sort is stable, so of two mounts on one target the one asked for later lies on top. */
 static int compare_targets(gconstpointer a, gconstpointer b)
 {
@@ -125,7 +151,8 @@ static bool is_shown(const Plan *plan, const PlanMount *around, const PlanMount 
     return sight.source == POLICY_FROM_HOME || mount->kind == MOUNT_NATIVE || path_type("/", path);
 }
 
-/* As a mount of its own it keeps its name, and files leave it for the private home only as copies. */
+/* As a mount of its own it keeps its name, and files leave it for the private home only as copies.
+ */
 static bool is_writable_root(const Plan *plan, const char *path)
 {
     g_autofree char *parent = g_path_get_dirname(path);
@@ -211,6 +238,8 @@ bool placement_plan(Plan *plan, GError **error)
     want_grants(plan, wanted);
     mounts_add(wanted, MOUNT_VIEW, workspace->project, workspace->link, "the workspace's link");
     user_gitconfig_want_mounts(plan, wanted);
+    if (plan->mode != PLAN_SEALED)
+        want_ancestors(plan, wanted);
     g_ptr_array_sort(wanted, compare_targets);
     return place(plan, wanted, error);
 }

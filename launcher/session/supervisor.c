@@ -234,7 +234,9 @@ static bool shut_down(Supervisor *self, GError **error)
         answered = channel_receive(self->server.channel, &last);
     bool served = answered && last.kind == MESSAGE_SERVED;
     if (served && last.value)
-        text_warn("what a program wrote through a mapped file is lost: %s; `wsfs log` names the file", strerror(last.value));
+        text_warn(
+            "what a program wrote through a mapped file is lost: %s; `wsfs log` names the file",
+            strerror(last.value));
     if (!served)
         drain_until_exit(self->device, self->server.pid);
     fd_clear(&self->device);

@@ -54,6 +54,14 @@ char *text_escape(const char *raw)
     return g_string_free(text, FALSE);
 }
 
+char *text_option(const char *option, const char *value)
+{
+    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "/._-+=:,@";
+    g_autofree char *quoted = value[strspn(value, plain)] ? g_shell_quote(value) : NULL;
+
+    return g_strdup_printf("--%s %s", option, quoted ? quoted : value);
+}
+
 void text_warn(const char *format, ...)
 {
     va_list args;

@@ -19,6 +19,9 @@ bool text_fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3
  */
 char *text_escape(const char *raw);
 
+/* "--OPTION VALUE" as it would be typed in a shell. */
+char *text_option(const char *option, const char *value);
+
 /* Prints "wsfs: " and the escaped message as one line on stderr. */
 void text_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
 

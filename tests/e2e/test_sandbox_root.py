@@ -46,7 +46,10 @@ def test_mount_points_of_a_live_run_stay(host):
 
 def test_mount_point_is_not_removed_through_a_symlink(host):
     host.sh("mkdir ~/tools; touch ~/tools/settings")
-    host.run(f"mv ~/tools ~/moved; ln -s {host.home}/tools ~/tools", "--ro", "~/tools/settings")
+    host.run("true")
+    (store,) = host.home.glob(".local/share/wsfs/state/workspaces/*")
+    (store / "mount-points").write_text("tools/settings\0")
+    (store / "home/tools").symlink_to(host.home / "tools")
     host.run("true")
     assert (host.home / "tools/settings").exists()
 

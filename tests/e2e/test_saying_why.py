@@ -35,6 +35,15 @@ def test_a_miss_is_in_the_log_while_the_run_is_live(host):
     eventually(lambda: [entry["rule"] for entry in logged(host)] == ["guard not-granted"])
 
 
+def test_a_miss_beside_a_grant_outside_the_home_is_logged(host):
+    setup = "mount -t tmpfs mnt /mnt; mkdir /mnt/granted /mnt/other"
+    script = "ls /mnt; ! ls /mnt/other 2>/dev/null; touch /mnt/granted/f; ! touch /mnt/f 2>/dev/null"
+    (host.home / ".config/wsfs").mkdir(parents=True)
+    (host.home / ".config/wsfs/policy").write_text("rw /mnt/granted\n")
+    assert with_mounts(host, setup, script) == "granted\n"
+    assert "--ro /mnt/other" in [entry["remedy"] for entry in logged(host)]
+
+
 def test_a_mapped_write_that_is_lost_is_told_to_the_user(host):
     (host.project / "map.py").write_text(
         "import mmap\n"
