@@ -1,5 +1,6 @@
 launcher_sources += files(
   'catalog.c',
+  'git.c',
   'link.c',
   'live.c',
   'locate.c',

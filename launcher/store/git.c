@@ -1,0 +1,195 @@
+#include "launcher/store/git.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "policy/base/file.h"
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+
+#define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
+
+/* The keys that name a program under a name of the repository's choosing. */
+#define PROGRAM_KEYS "^(filter|hook|pager)\\.|^(diff|merge)\\..*(textconv|command|external|driver)$"
+
+static const char *const settings[][2] = {
+    {"core.hooksPath", "/dev/null"},
+    {"core.fsmonitor", "false"},
+    {"log.showSignature", "false"},
+    {"submodule.recurse", "false"},
+    {"gc.auto", "0"},
+    {"maintenance.auto", "false"},
+};
+
+/* Wsfs may have been started by a hook, whose variables lead to another repository. */
+static const char *const local_variables[] = {
+    "GIT_DIR",           "GIT_COMMON_DIR",       "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",    "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",     "GIT_CONFIG",           "GIT_CONFIG_PARAMETERS",
+    "GIT_EXTERNAL_DIFF",
+};
+
+struct HostGit {
+    char *dir;
+    char *program;
+    GStrv environment;
+    unsigned settings;
+};
+
+static void set_variable(HostGit *git, const char *name, const char *value)
+{
+    git->environment = g_environ_setenv(git->environment, name, value, TRUE);
+}
+
+static void add_setting(HostGit *git, const char *key, const char *value)
+{
+    g_autofree char *key_name = g_strdup_printf("GIT_CONFIG_KEY_%u", git->settings);
+    g_autofree char *value_name = g_strdup_printf("GIT_CONFIG_VALUE_%u", git->settings);
+    g_autofree char *count = g_strdup_printf("%u", ++git->settings);
+
+    set_variable(git, key_name, key);
+    set_variable(git, value_name, value);
+    set_variable(git, "GIT_CONFIG_COUNT", count);
+}
+
+/* Keeps the entries of PATH that lie outside the checkout, and finds git among them. */
+static void search_path(HostGit *git)
+{
+    const char *given = g_getenv("PATH");
+    g_auto(GStrv) entries = g_strsplit(given && *given ? given : "/usr/bin:/bin", ":", -1);
+    g_autoptr(GString) kept = g_string_new(NULL);
+
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *real = path_resolve("/", *entry);
+
+        if (**entry != '/' || path_below(*entry, git->dir) || path_below(real, git->dir))
+            continue;
+        g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
+
+        g_autofree char *program = g_build_filename(real, "git", NULL);
+        if (!git->program && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
+            git->program = g_steal_pointer(&program);
+    }
+    set_variable(git, "PATH", kept->str);
+}
+
+/* An empty value switches each of them off. Git prints a scope and a key for each. */
+static void disable_programs(HostGit *git)
+{
+    g_autoptr(GBytes) found = NULL;
+    size_t size;
+
+    if (host_git_run(git,
+                     GIT_ARGUMENTS("config", "-z", "--show-scope", "--name-only", "--get-regexp",
+                                   PROGRAM_KEYS),
+                     NULL, &found, NULL) != 0)
+        return;
+
+    const char *scope = g_bytes_get_data(found, &size);
+    for (const char *end = scope + size, *key; scope < end; scope = strchr(key, '\0') + 1) {
+        key = strchr(scope, '\0') + 1;
+        if (g_str_equal(scope, "local") || g_str_equal(scope, "worktree"))
+            add_setting(git, key, "");
+    }
+}
+
+HostGit *host_git_new(const char *dir, GError **error)
+{
+    g_autoptr(HostGit) git = g_new0(HostGit, 1);
+    g_autofree char *parent = g_path_get_dirname(dir);
+
+    git->dir = g_strdup(dir);
+    git->environment = g_get_environ();
+    search_path(git);
+    if (!git->program) {
+        text_fail(error, "run git: it is not on PATH; install it");
+        return NULL;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(local_variables); i++)
+        git->environment = g_environ_unsetenv(git->environment, local_variables[i]);
+    set_variable(git, "GIT_CEILING_DIRECTORIES", parent);
+    set_variable(git, "GIT_OPTIONAL_LOCKS", "0");
+    set_variable(git, "GIT_NO_REPLACE_OBJECTS", "1");
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+        add_setting(git, settings[i][0], settings[i][1]);
+    disable_programs(git);
+    return g_steal_pointer(&git);
+}
+
+void host_git_free(HostGit *git)
+{
+    g_free(git->dir);
+    g_free(git->program);
+    g_strfreev(git->environment);
+    g_free(git);
+}
+
+int host_git_run_on(const HostGit *git, const char *const *arguments, const int stdio[3],
+                    GError **error)
+{
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    int status;
+    GPid pid;
+
+    g_strv_builder_add(words, git->program);
+    g_strv_builder_addv(words, (const char **)arguments);
+
+    g_auto(GStrv) argv = g_strv_builder_end(words);
+    GSpawnFlags flags =
+        G_SPAWN_DO_NOT_REAP_CHILD | (stdio[0] < 0 ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
+    if (!g_spawn_async_with_fds(git->dir, argv, git->environment, flags, NULL, NULL, &pid, stdio[0],
+                                stdio[1], stdio[2], error))
+        return -1;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0) {
+        text_fail_errno(error, "wait for git");
+        return -1;
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void pass_on_complaint(const HostGit *git, const char *command, int status, int stream,
+                              GError **error)
+{
+    g_autoptr(GBytes) said = NULL;
+    bool spoke = file_read(stream, OUTPUT_LIMIT, &said) == 0 && g_bytes_get_size(said) > 0;
+    g_autofree char *text =
+        spoke ? g_strdup(g_bytes_get_data(said, NULL)) : g_strdup_printf("exit status %d", status);
+
+    text_fail(error, "git %s in %s: %.500s", command, git->dir,
+              g_strdelimit(g_strchomp(text), "\n", ' '));
+}
+
+int host_git_run(const HostGit *git, const char *const *arguments, GBytes *input, GBytes **output,
+                 GError **error)
+{
+    g_auto(Fd) in = memfd_create("git-input", MFD_CLOEXEC);
+    g_auto(Fd) out = memfd_create("git-output", MFD_CLOEXEC);
+    g_auto(Fd) complaints = memfd_create("git-errors", MFD_CLOEXEC);
+
+    if (in < 0 || out < 0 || complaints < 0 || (input && file_write(in, input) < 0)) {
+        text_fail_errno(error, "run git %s", arguments[0]);
+        return -1;
+    }
+
+    int status = host_git_run_on(git, arguments, (const int[]){in, out, complaints}, error);
+    if (status >= 0 && output && file_read(out, OUTPUT_LIMIT, output) < 0) {
+        text_fail_errno(error, "read the output of git %s", arguments[0]);
+        return -1;
+    }
+    if (status > 0)
+        pass_on_complaint(git, arguments[0], status, complaints, error);
+    return status;
+}
+
+char *host_git_text(const HostGit *git, const char *const *arguments, GError **error)
+{
+    g_autoptr(GBytes) output = NULL;
+    size_t size;
+
+    if (host_git_run(git, arguments, NULL, &output, error) != 0)
+        return NULL;
+
+    const char *text = g_bytes_get_data(output, &size);
+    return size > 0 ? g_strndup(text, size - (text[size - 1] == '\n')) : g_strdup("");
+}

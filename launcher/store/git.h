@@ -1,0 +1,32 @@
+/*
+ * Git on the host, for a repository that runs have worked in. It is never a program from that
+ * checkout. It runs no hook, no fsmonitor, and no filter, driver or pager that the repository's own
+ * config names; those of the user's config, such as LFS, stay in force.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+typedef struct HostGit HostGit;
+
+/* For the checkout or git directory at the real path `dir`. Nothing above it is searched. */
+HostGit *host_git_new(const char *dir, GError **error);
+void host_git_free(HostGit *git);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
+
+#define GIT_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/*
+ * Returns git's exit status, or -1. Unless it is 0, *error has git's last words. `input` and
+ * `output` may be NULL; a NUL that is not counted follows the output.
+ */
+int host_git_run(const HostGit *git, const char *const *arguments, GBytes *input, GBytes **output,
+                 GError **error);
+
+/* The output of a command that must succeed, without its last newline; or NULL. */
+char *host_git_text(const HostGit *git, const char *const *arguments, GError **error);
+
+/* With these standard streams, where -1 is the caller's own. Returns the exit status, or -1. */
+int host_git_run_on(const HostGit *git, const char *const *arguments, const int stdio[3],
+                    GError **error);
