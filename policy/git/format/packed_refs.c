@@ -1,0 +1,59 @@
+#include <string.h>
+
+#include "policy/git/format/pointer.h"
+#include "policy/git/format/refs.h"
+
+#define HEADER "# pack-refs with:"
+
+GHashTable *git_packed_refs_parse(GBytes *content, GitHash hash)
+{
+    g_autoptr(GHashTable) refs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GString) text = git_text_of(content);
+    size_t digits = 2 * (size_t)hash;
+    const char *previous = "";
+    bool sorted = false, may_peel = false;
+
+    for (char *line = text->str, *end; line < text->str + text->len; line = end + 1) {
+        if (!(end = strchr(line, '\n')))
+            return NULL;
+        *end = '\0';
+        if (line == text->str && g_str_has_prefix(line, HEADER)) {
+            sorted = strstr(line, " sorted") != NULL;
+            continue;
+        }
+        if (may_peel && *line == '^' && git_starts_with_id(line + 1, digits) && !line[1 + digits]) {
+            may_peel = false;
+            continue;
+        }
+        if (!git_starts_with_id(line, digits) || line[digits] != ' ')
+            return NULL;
+
+        const char *name = line + digits + 1;
+        if (strcmp(name, sorted ? previous : "") <= 0 ||
+            !g_hash_table_insert(refs, g_strdup(name), g_strndup(line, digits)))
+            return NULL;
+        previous = name;
+        may_peel = true;
+    }
+    return g_steal_pointer(&refs);
+}
+
+GBytes *git_packed_refs_set(GBytes *content, GitHash hash, const char *name, const char *id)
+{
+    g_autoptr(GString) text = git_text_of(content);
+    GString *changed = g_string_sized_new(text->len);
+    int order = -1; /* of the last ref, which a peeled id belongs to, against `name` */
+
+    for (char *line = text->str, *end; (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        if (g_ascii_isxdigit(*line))
+            order = strcmp(line + 2 * (size_t)hash + 1, name);
+        if (order >= 0 && id)
+            g_string_append_printf(changed, "%s %s\n", g_steal_pointer(&id), name);
+        if (order != 0)
+            g_string_append_c(g_string_append(changed, line), '\n');
+    }
+    if (id)
+        g_string_append_printf(changed, "%s %s\n", id, name);
+    return g_string_free_to_bytes(changed);
+}
