@@ -11,6 +11,7 @@
 """
 
 import functools
+import os
 import statistics
 import subprocess
 import time
@@ -116,6 +117,14 @@ class Bench:
         """A clean repository of that many small files. Leave it as you found it."""
         files = files or self.options.files
         return self.generated(f"repository-{files}", lambda path: trees.repository(self, path, files))
+
+    def project(self, name):
+        """A repository with one of the real projects of projects.py. Its first commit is tagged `first`."""
+        source = os.environ.get("WSFS_BENCH_PROJECTS")
+        if not source:
+            raise SystemExit("bench: the real projects are missing; ./dev bench makes them")
+        script = f"cp -R {source}/{name}/. .; git init -q; git add -A; git commit -qm first; git tag first; git gc -q"
+        return self.generated(f"project-{name}", lambda path: self.sh(script, path))
 
     def session(self, side, tree, trace=False):
         return Session(SIDES[side], tree, self.env, trace)

@@ -1,0 +1,86 @@
+"""Whole tasks on real projects, each in one sandbox, as an agent would do them."""
+
+import functools
+import time
+
+from bench import ratio_cells, row
+
+# An agent takes a while to start, and then waits on its model.
+PAUSE = 2
+RESTORE = "git reset -q --hard first; git clean -qfd; rm -rf {}; sleep 0.1; git update-index -q --refresh; sync"
+COMMIT = "echo >>{}; git add -A; git commit -qm edit; git status --porcelain"
+SEARCH = "for word in function import return export TODO; do rg -c $word src | wc -l; done"
+
+JAVASCRIPT = [
+    ("first `git status`", "git status --porcelain", "2.0"),
+    ("`npm ci --offline`", "npm ci --offline --cache .npm --no-audit --no-fund --silent", "1.3"),
+    ("five `rg -c` over the sources", SEARCH, "2.0"),
+    ("`tsc`", "node_modules/.bin/tsc", "1.05"),
+    ("`vite build`", "node_modules/.bin/vite build --logLevel error", "1.1"),
+    ("add, commit, status", COMMIT.format("src/main.js"), "1.5"),
+    ("two `git switch` across 650 files", "git switch -q other; git switch -q main", "2.0"),
+    ("`rm -rf node_modules dist`", "rm -rf node_modules dist", "2.0"),
+]
+
+PYTHON = [
+    ("first `git status`", "git status --porcelain", ""),
+    ("`uv sync`", ".wheels/uv sync -q --offline --python /usr/bin/python3", ""),
+    ("pytest", ".venv/bin/python -m pytest -q toolz -k 'not inspect and not version' | grep -o '[0-9]* passed'", ""),
+    ("add, commit, status", COMMIT.format("toolz/utils.py"), ""),
+    ("`rm -rf .venv`", "rm -rf .venv", ""),
+]
+
+BUILD = "ninja -C build --quiet policy/libpolicy.a"
+C = [
+    ("first `git status`", "git status --porcelain", ""),
+    ("`meson setup`", "meson setup build -Dtests=false -Doptimization=0 >/dev/null", ""),
+    ("compile a library", BUILD, ""),
+    ("edit and compile again", f"echo >>policy/decide.c; {BUILD}", ""),
+    ("add, commit, status", COMMIT.format("policy/decide.c"), ""),
+]
+
+
+def compare_task(bench, title, tree, steps, leftovers, goal=""):
+    outputs = {}
+
+    def measure(side):
+        seconds = []
+        with bench.session(side, tree) as session:
+            time.sleep(PAUSE)
+            for step, script, _ in steps:
+                start = time.perf_counter()
+                output = session.sh(script)
+                seconds.append(time.perf_counter() - start)
+                if outputs.setdefault(step, output) != output:
+                    raise SystemExit(f"bench: {step}: {side} printed something else:\n{output}")
+        bench.sh(RESTORE.format(leftovers), tree)
+        return [*seconds, sum(seconds)]
+
+    measure("native")
+    sides = [side for side in bench.options.sides if side != "wsfs-native"]
+    samples = bench.interleave({side: functools.partial(measure, side) for side in sides})
+    for number, (step, _, step_goal) in enumerate([*steps, ("the whole task", "", goal)]):
+        cells = ratio_cells({side: [times[number] for times in samples[side]] for side in sides})
+        bench.report(title, step, {**cells, "goal": step_goal})
+
+
+@row("task-js")
+def javascript(bench):
+    "Install, search, type-check, bundle, commit and clean up in a JavaScript project."
+    tree = bench.project("js")
+    change = "git switch -qc other; sed -i '$a // changed' src/lodash-es/*.js; git commit -qam other; git switch -q main"
+    bench.sh(f"git rev-parse -q --verify other || {{ {change}; }}", tree)
+    compare_task(bench, "A JavaScript task", tree, JAVASCRIPT, "node_modules dist", "1.2")
+
+
+@row("task-python")
+def python(bench):
+    "Make a venv with uv, run the tests and commit in a Python project."
+    leftovers = ".venv .uv uv.lock .pytest_cache $(find . -name __pycache__)"
+    compare_task(bench, "A Python task", bench.project("python"), PYTHON, leftovers)
+
+
+@row("task-c")
+def c(bench):
+    "Configure, compile, edit and commit in a C project: wsfs itself."
+    compare_task(bench, "A C task", bench.project("c"), C, "build")
