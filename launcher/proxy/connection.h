@@ -11,7 +11,7 @@ typedef struct {
 } ConnectionConfig;
 
 /* Returns when the connection is over. Any number of threads may be in it. */
-void connection_serve(const ConnectionConfig *config, int client);
+void connection_serve(const ConnectionConfig *config, int fd);
 
 /* Completes and frees the journal. Connections may still run; their refusals go unrecorded. */
 void connection_close_journal(ConnectionConfig *config);

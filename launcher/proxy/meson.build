@@ -1,7 +1,8 @@
 gio = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
 
 proxy_lib = static_library('proxy',
-  'address.c', 'confine.c', 'connection.c', 'dial.c', 'http.c', 'listener.c', 'stream.c', 'upstream.c',
+  'address.c', 'body.c', 'confine.c', 'connection.c', 'dial.c', 'fields.c', 'http.c', 'listener.c',
+  'stream.c', 'upstream.c',
   c_args: strict, dependencies: [policy, gio, threads])
 proxy = declare_dependency(link_with: [proxy_lib, launcher_lib, fs_lib], dependencies: [policy, gio, threads])
 

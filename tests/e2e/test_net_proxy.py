@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import random
+import re
 import resource
 import socket
 import struct
@@ -171,12 +172,13 @@ def test_an_early_answer_arrives_whole_while_the_client_still_sends(net):
     read_exactly(client, 1_000_000)
 
 
+END = "Via: 1.1 wsfs\r\nConnection: close\r\n\r\n"
 BULK = "x" * 3_000_000
 BODIES = {
     "none": ("", "", ""),
     "sized": ("Content-Length: 2\r\n", "hi", "hi"),
     "bulk": (f"Content-Length: {len(BULK)}\r\n", BULK, BULK),
-    "chunked": ("Transfer-Encoding: chunked\r\n", "02;a=b\r\nhi\r\n0\r\nA: b\r\n\r\n", "2\r\nhi\r\n0\r\n\r\n"),
+    "chunked": ("Transfer-Encoding: chunked\r\n", "02;a=b\r\nhi\r\n0\r\nA: b\r\nHost: c\r\n\r\n", "2\r\nhi\r\n0\r\nA: b\r\n\r\n"),
 }
 
 
@@ -187,9 +189,38 @@ def test_one_request_passes_and_its_host_is_the_judged_one(net, kind):
     first = f"POST http://{server.name}/a HTTP/1.1\r\nHost: b.localhost\r\nConnection: keep-alive\r\n{field}\r\n"
     client = allowing(net, server).ask(f"{first}{body}GET http://b.localhost/ HTTP/1.1\r\n\r\n")
     client.shutdown(socket.SHUT_WR)
-    assert read_head(client) == "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"
-    assert read_head(client) == f"POST /a HTTP/1.1\r\nHost: {server.name}\r\n{field}Connection: close\r\n\r\n"
+    assert re.fullmatch(rf"HTTP/1.1 200 OK\r\nDate: \w{{3}}, \d\d \w{{3}} \d{{4}} [\d:]{{8}} GMT\r\n{END}", read_head(client))
+    assert read_head(client) == f"POST /a HTTP/1.1\r\nHost: {server.name}\r\n{field}{END}"
     assert read_all(client) == passed.encode()
+
+
+def test_an_answer_ends_with_its_framing_and_suits_the_clients_version(net):
+    server = net.serve()
+    inside = allowing(net, server)
+    ok, chunked = "HTTP/1.1 200 OK\r\nDate: d\r\n", "Transfer-Encoding: chunked\r\n"
+    chunks = f"{ok}Connection: hop\r\n{chunked}\r\n2;x\r\nhi\r\n0\r\nHop: 1\r\nSum: 2\r\n\r\nmore"
+    sized = f"{ok}Content-Length: 2\r\n"
+
+    def ask(method, version, answer):
+        client = inside.ask(f"{method} http://{server.name}/ HTTP/{version}\r\n\r\n")
+        peer = net.cleanup.enter_context(server.accept())
+        assert read_head(peer).startswith(f"{method} / HTTP/1.1\r\n")
+        peer.sendall(answer.encode())
+        return client, peer
+
+    for method, version, answer, passed in [
+        ("GET", "1.1", chunks, f"{ok}{chunked}{END}2\r\nhi\r\n0\r\nSum: 2\r\n\r\n"),
+        ("GET", "1.0", f"HTTP/1.1 103 Hints\r\n\r\n{chunks}", f"{ok}{END}hi"),
+        ("GET", "1.1", f"{sized}\r\nhimore", f"{sized}{END}hi"),
+        ("HEAD", "1.1", f"{sized}\r\nhi", f"{sized}{END}"),
+    ]:
+        assert read_all(ask(method, version, answer)[0]).decode() == passed
+    assert read_all(inside.ask("HEAD http://a.localhost/ HTTP/1.1\r\n\r\n")).endswith(b"close\r\n\r\n")
+
+    client, peer = ask("GET", "1.0", f"{ok}{chunked}\r\n2\r\nhi\r\n")
+    peer.close()
+    with pytest.raises(ConnectionResetError):
+        read_all(client)
 
 
 def test_a_chunk_that_overruns_breaks_the_request_off(net):
@@ -211,7 +242,7 @@ def test_continue_and_a_streamed_answer_arrive_as_they_are_sent(net):
     with server.accept() as peer:
         assert fields in read_head(peer)
         peer.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
-        assert read_head(client) == "HTTP/1.1 100 Continue\r\n\r\n"
+        assert read_head(client) == "HTTP/1.1 100 Continue\r\nVia: 1.1 wsfs\r\n\r\n"
         client.sendall(b"hi")
         assert read_exactly(peer, 2) == b"hi"
         peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -231,6 +262,10 @@ def test_bad_requests_disturb_no_other(net):
     for text, status in {
         "\x16\x03\x01\0\r\n\r\n": 400,
         "GET / HTTP/1.1\r\n\r\n": 400,
+        "\r\n" * 100: 400,
+        f"\r\n\nCONNECT {server.name} HTTP/1.1\r\n\r\n": 200,
+        f"OPTIONS http://{server.name}/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n": 200,
+        f"GET http://{server.name}/{BULK}": 414,
         f"CONNECT {server.name} HTTP/1.1\r\nA: {BULK}": 431,
         f"CONNECT {server.name} HTTP/1.1\r\n" + "A: b\r\n" * 12000: 431,
         f"GET http://{server.name}/ HTTP/1.1\r\n\r\n": 502,
@@ -317,7 +352,7 @@ def test_an_upstream_proxy_cannot_be_made_to_echo_the_credentials(net):
     upstream = net.serve(lambda peer: peer.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + read_head(peer).encode()))
     inside = net.sandbox("--allow-host=a.invalid", env={"http_proxy": f"http://me:secret@{upstream.name}"})
     answer = read_all(inside.ask("TRACE http://a.invalid/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n"))
-    assert answer.startswith(b"HTTP/1.1 400 ") and b"Proxy-Authorization" not in answer
+    assert answer.startswith(b"HTTP/1.1 501 ") and b"Proxy-Authorization" not in answer
 
 
 def test_a_listed_loopback_address_is_the_hosts_and_not_the_upstreams(net):

@@ -23,21 +23,51 @@ static size_t occurrences(const char *text, const char *part)
     return count;
 }
 
+static void check_lines(const char *text)
+{
+    g_assert_true(strstr(text, "\r\n\r\n") == text + strlen(text) - 4);
+    g_assert_cmpuint(occurrences(text, "\n"), ==, occurrences(text, "\r\n"));
+    g_assert_cmpuint(occurrences(text, "\r"), ==, occurrences(text, "\r\n"));
+    g_assert_cmpuint(
+        occurrences(text, "\nContent-Length:") + occurrences(text, "\nTransfer-Encoding:"), <=, 1);
+}
+
+static void check_same_body(const HttpMessage *one, const HttpMessage *other)
+{
+    g_assert_true(one->body == other->body && one->body_size == other->body_size);
+}
+
 static void check_passed_head(const HttpRequest *request)
 {
     g_autofree char *text = http_request_head(request, "");
     g_autoptr(GString) head = g_string_new(text);
     g_autoptr(HttpRequest) again = http_request_parse(head, NULL);
 
-    g_assert_true(strstr(text, "\r\n\r\n") == text + head->len - 4);
-    g_assert_cmpuint(occurrences(text, "\n"), ==, occurrences(text, "\r\n"));
-    g_assert_cmpuint(occurrences(text, "\r"), ==, occurrences(text, "\r\n"));
+    check_lines(text);
     g_assert_cmpuint(occurrences(text, "\nHost:"), ==, 1);
-    if (head->len > HTTP_HEAD_LIMIT)
-        return;
     g_assert_nonnull(again);
     check_same_host(&again->target, &request->target);
-    g_assert_true(again->body == request->body && again->body_size == request->body_size);
+    check_same_body(&again->message, &request->message);
+}
+
+static void check_as_response(const GString *input)
+{
+    g_autoptr(GString) get = g_string_new("GET http://a.example/ HTTP/1.1\r\n\r\n");
+    g_autoptr(HttpRequest) request = http_request_parse(get, NULL);
+    g_autoptr(HttpResponse) response = http_response_parse(input, request, NULL);
+    g_autofree char *last = http_last_chunk(&request->message, input);
+
+    if (last)
+        check_lines(last);
+    if (!response)
+        return;
+
+    g_autofree char *text = http_response_head(response, request);
+    g_autoptr(GString) head = g_string_new(text);
+    g_autoptr(HttpResponse) again = http_response_parse(head, request, NULL);
+    check_lines(text);
+    g_assert_true(again && again->status == response->status);
+    check_same_body(&again->message, &response->message);
 }
 
 static void check_target(const Host *target)
@@ -58,14 +88,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(HttpRequest) request = http_request_parse(input, &error);
     HostPattern pattern;
     guint64 chunk = 0;
-    bool final = false;
 
     g_assert_true(!request != !error);
-    if (request)
+    if (request && !request->for_proxy)
         check_target(&request->target);
-    if (request && !request->tunnel)
+    if (request && !request->for_proxy && !request->tunnel)
         check_passed_head(request);
-    g_free(http_response_head(input, &final));
+    check_as_response(input);
     http_chunk_size(input, &chunk);
     host_pattern_parse(input->str, &pattern, NULL);
     return 0;
