@@ -35,17 +35,19 @@ policy_sources = files(
   'rules/rulefile.c',
   'rules/sibling.c',
   'rules/table.c',
+  'rules/variable.c',
 )
 
 # The profiles are built into the program. The installed copies are there to read and to adapt.
-profile_texts = configuration_data()
-foreach name : ['claude', 'codex']
+profiles = ['claude', 'codex']
+rows = []
+foreach name : profiles
   text = import('fs').read('profiles' / name)
-  text = text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
-  profile_texts.set('PROFILE_' + name.to_upper(), '"' + text + '"')
+  rows += '{"@0@", "@1@"}'.format(name, text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n'))
   install_data('profiles' / name, install_dir: get_option('datadir') / 'wsfs' / 'profiles')
 endforeach
-configure_file(output: 'profile-texts.h', configuration: profile_texts)
+configure_file(output: 'profile-texts.h',
+  configuration: {'PROFILE_TEXTS': ', '.join(rows), 'PROFILE_NAMES': '"' + ', '.join(profiles) + '"'})
 
 policy_lib = static_library('policy', policy_sources,
   c_args: strict, include_directories: top, dependencies: glib)

@@ -22,6 +22,7 @@ static const struct {
     {RULE_FORWARD, "PORT", "Reach this loopback port of the host"},
     {RULE_PUBLISH, "PORT", "Let the host reach this loopback port"},
     {RULE_NESTED, NULL, "Let the command start sandboxes of its own"},
+    {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
     {RULE_NO_GUARD, "GUARD", "Lift git-config, git-hooks, nested-repos or path"},
 };
 

@@ -56,7 +56,18 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
             return false;
         g_ptr_array_add(rules, rule);
     }
-    return true;
+    return rule_follow_includes(rules, plan->workspace->paths.config_dir, error);
+}
+
+/* An unset variable is an everyday matter, so only `explain` speaks of it. */
+static void note_skipped(Plan *plan)
+{
+    for (guint i = 0; plan->mode == PLAN_EXPLAIN && i < plan->rules->len; i++) {
+        const Rule *rule = plan->rules->pdata[i];
+
+        if (rule->verb == RULE_SKIPPED && rule->source == RULE_FROM_USER)
+            g_ptr_array_add(plan->warnings, g_strdup_printf("%s: %s", rule->origin, rule->value));
+    }
 }
 
 static bool grant_defaults(Plan *plan, GError **error)
@@ -157,6 +168,7 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
         !make_policy(plan, written, own_state, error))
         return false;
 
+    note_skipped(plan);
     const GPtrArray *skipped = policy_warnings(plan->policy);
     for (guint i = 0; i < skipped->len; i++)
         g_ptr_array_add(plan->warnings, g_strdup(skipped->pdata[i]));

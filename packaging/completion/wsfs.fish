@@ -49,7 +49,7 @@ function __wsfs_add_option -a subcommand short long value about
             set -a flags -rF
         case 'workspace=*'
             set -a flags -xa '(__wsfs_workspaces)'
-        case 'profile=*'
+        case 'profile=*' 'include=*'
             set -a flags -xa '(__wsfs_profiles)'
         case 'net=*'
             set -a flags -xa 'host none profile'

@@ -24,6 +24,7 @@ local -A values=(
     PATH _files
     --workspace _wsfs_workspaces
     --profile _wsfs_profiles
+    --include _wsfs_profiles
     --net '(host none profile)'
     --no-guard '(git-config git-hooks nested-repos path)'
     --env '_parameters -g "*export*"'

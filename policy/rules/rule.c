@@ -4,6 +4,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/rules/variable.h"
 
 #define GUARD(name, why, ...)                                                                      \
     {                                                                                              \
@@ -48,9 +49,13 @@ static const char *check_path(const char *value)
     if (*value == '!')
         return "a rule cannot be negated; make an exception with a later line such as "
                "\"rw PATTERN\", or write \\! for a name that starts with !";
-    if (g_str_has_prefix(value, "${") || path_below(value, "$HOME") || path_below(value, "$PWD") ||
-        g_str_has_prefix(value, "$XDG_"))
-        return "variables are not expanded; write ~/ for the home and ./ for the workspace";
+    if (g_str_has_prefix(value, "${"))
+        return variable_is_valid(value)
+                   ? NULL
+                   : "expected ${NAME}, or ${NAME:-PATH} with an absolute or ~/ path";
+    if (path_below(value, "$HOME") || path_below(value, "$PWD") || g_str_has_prefix(value, "$XDG_"))
+        return "a bare $NAME is not expanded; write ${NAME}, ~/ for the home or ./ for the "
+               "workspace";
     if (value[0] == '~' && g_ascii_isalpha(value[1]) && strchr(value, '/'))
         return "~USER is not expanded; write ~/PATH or an absolute path";
     if (rule_anchor(value) == ANCHOR_WORKSPACE && path_climbs(value))
@@ -114,7 +119,9 @@ static const struct {
     [RULE_PUBLISH] = {"publish", "3000", NULL},
     [RULE_NESTED] = {"nested", NULL, check_empty},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
+    [RULE_INCLUDE] = {"include", "claude", NULL},
     [RULE_GUARD] = {"guard", "path", NULL},
+    [RULE_SKIPPED] = {"#", NULL, NULL},
 };
 
 static bool check_value(RuleVerb verb, const char *value, const char *origin, GError **error)
@@ -124,7 +131,7 @@ static bool check_value(RuleVerb verb, const char *value, const char *origin, GE
     if (*value == '\0' && VERBS[verb].example)
         return text_fail(error, "%s: %s: needs a value, as in \"%s %s\"", origin, name, name,
                          VERBS[verb].example);
-    if (verb != RULE_ENV && strlen(value) > RULE_VALUE_LIMIT)
+    if (verb != RULE_ENV && verb != RULE_SKIPPED && strlen(value) > RULE_VALUE_LIMIT)
         return text_fail(error, "%s: %s: the value is longer than %d bytes", origin, name,
                          RULE_VALUE_LIMIT);
 
@@ -140,8 +147,15 @@ Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **er
         return NULL;
 
     Rule *rule = g_new0(Rule, 1);
+    g_autofree char *why = NULL;
+    bool expands = rule_verb_takes_path(verb) && g_str_has_prefix(value, "${");
+
     rule->verb = verb;
-    rule->value = g_strdup(value);
+    rule->value = expands ? variable_expand(value, &why) : g_strdup(value);
+    if (why) {
+        rule->verb = RULE_SKIPPED;
+        rule->value = g_strdup_printf("%s %s: skipped: %s", VERBS[verb].name, value, why);
+    }
     rule->origin = g_strdup(origin);
     return rule;
 }

@@ -22,7 +22,9 @@ typedef enum {
     RULE_PUBLISH,
     RULE_NESTED,
     RULE_NO_GUARD,
-    RULE_GUARD, /* built in; `value` names the guard */
+    RULE_INCLUDE,
+    RULE_GUARD,   /* built in; `value` names the guard */
+    RULE_SKIPPED, /* its variable is not set; `value` has the line and says so */
 } RuleVerb;
 
 /* Who wrote a rule. */
@@ -72,7 +74,7 @@ typedef struct {
 /* The guard that `--no-guard NAME` lifts, or GUARD_NONE. */
 GuardId rule_guard_named(const char *name);
 
-/* Checks the value's form for the verb, and copies it. Errors start with the origin. */
+/* Checks the value for the verb, and expands a path's ${NAME}. Errors start with the origin. */
 Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **error);
 void rule_free(Rule *rule);
 
@@ -101,6 +103,9 @@ bool rule_file_parse(const char *name, GBytes *content, GPtrArray *rules, GError
 
 /* The same for a shipped profile, or for the user's own in CONFIG_DIR/profiles/NAME. */
 bool rule_profile_read(const char *name, const char *config_dir, GPtrArray *rules, GError **error);
+
+/* Puts the rules of the profile that each `include` names after that line. */
+bool rule_follow_includes(GPtrArray *rules, const char *config_dir, GError **error);
 
 /* The shipped profile that a command's base name selects, or NULL. */
 const char *rule_profile_for_command(const char *command);

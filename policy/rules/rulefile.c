@@ -165,7 +165,7 @@ static bool fail_unknown(const char *word, bool alone, const char *origin, GErro
     const char *verb = g_ascii_isalpha(*lower) ? nearest_verb(lower) : NULL;
 
     if (strcmp(lower, "profile") == 0 || strcmp(lower, "policy") == 0)
-        return text_fail(error, "%s: a rule file cannot include another; give --%s as an option",
+        return text_fail(error, "%s: give --%s as an option, or name a profile with \"include\"",
                          origin, lower);
     if (verb)
         return text_fail(error, "%s: unknown rule \"%s\"; did you mean \"%s\"?", origin, word,
@@ -176,8 +176,7 @@ static bool fail_unknown(const char *word, bool alone, const char *origin, GErro
                          "so put ro, rw or hide before it",
                          origin, word);
     return text_fail(error,
-                     "%s: unknown rule \"%s\"; use ro, rw, hide, native, socket, env, net, "
-                     "allow-host, forward, publish, nested or no-guard",
+                     "%s: unknown rule \"%s\"; use ro, rw, hide or another from wsfs-rules(5)",
                      origin, word);
 }
 
@@ -214,10 +213,10 @@ static bool check_path_line(const char *value, bool bare, const char *origin, GE
                          "%s: %.200s: a rule file has no directory for .. to start from; write "
                          "an absolute or ~/ path",
                          origin, value);
-    if (bare && anchor == ANCHOR_WORKSPACE)
+    if (bare && anchor == ANCHOR_WORKSPACE && !g_str_has_prefix(value, "${"))
         return text_fail(error,
-                         "%s: %.200s: ~USER and variables are not expanded; write ~/PATH or an "
-                         "absolute path",
+                         "%s: %.200s: ~USER and a bare $NAME are not expanded; write ~/PATH, "
+                         "${NAME} or an absolute path",
                          origin, value);
     if (g_str_has_prefix(value, "= ") || g_str_has_prefix(value, ": "))
         return text_fail(error, "%s: leave out the \"%c\" between the rule and its value", origin,

@@ -130,7 +130,7 @@ static void profiles(void **state G_GNUC_UNUSED)
         assert_int_equal(((Rule *)rules->pdata[i])->source, RULE_FROM_PROFILE);
     assert_false(rule_profile_read("../profiles/mine", at("."), rules, NULL));
     assert_false(rule_profile_read("other", at("."), rules, &error));
-    assert_contains(error->message, "claude or codex");
+    assert_contains(error->message, "claude, codex");
     assert_string_equal(rule_profile_for_command("/usr/bin/codex"), "codex");
     assert_null(rule_profile_for_command("sh"));
 }
