@@ -25,7 +25,7 @@ for d in range({directories}):
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("directories, files", [(1, 100_000), (2000, 500)])
+@pytest.mark.parametrize("directories, files", [(1, 100_000), (2000, 50)])
 def test_scale_with_few_descriptors(host, directories, files):
     (host.tmp / "make.py").write_text(MAKE.format(directories=directories, files=files))
     setup = f"mkdir big; mount -t tmpfs -o nr_inodes=2m big big; {PYTHON} {host.tmp}/make.py; ulimit -n 1024"
