@@ -28,7 +28,7 @@ static bool execute(const Plan *plan, GVariant *earlier, int result_fd, CheckRec
     };
     JobExit result;
 
-    if (!capture || !session_run(plan, hooks, capture->stdio, &result, error))
+    if (!capture || !session_run(plan, hooks, NULL, capture->stdio, &result, error))
         return false;
     record->status = result.status;
     record->refusals = result.refusals;

@@ -39,16 +39,23 @@ static char *real_path(const Plan *plan, const char *argument)
     return path_resolve("/", in_project);
 }
 
+static json_object *add_path(json_object *array, const char *path, const Explanation *verdict)
+{
+    json_object *entry = output_append_object(array);
+
+    output_add_text(entry, "path", path);
+    output_add_text(entry, "verdict", verdict->name);
+    add_rule(entry, verdict->rule, verdict->reason);
+    return entry;
+}
+
 static void add_paths(json_object *array, const Plan *plan, char *const *arguments)
 {
     for (; *arguments; arguments++) {
         g_autofree char *path = real_path(plan, *arguments);
         Explanation verdict = explanation_for(plan, path);
-        json_object *entry = output_append_object(array);
 
-        output_add_text(entry, "path", path);
-        output_add_text(entry, "verdict", verdict.name);
-        add_rule(entry, verdict.rule, verdict.reason);
+        add_path(array, path, &verdict);
     }
 }
 
@@ -228,6 +235,36 @@ static int run_explain(const Options *options, GError **error)
     return 0;
 }
 
+/* The plan and its warnings tell of the host's files, so a sandbox gets neither. */
+static int answer_explain(const Asker *asker, const Request *request, const Options *options,
+                          GError **error)
+{
+    const Plan *plan = asker->plan;
+
+    if (!*options->arguments) {
+        text_fail(error, "explain: inside a sandbox, name a path; the whole plan is for the host");
+        return -1;
+    }
+    json_object *report = output_report();
+    output_add_text(report, "workspace", plan->workspace->name);
+    json_object *paths = output_add(report, "paths", json_object_new_array());
+    output_add(report, "warnings", json_object_new_array());
+    for (char **argument = options->arguments; *argument; argument++) {
+        g_autofree char *written = hostpath_expand(*argument, plan->home, request->directory);
+        g_autofree char *path = NULL;
+        Explanation verdict = explanation_for_sandbox(plan, written, &path);
+
+        add_path(paths, path, &verdict);
+    }
+    if (options->json) {
+        output_print(report);
+        return 0;
+    }
+    print_list(report, "paths", NULL, print_path);
+    json_object_put(report);
+    return 0;
+}
+
 const Subcommand cmd_explain = {
     .brief = "Show the rule that decides on a path, or the whole plan",
     .spec.name = "explain",
@@ -235,4 +272,5 @@ const Subcommand cmd_explain = {
     .spec.summary = "Show the rule that decides on each path, or the whole plan of a run.",
     .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_MANY,
     .run = run_explain,
+    .answer = answer_explain,
 };

@@ -1,6 +1,7 @@
 /* `wsfs log`: what was refused, run by run. */
 #include <poll.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ typedef struct {
 
 typedef struct {
     const Workspace *workspace;
+    const Asker *asker; /* or NULL on the host */
     bool as_json;
     GHashTable *progress; /* of Progress, by run number */
     unsigned last_run;    /* under whose title the text is */
@@ -68,16 +70,38 @@ static json_object *refusal_json(const HistoryRun *run, const HistoryRefusal *re
     return object;
 }
 
-static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *refusal)
+/*
+ * Takes out what would tell a sandbox that the host has a file: a lookup that is logged only then,
+ * and a remedy that names the nearest directory that exists. Returns whether anything is left.
+ */
+static bool censor(const Plan *plan, HistoryRefusal *refusal, char **remedy)
 {
+    bool is_not_granted = strcmp(refusal->rule, "guard not-granted") == 0;
+
+    if (is_not_granted)
+        refusal->remedy = *remedy = text_option("rw", refusal->subject);
+    if (strcmp(refusal->op, "lookup") != 0)
+        return true;
+    /* A rule with a final slash hides a name only while it is a directory. */
+    return !is_not_granted &&
+           policy_see(plan->policy, refusal->subject, false).access == POLICY_HIDDEN;
+}
+
+static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *recorded)
+{
+    HistoryRefusal refusal = *recorded;
+    g_autofree char *remedy = NULL;
+
+    if (log->asker && !censor(log->asker->plan, &refusal, &remedy))
+        return;
     if (log->as_json) {
-        json_object_array_add(log->refusals, refusal_json(run, refusal));
+        json_object_array_add(log->refusals, refusal_json(run, &refusal));
         return;
     }
     if (log->last_run != run->number)
         output_run(run);
     log->last_run = run->number;
-    print_refusal(log, refusal);
+    print_refusal(log, &refusal);
 }
 
 static void add_gap(Log *log, const char *gap)
@@ -114,7 +138,7 @@ static void add_news(Log *log, unsigned number)
 static bool print_news(Log *log, bool first, GError **error)
 {
     g_autoptr(GArray) numbers = history_numbers(log->workspace, error);
-    const char *pruned = first ? history_pruned_notice(log->workspace) : NULL;
+    const char *pruned = first && !log->asker ? history_pruned_notice(log->workspace) : NULL;
 
     if (!numbers)
         return false;
@@ -125,8 +149,13 @@ static bool print_news(Log *log, bool first, GError **error)
     output_add(report, "refusals", log->refusals = json_object_new_array());
     if (pruned)
         add_gap(log, pruned);
-    for (guint i = 0; i < numbers->len; i++)
-        add_news(log, g_array_index(numbers, unsigned, i));
+    for (guint i = 0; i < numbers->len; i++) {
+        unsigned number = g_array_index(numbers, unsigned, i);
+
+        /* Other runs had other rules, and may have seen more. */
+        if (!log->asker || log->asker->number == number)
+            add_news(log, number);
+    }
 
     size_t news = json_object_array_length(log->gaps) + json_object_array_length(log->refusals);
     if (log->as_json && (first || news > 0))
@@ -142,6 +171,22 @@ static bool pause_while_read(void)
     struct pollfd out = {.fd = STDOUT_FILENO};
 
     return poll(&out, 1, FOLLOW_INTERVAL_MS) <= 0;
+}
+
+static int print_log(const Workspace *workspace, const Asker *asker, const Options *options,
+                     GError **error)
+{
+    g_autoptr(GHashTable) progress = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, g_free);
+    Log log = {workspace, asker, options->json, .progress = progress};
+    bool follow = options_flag(options, "follow");
+    bool ok = print_news(&log, true, error);
+
+    if (ok && !follow && !log.as_json && log.last_run == 0)
+        output_line("No refusals are on record for %sworkspace %s.", asker ? "this run of " : "",
+                    workspace->name);
+    while (ok && follow && pause_while_read())
+        ok = print_news(&log, false, error);
+    return ok ? 0 : -1;
 }
 
 static int run_log(const Options *options, GError **error)
@@ -160,15 +205,13 @@ static int run_log(const Options *options, GError **error)
         return -1;
     }
 
-    g_autoptr(GHashTable) progress = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, g_free);
-    Log log = {.workspace = workspace, .as_json = options->json, .progress = progress};
-    bool ok = print_news(&log, true, error);
+    return print_log(workspace, NULL, options, error);
+}
 
-    if (ok && !follow && !log.as_json && log.last_run == 0)
-        output_line("No refusals are on record for workspace %s.", workspace->name);
-    while (ok && follow && pause_while_read())
-        ok = print_news(&log, false, error);
-    return ok ? 0 : -1;
+static int answer_log(const Asker *asker, G_GNUC_UNUSED const Request *request,
+                      const Options *options, GError **error)
+{
+    return print_log(asker->plan->workspace, asker, options, error);
 }
 
 const Subcommand cmd_log = {
@@ -178,4 +221,5 @@ const Subcommand cmd_log = {
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
     .spec.own = {{"follow", 'f', NULL, "Keep printing, across runs"}},
     .run = run_log,
+    .answer = answer_log,
 };

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/cli/inside.h"
 #include "launcher/cli/subcommand-list.h"
-#include "launcher/cli/subcommand.h"
 #include "policy/base/text.h"
 
 /* meson.build has the list. */
@@ -57,11 +57,8 @@ static int dispatch(int argc, char **argv, GError **error)
     const Subcommand *command = find_command(argv[1], error);
     if (!command)
         return -1;
-    if (!is_help(argv[2]) && access(PLAN_MARKER, F_OK) == 0) {
-        text_fail(error, "%s: this is already inside a wsfs sandbox; use a terminal on the host",
-                  command->spec.name);
-        return -1;
-    }
+    if (!is_help(argv[2]) && access(PLAN_MARKER, F_OK) == 0)
+        return inside_ask(command, argc - 1, argv + 1, error);
 
     g_autoptr(Options) options = options_parse(&command->spec, argc - 1, argv + 1, error);
     return options ? command->run(options, error) : -1;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "launcher/cli/subcommand.h"
+#include "launcher/cli/inside.h"
 #include "launcher/session/session.h"
 
 static int run_run(const Options *options, GError **error)
@@ -14,7 +14,8 @@ static int run_run(const Options *options, GError **error)
 
     if (plan && on_terminal)
         plan_warn(plan);
-    if (!plan || !session_run(plan, (ServerHooks){.keep_fd = -1}, stdio, &result, error))
+    if (!plan ||
+        !session_run(plan, (ServerHooks){.keep_fd = -1}, inside_answer, stdio, &result, error))
         return -1;
 
     /* A program that reads stderr hears nothing from a run that succeeds. */

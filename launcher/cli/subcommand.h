@@ -5,10 +5,15 @@
 #pragma once
 
 #include "launcher/cli/options.h"
+#include "launcher/session/requests.h"
 
 typedef struct {
     const char *brief; /* its line in `wsfs --help` */
     OptionsSpec spec;
     /* Returns the exit status, or -1 with *error set, which becomes one line and status 125. */
     int (*run)(const Options *options, GError **error);
+    /* The same for a request from inside, with a row in inside.c; NULL if it is for the host alone.
+     */
+    int (*answer)(const Asker *asker, const Request *request, const Options *options,
+                  GError **error);
 } Subcommand;

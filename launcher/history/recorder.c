@@ -97,6 +97,11 @@ int recorder_journal_fd(const Recorder *run)
     return run->journal;
 }
 
+unsigned recorder_number(const Recorder *run)
+{
+    return run->number;
+}
+
 void recorder_end(Recorder *run, int status)
 {
     g_autoptr(GString) record = g_string_new(NULL);

@@ -15,6 +15,7 @@ typedef struct Recorder Recorder;
 Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
                          GError **error);
 int recorder_journal_fd(const Recorder *run);
+unsigned recorder_number(const Recorder *run);
 void recorder_end(Recorder *run, int status);
 void recorder_free(Recorder *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)

@@ -182,7 +182,10 @@ GStrv environment_new(const Plan *plan)
 
     const char *path = g_environ_getenv(environment, "PATH");
     g_autofree char *ordered = searchpath_reorder(plan, path && *path ? path : SEARCHPATH_DEFAULT);
-    environment = g_environ_setenv(environment, "PATH", ordered, TRUE);
+    /* Last, so that every name still finds what it finds on the host. */
+    g_autofree char *whole =
+        g_strconcat(ordered, plan->mode == PLAN_SEALED ? "" : ":" PLAN_BIN_DIR, NULL);
+    environment = g_environ_setenv(environment, "PATH", whole, TRUE);
     environment = net_plan_environment(&plan->net, environment);
 
     g_auto(GStrv) own = g_strdupv(environment);

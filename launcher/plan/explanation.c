@@ -8,6 +8,7 @@
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/searchpath.h"
 #include "policy/base/fd.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 static const char *const VERDICT_OF_MOUNT[] = {
@@ -32,13 +33,20 @@ static bool is_replaceable(const Plan *plan, const char *path)
 }
 
 /* Asks what the server would ask before it changed the file, or made it. */
-static Explanation by_policy(const Plan *plan, const char *path)
+static Explanation by_policy(const Plan *plan, const char *path, bool for_sandbox)
 {
     struct stat st;
     bool exists = lstat(path, &st) == 0;
     mode_t type = exists ? st.st_mode & S_IFMT : S_IFREG;
     PolicySight sight = policy_see(plan->policy, path, type == S_IFDIR);
 
+    if (for_sandbox && (!exists || sight.access == POLICY_HIDDEN)) {
+        PolicySight as_dir = policy_see(plan->policy, path, true);
+
+        /* What is hidden and what is missing get one answer, down to the rule. */
+        if (as_dir.access == POLICY_HIDDEN)
+            sight = as_dir;
+    }
     if (sight.access == POLICY_HIDDEN)
         return by_rule("hidden", sight.rule);
     if (sight.source == POLICY_FROM_HOME)
@@ -69,16 +77,41 @@ static const Rule *native_rule(const Plan *plan, const char *path)
     return NULL;
 }
 
-Explanation explanation_for(const Plan *plan, const char *path)
+static Explanation explain(const Plan *plan, const char *path, bool for_sandbox)
 {
     const PlanMount *mount = mounts_find(plan->mounts, path);
-    Explanation verdict = by_policy(plan, path);
+    Explanation verdict = by_policy(plan, path, for_sandbox);
     bool is_hidden_on_purpose = strcmp(verdict.name, "hidden") == 0 &&
                                 (verdict.rule->verb == RULE_HIDE || path_below(path, plan->home));
 
     if (!mount || mount->kind == MOUNT_VIEW || is_hidden_on_purpose)
         return verdict;
     return (Explanation){VERDICT_OF_MOUNT[mount->kind], native_rule(plan, path), mount->reason};
+}
+
+Explanation explanation_for(const Plan *plan, const char *path)
+{
+    return explain(plan, path, false);
+}
+
+static bool is_in_sight(const char *path, const void *data)
+{
+    const Plan *plan = data;
+    const PlanMount *mount = mounts_find(plan->mounts, path);
+    PolicySight sight = policy_see(plan->policy, path, false);
+
+    if (mount && (mount->kind == MOUNT_SYSTEM || mount->kind == MOUNT_SYMLINK))
+        return sight.rule->verb != RULE_HIDE;
+    return sight.access == POLICY_ANCESTOR ||
+           (sight.access != POLICY_HIDDEN && sight.source != POLICY_FROM_HOME);
+}
+
+Explanation explanation_for_sandbox(const Plan *plan, const char *written, char **path)
+{
+    g_autoptr(PathTrace) trace = path_trace("/", written, is_in_sight, plan);
+
+    *path = g_strdup(trace->real);
+    return explain(plan, *path, true);
 }
 
 /* The tracked names, each ended by a NUL; or NULL if git cannot tell. */

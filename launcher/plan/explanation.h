@@ -12,5 +12,11 @@ typedef struct {
 /* For a real path. The strings live as long as the plan. */
 Explanation explanation_for(const Plan *plan, const char *path);
 
+/*
+ * The same for an absolute path that a sandbox asks about. Neither the answer nor the *path that it
+ * is for depends on a file that the sandbox cannot see.
+ */
+Explanation explanation_for_sandbox(const Plan *plan, const char *written, char **path);
+
 /* Adds a warning for each `hide` or `ro` rule that covers files which git tracks. */
 void explanation_warn_of_tracked(Plan *plan);

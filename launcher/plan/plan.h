@@ -8,6 +8,11 @@
 /* A file that exists only inside a sandbox. It holds the workspace's name. */
 #define PLAN_MARKER "/.wsfs"
 
+/* What a run has of wsfs itself. No rule can cover it, and a check has none of it. */
+#define PLAN_OWN_DIR "/.wsfs.d"
+#define PLAN_BIN_DIR PLAN_OWN_DIR "/bin"
+#define PLAN_SOCKET PLAN_OWN_DIR "/socket"
+
 /* The exit status of wsfs's own errors. */
 #define EXIT_WSFS 125
 

@@ -290,4 +290,9 @@ void system_want_mounts(const Plan *plan, GPtrArray *wanted)
     want_text(wanted, "/etc/group", account_group(), "adds a group from the network");
     want_text(wanted, PLAN_MARKER, g_strconcat(plan->workspace->name, "\n", NULL),
               "marks a sandbox");
+
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    if (plan->mode != PLAN_SEALED)
+        mounts_add(wanted, MOUNT_SYSTEM, self ?: "/proc/self/exe", PLAN_BIN_DIR "/wsfs",
+                   "wsfs itself");
 }

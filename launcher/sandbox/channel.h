@@ -16,6 +16,8 @@ typedef enum {
     MESSAGE_SERVED,     /* the server has finished; `value`: the errno of a lost write, or 0 */
     MESSAGE_NAMESPACES, /* init to the supervisor: the user and network namespaces */
 
+    MESSAGE_STREAMS, /* to wsfs inside: pipes to its handler's stdin, stdout and stderr */
+
     /* To the command's parent. */
     MESSAGE_START,          /* `value`: whether the command takes the terminal on its stdin */
     MESSAGE_SIGNAL_COMMAND, /* `value` is the signal */

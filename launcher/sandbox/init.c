@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/command.h"
@@ -17,7 +19,7 @@
 
 static bool shed(const InitSpec *spec, GError **error)
 {
-    const int keep[] = {spec->supervisor, spec->server, spec->enter_socket};
+    const int keep[] = {spec->supervisor, spec->server, spec->enter_socket, spec->request_socket};
 
     /* Had the supervisor died before this, its channel would hang up before the command starts. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
@@ -72,6 +74,18 @@ static bool leave_terminal(GError **error)
            text_fail_errno(error, "give up the terminal");
 }
 
+/* The last name that is made in the root. */
+static bool listen_for_requests(int socket, GError **error)
+{
+    static const struct sockaddr_un address = {AF_UNIX, PLAN_SOCKET};
+    g_auto(Fd) fd = socket;
+
+    if (fd >= 0 && (bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+                    chmod(PLAN_SOCKET, 0600) < 0 || listen(fd, SOMAXCONN) < 0))
+        return text_fail_errno(error, "listen on %s", PLAN_SOCKET);
+    return true;
+}
+
 static bool build(const InitSpec *spec, GError **error)
 {
     g_auto(Fd) view =
@@ -80,6 +94,7 @@ static bool build(const InitSpec *spec, GError **error)
     if (view < 0)
         return process_recommend_doctor(error);
     return set_up_network(spec, error) && root_enter(spec->plan, view, find_terminal(), error) &&
+           listen_for_requests(spec->request_socket, error) && root_seal(error) &&
            (spec->plan->mode != PLAN_SEALED || leave_terminal(error));
 }
 
@@ -98,7 +113,8 @@ static bool keep_sockets_away(const Plan *plan, GError **error)
     bool done =
         landlock_begin(&landlock, plan->nested ? LANDLOCK_ONLY_SCOPES : LANDLOCK_HOST_SOCKETS,
                        error) &&
-        grant(&landlock, "/", LANDLOCK_MOVE, error);
+        grant(&landlock, "/", LANDLOCK_MOVE, error) &&
+        (plan->mode == PLAN_SEALED || grant(&landlock, PLAN_SOCKET, LANDLOCK_CONNECT, error));
 
     for (guint i = 0; done && i < plan->mounts->len; i++) {
         const PlanMount *mount = plan->mounts->pdata[i];

@@ -24,7 +24,8 @@ typedef struct {
     sigset_t mask;  /* the caller's, for the command */
     int supervisor; /* channels */
     int server;
-    int enter_socket; /* the socket that `wsfs enter` connects to, or -1 */
+    int enter_socket;   /* the socket that `wsfs enter` connects to, or -1 */
+    int request_socket; /* the supervisor's, which init binds to PLAN_SOCKET; or -1 */
 } InitSpec;
 
 /* Returns init's exit status. The supervisor gets MESSAGE_EXITED or MESSAGE_FAILED before that. */

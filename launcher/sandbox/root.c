@@ -236,7 +236,7 @@ static bool set_stage(Root *root)
 /* Pivoting onto "." stacks the old root on the new one, from where it is taken off. */
 static bool pivot(int root)
 {
-    return tree_seal(root) && fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+    return fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
            umount2(".", MNT_DETACH) == 0 && chdir("/") == 0;
 }
 
@@ -263,4 +263,11 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
     if (statx(view, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) < 0)
         return text_fail_errno(error, "reach the view's server");
     return pivot(root.points.root) || text_fail_errno(error, "move into the sandbox's root");
+}
+
+bool root_seal(GError **error)
+{
+    g_auto(Fd) root = open("/", O_PATH | O_CLOEXEC);
+
+    return tree_seal(root) || text_fail_errno(error, "make the sandbox's root read-only");
 }

@@ -9,3 +9,6 @@
  * of the caller's terminal, or NULL.
  */
 bool root_enter(const Plan *plan, int view, const char *terminal, GError **error);
+
+/* Makes the root itself read-only. */
+bool root_seal(GError **error);

@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'client.c',
   'drain.c',
   'enter_socket.c',
   'fusermount.c',
@@ -7,6 +8,8 @@ launcher_sources += files(
   'keeper.c',
   'probes.c',
   'relay.c',
+  'request.c',
+  'requests.c',
   'serve.c',
   'session.c',
   'supervisor.c',

@@ -33,8 +33,8 @@ static bool make_native_dirs(char *const *paths, GError **error)
     return true;
 }
 
-bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], JobExit *result,
-                 GError **error)
+bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, const int stdio[3],
+                 JobExit *result, GError **error)
 {
     g_auto(Fd) mount_points = plan->mode == PLAN_RUN ? home_claim_mount_points(plan) : -1;
     g_auto(GStrv) native = plan_native_paths(plan);
@@ -46,7 +46,10 @@ bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], JobExi
     if (!recorder)
         return false;
     hooks.journal_fd = recorder_journal_fd(recorder);
-    bool ran = supervisor_run(plan, &hooks, stdio, result, error);
+    Requests requests = {.handler = handler,
+                         .asker = {plan, recorder_number(recorder), hooks.journal_fd, getpid()},
+                         .listener = -1};
+    bool ran = supervisor_run(plan, &hooks, &requests, stdio, result, error);
     recorder_end(recorder, ran ? result->status : EXIT_WSFS);
     if (ran && result->status != 0)
         result->refusals = recorder_describe_refusals(recorder);

@@ -6,6 +6,7 @@
 /* Finds the workspace, makes it if need be unless `mode` is PLAN_EXPLAIN, and calls plan_new(). */
 Plan *session_plan(const PlanRequest *request, PlanMode mode, char *const *command, GError **error);
 
-/* As supervisor_run(), with the disk prepared and the run on record. It sets hooks.journal_fd. */
-bool session_run(const Plan *plan, ServerHooks hooks, const int stdio[3], JobExit *result,
-                 GError **error);
+/* As supervisor_run(), with the disk prepared and the run on record. It sets hooks.journal_fd. A
+ * sealed run needs no `handler`. */
+bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, const int stdio[3],
+                 JobExit *result, GError **error);

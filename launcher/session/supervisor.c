@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     const Plan *plan;
     const ServerHooks *hooks;
+    Requests *requests;
     const int *stdio;
     Job *job;
     Child server;
@@ -60,7 +61,7 @@ static bool start_init(Supervisor *self, int server, GError **error)
 
     if (self->plan->mode != PLAN_SEALED) {
         enter_socket = enter_socket_open(self->plan->workspace, &self->enter_path, error);
-        if (enter_socket < 0)
+        if (enter_socket < 0 || !requests_open(self->requests, error))
             return false;
     }
     if (!channel_open(&self->init.channel, &supervisor, error))
@@ -77,7 +78,8 @@ static bool start_init(Supervisor *self, int server, GError **error)
                      .mask = self->job->caller_mask,
                      .supervisor = supervisor,
                      .server = server,
-                     .enter_socket = enter_socket};
+                     .enter_socket = enter_socket,
+                     .request_socket = self->requests->listener};
     self->job->channel = self->init.channel;
     self->init.pid = namespaces_fork(self->plan->net.isolated, error);
     if (self->init.pid == 0)
@@ -176,14 +178,19 @@ static void supervise(Supervisor *self, GError **error)
     for (bool running = true; running;) {
         struct pollfd ready[] = {{self->init.channel, POLLIN, 0},
                                  {self->server.channel, POLLIN, 0},
-                                 {self->job->signals, POLLIN, 0}};
+                                 {self->job->signals, POLLIN, 0},
+                                 {-1, 0, 0}};
+        /* Init listens before it starts the command. */
+        int timeout = self->job->group ? requests_watch(self->requests, &ready[3]) : -1;
 
-        if (poll(ready, G_N_ELEMENTS(ready), -1) < 0)
+        if (poll(ready, G_N_ELEMENTS(ready), timeout) < 0)
             running = errno == EINTR || text_fail_errno(error, "wait for the sandbox");
         else if (ready[0].revents)
             running = hear_init(self, error);
         else
             running = ready[1].revents ? take_device(self) : hear_signal(self);
+        if (running && ready[3].revents)
+            requests_accept(self->requests);
     }
 }
 
@@ -222,6 +229,7 @@ static bool shut_down(Supervisor *self, GError **error)
 
     if (self->init.pid > 0)
         kill(self->init.pid, SIGKILL);
+    requests_close(self->requests);
     if (self->server.pid > 0)
         shutdown(self->server.channel, SHUT_WR);
     if (self->enter_path)
@@ -257,13 +265,14 @@ static bool shut_down(Supervisor *self, GError **error)
                      end);
 }
 
-bool supervisor_run(const Plan *plan, const ServerHooks *hooks, const int stdio[3], JobExit *exit,
-                    GError **error)
+bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *requests,
+                    const int stdio[3], JobExit *exit, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_auto(Job) job;
     Supervisor self = {.plan = plan,
                        .hooks = hooks,
+                       .requests = requests,
                        .stdio = stdio,
                        .job = &job,
                        .server.channel = -1,

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "launcher/session/job.h"
+#include "launcher/session/requests.h"
 #include "launcher/session/serve.h"
 
 /*
  * Runs the plan's command with `stdio` as its descriptors 0 to 2, and returns when nothing of the
  * sandbox is left. False means that set-up failed or the server died. Call it single-threaded.
  */
-bool supervisor_run(const Plan *plan, const ServerHooks *hooks, const int stdio[3], JobExit *exit,
-                    GError **error);
+bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *requests,
+                    const int stdio[3], JobExit *exit, GError **error);

@@ -69,7 +69,7 @@ def test_writable_path_entries_go_last(host):
     (host.home / "venv").symlink_to("project/.venv")
     writable = f"{host.project}/.venv/bin:{host.home}/venv/bin:.:/tmp/bin:{host.home}/absent/bin"
     env = {"PATH": f"{writable}:{host.home}/bin:/usr/bin:/bin"}
-    assert variables(host, env=env)["PATH"] == f"{host.home}/bin:/usr/bin:/bin:{writable}"
+    assert variables(host, env=env)["PATH"] == f"{host.home}/bin:/usr/bin:/bin:{writable}:/.wsfs.d/bin"
     assert host.run("ls README; only-here; touch .venv/bin/new", env=env) == "README\nfound\n"
     assert variables(host, "--rw", "~/bin", env=env)["PATH"].startswith("/usr/bin:/bin:")
 
