@@ -39,7 +39,7 @@ policy_sources = files(
 )
 
 # The profiles are built into the program. The installed copies are there to read and to adapt.
-profiles = ['claude', 'codex']
+profiles = ['claude', 'codex', 'copilot', 'gemini', 'opencode', 'pi', 'agent-settings', 'model-providers']
 rows = []
 foreach name : profiles
   text = import('fs').read('profiles' / name)

@@ -22,6 +22,9 @@ static const struct {
     {RULE_FORWARD, "PORT", "Reach this loopback port of the host"},
     {RULE_PUBLISH, "PORT", "Let the host reach this loopback port"},
     {RULE_NESTED, NULL, "Let the command start sandboxes of its own"},
+    {RULE_SEED, "FILE", "Give the private home a copy of this file"},
+    {RULE_LOCK, "FILE", "Share this lock beside a writable file"},
+    {RULE_PROGRAMS, "FILE", "Show the programs that these JSON settings start"},
     {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
     {RULE_NO_GUARD, "GUARD", "Lift git-config, git-hooks, nested-repos or path"},
 };
@@ -53,7 +56,7 @@ static void add_rule_entries(GOptionGroup *group, Options *options)
                              &options->request.policy_files, "Read rules from a file", "FILE"});
     add_entry(group,
               (GOptionEntry){"profile", 0, 0, G_OPTION_ARG_FILENAME, &options->request.profile,
-                             "claude, codex, none or one of your own", "NAME"});
+                             "An agent's name, none or a profile of your own", "NAME"});
     for (size_t i = 0; i < G_N_ELEMENTS(RULE_OPTIONS); i++) {
         int flags = RULE_OPTIONS[i].value ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG;
 

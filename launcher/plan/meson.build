@@ -1,5 +1,5 @@
 launcher_sources += files(
-  'agents.c',
+  'agent_programs.c',
   'environment.c',
   'explanation.c',
   'host.c',
@@ -11,6 +11,7 @@ launcher_sources += files(
   'planner.c',
   'programs.c',
   'searchpath.c',
+  'seeds.c',
   'system.c',
   'tools.c',
   'user_gitconfig.c',

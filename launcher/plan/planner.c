@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <string.h>
 
-#include "launcher/plan/agents.h"
+#include "launcher/plan/agent_programs.h"
 #include "launcher/plan/environment.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/placement.h"
 #include "launcher/plan/programs.h"
 #include "launcher/plan/searchpath.h"
+#include "launcher/plan/seeds.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
 #include "policy/base/path.h"
@@ -152,6 +153,7 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     plan->writable = policy_writable_paths(&spec);
     if (!grant_defaults(plan, error))
         return false;
+    agent_programs_grant(plan, written);
     for (guint i = 0; i < written->len; i++)
         g_ptr_array_add(plan->rules, g_steal_pointer(&written->pdata[i]));
     spec.rules = plan->rules;
@@ -199,7 +201,7 @@ static bool settle_sandbox(Plan *plan, GError **error)
     if (!placement_plan(plan, error))
         return false;
     plan->environment = environment_new(plan);
-    agents_check(plan);
+    seeds_check(plan);
     return true;
 }
 

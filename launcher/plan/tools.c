@@ -225,3 +225,8 @@ void tools_grant(Plan *plan)
             grant(plan, path, PATH_VARIABLES[i]);
     }
 }
+
+void tools_grant_path(Plan *plan, const char *path, const char *reason)
+{
+    grant(plan, path, reason);
+}

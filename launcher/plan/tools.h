@@ -5,3 +5,6 @@
 
 /* Appends them to plan->rules. */
 void tools_grant(Plan *plan);
+
+/* Grants one more path, unless it is missing, too wide, or a run's choice. */
+void tools_grant_path(Plan *plan, const char *path, const char *reason);

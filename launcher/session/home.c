@@ -1,11 +1,10 @@
 #include "launcher/session/home.h"
 
 #include <fcntl.h>
-#include <json.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "launcher/plan/agents.h"
+#include "launcher/plan/seeds.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
@@ -98,80 +97,51 @@ Fd home_claim_mount_points(const Plan *plan)
     return g_steal_fd(&list);
 }
 
-/* An agent's file can hold the history of every project. */
-#define SEED_LIMIT ((size_t)256 * 1024 * 1024)
-
-static bool is_hidden(const Plan *plan, const char *path)
-{
-    return policy_see(plan->policy, path, false).rule->verb == RULE_HIDE;
-}
-
-/* The host's file; -1 if a rule hides it, or if a run could have chosen which file it is. */
-static Fd open_original(const Plan *plan, const Seed *seed)
-{
-    g_autofree char *written = g_build_filename(plan->home, seed->dir, seed->name, NULL);
-    g_autoptr(PathTrace) trace = path_trace("/", written, NULL, NULL);
-
-    for (guint i = 0; i < trace->links->len; i++)
-        if (plan_may_be_planted(plan, trace->links->pdata[i]) ||
-            is_hidden(plan, trace->links->pdata[i]))
-            return -1;
-    return is_hidden(plan, trace->real) ? -1 : open_real(trace->real, O_PATH);
-}
-
 /* NULL if the file cannot be read or is damaged: the agent then starts afresh. */
-static char *read_seed(const Seed *seed, int original)
+static char *read_original(const Seed *seed, int fd)
 {
-    g_autoptr(GBytes) content = NULL;
-
-    if (file_read(original, SEED_LIMIT, &content) < 0)
-        return NULL;
     if (!seed->keys)
-        return g_strdup(g_bytes_get_data(content, NULL));
+        return seeds_read(fd);
 
-    json_object *all = json_tokener_parse(g_bytes_get_data(content, NULL));
-    if (!all)
-        return NULL;
-    json_object *kept = json_object_new_object();
-    for (const char *const *key = seed->keys; *key; key++) {
-        json_object *value;
-
-        if (json_object_object_get_ex(all, *key, &value))
-            json_object_object_add(kept, *key, json_object_get(value));
-    }
-    char *text = g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY));
-    json_object_put(kept);
-    json_object_put(all);
-    return text;
+    g_autoptr(json_object) kept = seeds_read_json(seed, fd);
+    return kept ? g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY)) : NULL;
 }
 
-static bool is_due(const Seed *seed, const struct stat *original, int dir)
+/* A file of which only some keys count changes all the time for the sake of the others. */
+static bool is_due(const Seed *seed, const struct stat *original, const char *copy)
 {
-    struct stat copy;
+    struct stat st;
 
-    if (fstatat(dir, seed->name, &copy, AT_SYMLINK_NOFOLLOW) != 0)
+    if (lstat(copy, &st) != 0)
         return true;
-    return seed->refreshed && !S_ISDIR(copy.st_mode) && original->st_mtime > copy.st_mtime;
+    return !seed->keys && !S_ISDIR(st.st_mode) && original->st_mtime > st.st_mtime;
+}
+
+static bool copy_if_due(const Plan *plan, const Seed *seed, GError **error)
+{
+    g_autofree char *real_dir = g_path_get_dirname(seed->path);
+    g_auto(Fd) fd = plan_is_private(plan, seed->path) ? seeds_open(plan, seed) : -1;
+    struct stat original;
+
+    if (fd < 0 || fstat(fd, &original) != 0)
+        return true;
+
+    g_auto(Fd) dir = open_dir(plan, real_dir);
+    g_autofree char *copy = g_strconcat(fd_path(dir).text, strrchr(seed->path, '/'), NULL);
+    g_autofree char *text =
+        dir >= 0 && is_due(seed, &original, copy) ? read_original(seed, fd) : NULL;
+    if (!text || store_write_file(copy, text, error))
+        return true;
+    g_prefix_error(error, "copy %s to the private home: ", seed->path);
+    return false;
 }
 
 bool home_seed(const Plan *plan, GError **error)
 {
-    const Seed *seed = agents_find_seed(plan);
-    struct stat original;
+    g_autoptr(GPtrArray) seeds = seeds_list(plan, plan->rules, RULE_SEED);
 
-    if (!seed)
-        return true;
-    g_autofree char *path = agents_seed_path(plan, seed);
-    g_autofree char *real_dir = g_path_get_dirname(path);
-    g_auto(Fd) fd = plan_is_private(plan, path) ? open_original(plan, seed) : -1;
-    if (fd < 0 || fstat(fd, &original) != 0 || !S_ISREG(original.st_mode))
-        return true;
-
-    g_auto(Fd) dir = open_dir(plan, real_dir);
-    g_autofree char *text = dir >= 0 && is_due(seed, &original, dir) ? read_seed(seed, fd) : NULL;
-    g_autofree char *copy = g_build_filename(fd_path(dir).text, seed->name, NULL);
-    if (!text || store_write_file(copy, text, error))
-        return true;
-    g_prefix_error(error, "copy %s to the private home: ", path);
-    return false;
+    for (guint i = 0; i < seeds->len; i++)
+        if (!copy_if_due(plan, seeds->pdata[i], error))
+            return false;
+    return true;
 }

@@ -18,7 +18,7 @@ _wsfs_value() {
     case $1 in
     -C | --directory) _filedir -d ;;
     -w | --workspace) _wsfs_workspaces ;;
-    --profile | --include) _wsfs_offer claude codex none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
+    --profile | --include) _wsfs_offer claude codex copilot gemini opencode pi agent-settings none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
     --net) _wsfs_offer host none profile ;;
     --no-guard) _wsfs_offer git-config git-hooks nested-repos path ;;
     --env) _wsfs_offer "$(compgen -e)" ;;

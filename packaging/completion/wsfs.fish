@@ -8,7 +8,7 @@ function __wsfs_profiles
     set -l config ~/.config
     set -q XDG_CONFIG_HOME; and set config $XDG_CONFIG_HOME
     set -l own $config/wsfs/profiles/*
-    printf '%s\n' claude codex none (string replace -r '.*/' '' -- $own)
+    printf '%s\n' claude codex copilot gemini opencode pi agent-settings none (string replace -r '.*/' '' -- $own)
 end
 
 # Prints the words of the sandboxed command so far, and fails while it has not begun.

@@ -6,7 +6,7 @@ _wsfs_workspaces() {
 }
 
 _wsfs_profiles() {
-    compadd "$@" -- claude codex none ${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles/*(N:t)
+    compadd "$@" -- claude codex copilot gemini opencode pi agent-settings none ${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles/*(N:t)
 }
 
 local line MATCH MBEGIN MEND

@@ -335,6 +335,11 @@ static bool place_target(Builder *builder, Target *target, GError **error)
     const char *link = doubtful_link(builder, trace);
     const char *fault = fault_of(target);
 
+    if (rule->verb == RULE_SEED)
+        keep_directory_private(builder, target);
+    /* These show nothing by themselves. */
+    if (rule->verb == RULE_SEED || rule->verb == RULE_LOCK || rule->verb == RULE_PROGRAMS)
+        return true;
     if (link)
         return add_doubtful(builder, target, link, error);
     if (fault)

@@ -21,22 +21,40 @@ static PolicyTree *add_tree(Builder *builder, GPtrArray *trees, const Target *ta
     return tree;
 }
 
+static void add_file(Builder *builder, RuleNode *dir, const char *path, const Entry *entry)
+{
+    const char *name = strrchr(path, '/') + 1;
+    FileGrant *file = builder_keep(builder, g_malloc(sizeof *file + strlen(name) + 1));
+
+    file->entry = entry;
+    file->is_lock = entry->rule->verb == RULE_LOCK;
+    memcpy(file->name, name, strlen(name) + 1);
+    dir->files = g_slist_prepend(dir->files, file);
+}
+
+/* Without a writable file of the host's beside it, there is nothing to share a lock for. */
+static void share_lock(Builder *builder, const Target *target)
+{
+    g_autofree char *path = g_path_get_dirname(target->trace->name);
+    RuleNode *dir = table_node(builder->table, path);
+    Entry entry = {target->rule, target->rank, .effect = EFFECT_RW};
+
+    if (dir->files)
+        add_file(builder, dir, target->trace->name,
+                 builder_keep(builder, g_memdup2(&entry, sizeof entry)));
+}
+
 /* In a directory that is writable anyway, siblings need no help. */
 static void allow_siblings(Builder *builder, const Target *target)
 {
     g_autofree char *dir = g_path_get_dirname(target->trace->real);
-    const char *name = strrchr(target->trace->real, '/') + 1;
     g_auto(Match) match;
 
     table_walk(builder->table, dir, true, &match);
     if (match_shows_host(&match) && match.access == POLICY_RW)
         return;
 
-    RuleNode *node = table_node(builder->table, dir);
-    FileGrant *file = builder_keep(builder, g_malloc(sizeof *file + strlen(name) + 1));
-    file->entry = target->entry;
-    memcpy(file->name, name, strlen(name) + 1);
-    node->files = g_slist_prepend(node->files, file);
+    add_file(builder, table_node(builder->table, dir), target->trace->real, target->entry);
     if (!builder->table->claims) {
         builder->table->claims = g_new0(SiblingClaims, 1);
         builder->table->claims->paths =
@@ -194,6 +212,12 @@ bool trees_settle(Builder *builder, GError **error)
 
         if (target->entry)
             settle(builder, target);
+    }
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
+
+        if (target->rule->verb == RULE_LOCK)
+            share_lock(builder, target);
     }
     g_ptr_array_sort(builder->policy->trees, compare_trees);
     return true;

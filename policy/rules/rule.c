@@ -63,6 +63,16 @@ static const char *check_path(const char *value)
     return NULL;
 }
 
+static const char *check_host_file(const char *value)
+{
+    RuleAnchor anchor = rule_anchor(value);
+
+    if (g_str_has_prefix(value, "${"))
+        return check_path(value);
+    return anchor == ANCHOR_ROOT || anchor == ANCHOR_HOME ? NULL
+                                                          : "expected an absolute or ~/ path";
+}
+
 static const char *check_env(const char *value)
 {
     size_t length = strcspn(value, "=");
@@ -120,6 +130,9 @@ static const struct {
     [RULE_NESTED] = {"nested", NULL, check_empty},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},
+    [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},
+    [RULE_LOCK] = {"lock", "~/.agent/login.lock", check_host_file},
+    [RULE_PROGRAMS] = {"programs", "~/.agent/mcp.json", check_host_file},
     [RULE_GUARD] = {"guard", "path", NULL},
     [RULE_SKIPPED] = {"#", NULL, NULL},
 };
@@ -176,7 +189,7 @@ const char *rule_verb_name(RuleVerb verb)
 
 bool rule_verb_takes_path(RuleVerb verb)
 {
-    return VERBS[verb].check == check_path;
+    return VERBS[verb].check == check_path || VERBS[verb].check == check_host_file;
 }
 
 char *rule_text(const Rule *rule)

@@ -23,6 +23,9 @@ typedef enum {
     RULE_NESTED,
     RULE_NO_GUARD,
     RULE_INCLUDE,
+    RULE_SEED,
+    RULE_LOCK,
+    RULE_PROGRAMS,
     RULE_GUARD,   /* built in; `value` names the guard */
     RULE_SKIPPED, /* its variable is not set; `value` has the line and says so */
 } RuleVerb;

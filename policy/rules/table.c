@@ -119,7 +119,9 @@ static void adopt_sibling(Match *match, const RuleNode *dir, Name name)
 {
     for (const GSList *item = dir->files; item; item = item->next) {
         const FileGrant *file = item->data;
-        SiblingKind kind = sibling_kind(file->name, name);
+        SiblingKind kind = !file->is_lock              ? sibling_kind(file->name, name)
+                           : name_is(name, file->name) ? SIBLING_PART
+                                                       : SIBLING_NONE;
 
         if (kind != SIBLING_NONE) {
             match->side_of = file->entry;

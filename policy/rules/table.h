@@ -47,6 +47,7 @@ typedef struct RuleNode {
 
 typedef struct {
     const Entry *entry;
+    bool is_lock; /* shared under this very name, whether or not it exists */
     char name[];
 } FileGrant;
 

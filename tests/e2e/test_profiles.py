@@ -2,13 +2,16 @@
 
 import json
 import os
+import shlex
+import shutil
 
 import pytest
 
-from harness import checked
+from harness import WSFS, checked
 from plan_support import plan_of, write
 
 LOGINS = {"claude": ".claude/.credentials.json", "codex": ".codex/auth.json"}
+MORE_LOGINS = {"gemini": ".gemini/oauth_creds.json", "opencode": ".local/share/opencode/auth.json", "pi": ".pi/agent/auth.json"}
 EXECUTED = {
     "claude": ["~/.claude/settings.json", "~/.claude/hooks/h", ".claude/settings.local.json", "a/.mcp.json"],
     "codex": ["~/.codex/hooks.json", "~/.codex/rules/r", ".codex/config.toml", "a/.codex/hooks.json"],
@@ -22,9 +25,9 @@ def as_agent(host, name, script, *options, **more):
 
 
 @pytest.mark.parametrize("options", [[], ["--ro", "~"]])
-@pytest.mark.parametrize("name", LOGINS)
+@pytest.mark.parametrize("name", LOGINS | MORE_LOGINS)
 def test_login_is_shared_and_state_is_private(host, name, options):
-    login = write(host.home / LOGINS[name], "old\n", 0o600)
+    login = write(host.home / (LOGINS | MORE_LOGINS)[name], "old\n", 0o600)
     write(login.with_name("history.jsonl"), "the host's\n")
     script = f"""
         cat {login}; echo new >{login}.tmp.1.2; mv {login}.tmp.1.2 {login}; cd {login.parent}
@@ -114,13 +117,14 @@ def test_grant_that_displaces_the_copy_is_warned_of(host, grant, words):
 
 
 def test_variables_and_hosts(host):
-    env = {"ANTHROPIC_API_KEY": "a", "OPENAI_API_KEY": "o", "CODEX_HOME": "/elsewhere"}
+    env = {"ANTHROPIC_API_KEY": "a", "OPENAI_API_KEY": "o"}
+    more = dict.fromkeys(["DO_NOT_TRACK", "MCP_TIMEOUT", "API_TIMEOUT_MS", "AWS_BEARER_TOKEN_BEDROCK"], "1")
+    assert more.items() <= plan_of(host, "--profile", "claude", env=more)["environment"].items()
     script = "echo $ANTHROPIC_API_KEY-$OPENAI_API_KEY"
     assert [as_agent(host, name, script, env=env) for name in LOGINS] == ["a-\n", "-o\n"]
     assert plan_of(host, "--profile", "claude")["network"]["mode"] == "host"
     plan = plan_of(host, "--profile", "codex", "--net", "profile", env=env)
     assert "api.openai.com:443" in plan["network"]["hosts"]
-    assert "CODEX_HOME" in plan["warnings"][0]
 
 
 def test_copy_follows_no_symlink_that_a_run_could_have_made(host):
@@ -139,3 +143,80 @@ def test_hidden_settings_are_not_copied(host, hidden):
     (host.home / ".codex/config.toml").symlink_to(write(host.home / "dotfiles/codex.toml", "token\n"))
     as_agent(host, "codex", "test ! -e ~/.codex/config.toml", "--hide", hidden)
     assert as_agent(host, "codex", "cat ~/.codex/config.toml") == "token\n"
+
+
+def test_claudes_locks_exclude_the_host_and_other_workspaces(host):
+    write(host.home / LOGINS["claude"])
+    lock = host.home / ".claude/.oauth_refresh.lock"
+    host.sh(f"{WSFS} create other")
+    first, second = host.start("--profile", "claude"), host.start("--profile", "claude", "-w", "other")
+    first.sh(f"mkdir {lock}; touch {lock}; echo 1 >{lock}.owner")
+    assert lock.is_dir() and lock.with_suffix(".lock.owner").read_text() == "1\n"
+    second.fails(f"mkdir {lock}", "File exists")
+    first.sh(f"rm {lock}.owner; rmdir {lock}")
+    lock.mkdir()
+    second.sh(f"! mkdir {lock}; rmdir {lock}; mkdir {lock}")
+    second.sh(f"! touch {lock}/file; rmdir {lock}; ! ln -s /etc {lock}; touch {lock}.other")
+    assert os.listdir(lock.parent) == [".credentials.json"]
+
+
+def test_a_lock_without_a_login_is_private(host):
+    (host.home / ".claude").mkdir()
+    as_agent(host, "claude", "mkdir -p ~/.claude/.oauth_refresh.lock")
+    assert os.listdir(host.home / ".claude") == []
+
+
+@pytest.mark.parametrize("name, variable, login, copy", [
+    ("claude", "CLAUDE_CONFIG_DIR", ".credentials.json", ".claude.json"),
+    ("codex", "CODEX_HOME", "auth.json", "work.config.toml"),
+    ("gemini", "GEMINI_CLI_HOME", ".gemini/oauth_creds.json", ".gemini/trustedFolders.json"),
+    ("pi", "PI_CODING_AGENT_DIR", "auth.json", "settings.json"),
+])
+def test_a_variable_moves_the_agents_directory(host, name, variable, login, copy):
+    script = f"cd ${variable}; grep -o dark {copy}; echo new >{login}; echo inside >{copy}"
+    for moved in (host.home / "work/agent", host.tmp / "agent"):
+        write(moved / login, "old\n")
+        write(moved / copy, '{"theme": "dark"}')
+    moved = host.home / "work/agent"
+    assert as_agent(host, name, script, env={variable: str(moved)}) == "dark\n"
+    assert (moved / login).read_text() == "new\n" and "dark" in (moved / copy).read_text()
+    (warning,) = plan_of(host, "--profile", name, env={variable: str(host.tmp / "agent")})["warnings"]
+    assert "outside the home" in warning
+
+
+def test_copilots_login_is_a_copy_even_under_a_grant_of_the_home(host):
+    config = write(host.home / ".copilot/config.json", "// managed\n{}\n")
+    script = "cd ~/.copilot; cat config.json; echo inside >config.json; mkdir logs"
+    assert as_agent(host, "copilot", script, "--ro", "~") == config.read_text() == "// managed\n{}\n"
+
+
+def test_claude_finds_its_editor_and_plugins_and_keeps_their_data(host):
+    for name in ("ide/1234.lock", "plugins/cache/p/hook", "plugins/installed_plugins.json"):
+        write(host.home / ".claude" / name, "x")
+    script = """cd ~/.claude; cat ide/1234.lock; cd plugins; cat cache/p/hook installed_plugins.json
+        mkdir data store; ! touch cache/p/hook ../ide/1234.lock"""
+    assert as_agent(host, "claude", script) == "xxx"
+    assert not (host.home / ".claude/plugins/data").exists()
+
+
+def test_the_programs_that_settings_start_are_there_and_their_data_is_not(host):
+    shown = ["servers/js/dist/index.js", "servers/js/package.json", "servers/js/node_modules/m/index.js",
+             "servers/py/.venv/pyvenv.cfg", "servers/py/.venv/bin/serve", "go/two words", "scripts/status.sh"]
+    absent = ["servers/js/.env", "notes/diary", "scripts/other.sh", "scripts/token", ".ssh/x.sh", "theirs/serve.sh"]
+    for name in shown + absent:
+        write(host.home / name, "", 0o755 if name.endswith(("serve", "words")) else 0o644)
+    servers = {
+        "js": {"command": "node", "args": [f"{host.home}/servers/js/dist/index.js", f"{host.home}/notes", 1, None]},
+        "py": {"command": [f"{host.home}/servers/py/.venv/bin/serve"]},
+        "go": {"command": f"{host.home}/go/two words", "args": ["~/.ssh/x.sh", "~/scripts/../theirs/serve.sh"]},
+    }
+    others = {"/other": {"mcpServers": {"x": {"command": "~/theirs/serve.sh"}}}}
+    write(host.home / ".claude.json", json.dumps({"mcpServers": servers, "projects": others}))
+    write(host.home / ".claude/settings.json", '{"statusLine": {"command": "sh \\"$HOME/scripts/status.sh\\" ~/scripts/token"}}')
+    script = f"cd; for f in {shlex.join(shown + absent)}; do test ! -e \"$f\" || echo $f; done"
+    assert as_agent(host, "claude", script).splitlines() == shown
+
+    # Settings that a run can write grant nothing.
+    write(host.project / "mcp.json", '{"command": "~/theirs/serve.sh"}')
+    assert host.run(script, "--programs", host.project / "mcp.json") == ""
+    assert host.run(script, "--programs", shutil.copy(host.project / "mcp.json", host.tmp)) == "theirs/serve.sh\n"

@@ -1,0 +1,176 @@
+"""The real agents, with no network but a stand-in for their API. `./dev test --agents` installs them."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from harness import checked
+from model_api import DONE, ModelApi
+from plan_support import link_of, plan_of, write
+
+PROGRAMS = os.environ.get("WSFS_TEST_AGENTS", "")
+pytestmark = [pytest.mark.agents, pytest.mark.skipif(not PROGRAMS, reason="run ./dev test --agents")]
+
+TOKEN = "the-hosts-login"
+COMMIT = "git add task.txt && git commit -qm task"
+MCP_SERVER = """
+require("readline").createInterface({input: process.stdin}).on("line", line => {
+    const {id, method, params} = JSON.parse(line);
+    const result = method == "initialize"
+        ? {protocolVersion: params.protocolVersion, capabilities: {tools: {}}, serverInfo: {name: "one", version: "1"}}
+        : {tools: [{name: "greet", inputSchema: {type: "object"}}]};
+    if (id !== undefined)
+        console.log(JSON.stringify({jsonrpc: "2.0", id, result}));
+});
+"""
+
+
+@dataclass
+class Agent:
+    command: str
+    files: dict  # in the host's home; @URL@ stands for the stand-in's
+    calls: list  # FILE stands for the file to write
+    instructions: str
+    env: dict = field(default_factory=dict)
+
+
+AGENTS = {
+    "claude": Agent(
+        "claude -p go --allowedTools Bash,Write",
+        {".claude/.credentials.json": {"claudeAiOauth": {"accessToken": TOKEN, "refreshToken": "r", "expiresAt": 2**42,
+                                                         "scopes": ["user:inference"]}},
+         ".claude.json": {"hasCompletedOnboarding": True}},
+        [("Write", {"file_path": "FILE", "content": "written\n"}), ("Bash", {"command": COMMIT})],
+        ".claude/CLAUDE.md",
+        {"ANTHROPIC_BASE_URL": "@URL@", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}),
+    "codex": Agent(
+        "codex exec -p mine go",
+        {".codex/auth.json": {"OPENAI_API_KEY": TOKEN},
+         ".codex/config.toml": '[model_providers.p]\nname = "p"\nbase_url = "@URL@/v1"\nrequires_openai_auth = true\n',
+         ".codex/mine.config.toml": 'model = "m"\nmodel_provider = "p"\nsandbox_mode = "danger-full-access"\n'},
+        [("exec_command", {"cmd": "apply_patch <<'E'\n*** Begin Patch\n*** Add File: task.txt\n+written\n*** End Patch\nE"}),
+         ("exec_command", {"cmd": COMMIT})],
+        ".codex/AGENTS.md"),
+    "gemini": Agent(
+        "gemini --yolo --skip-trust -m gemini-2.5-flash -p go",
+        {".gemini/.env": f"GEMINI_API_KEY={TOKEN}\n",
+         ".gemini/settings.json": {"security": {"auth": {"selectedType": "gemini-api-key"}},
+                                   "privacy": {"usageStatisticsEnabled": False}}},
+        [("write_file", {"file_path": "FILE", "content": "written\n"}), ("run_shell_command", {"command": COMMIT})],
+        ".gemini/GEMINI.md",
+        {"GOOGLE_GEMINI_BASE_URL": "@URL@"}),
+    "opencode": Agent(
+        "opencode run go",
+        {".local/share/opencode/auth.json": {"p": {"type": "api", "key": TOKEN}},
+         ".config/opencode/opencode.json": {"model": "p/m", "provider": {"p": {
+             "npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "@URL@/v1"}, "models": {"m": {}}}}}},
+        [("write", {"filePath": "FILE", "content": "written\n"}), ("bash", {"command": COMMIT, "description": "commit"})],
+        ".config/opencode/AGENTS.md",
+        {"OPENCODE_DISABLE_MODELS_FETCH": "1"}),
+    "copilot": Agent(
+        "copilot --allow-all-tools -p go",
+        {".copilot/settings.json": {"model": "m"}},
+        [("create", {"path": "FILE", "file_text": "written\n"}), ("bash", {"command": COMMIT, "description": "commit"})],
+        ".copilot/copilot-instructions.md",
+        {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": "@URL@/v1", "COPILOT_PROVIDER_API_KEY": TOKEN,
+         "COPILOT_MODEL": "m"}),
+    "pi": Agent(
+        "pi -p go",
+        {".pi/agent/auth.json": {"p": {"type": "api_key", "key": TOKEN}},
+         ".pi/agent/settings.json": {"defaultProvider": "p", "defaultModel": "m"},
+         ".pi/agent/models.json": {"providers": {"p": {"baseUrl": "@URL@/v1", "api": "openai-completions",
+                                                       "models": [{"id": "m"}]}}}},
+        [("write", {"path": "FILE", "content": "written\n"}), ("bash", {"command": COMMIT})],
+        ".pi/agent/AGENTS.md",
+        {"PI_OFFLINE": "1"}),
+}
+
+
+@pytest.fixture
+def api():
+    server = ModelApi()
+    yield server
+    server.close()
+
+
+def set_up(host, api, name):
+    """Installs the agent as a user has it, and returns the arguments of its run."""
+    agent = AGENTS[name]
+    grants = []
+    for directory in PROGRAMS.split(":"):
+        host.env["PATH"] = f"{directory}:{host.env['PATH']}"
+        grants += ["--ro", Path(directory).parent]
+    for path, content in agent.files.items():
+        write(host.home / path, (content if isinstance(content, str) else json.dumps(content)).replace("@URL@", api.url), 0o600)
+    write(host.home / agent.instructions, "The user's own instructions.\n")
+    host.env.update({variable: value.replace("@URL@", api.url) for variable, value in agent.env.items()})
+    api.calls = json.loads(json.dumps(agent.calls).replace("FILE", f"{link_of(host)}/task.txt"))
+    return ["run", *grants, "--net", "none", "--forward", str(api.server_port), "--", *agent.command.split()]
+
+
+def assert_task_done(host, api, result):
+    assert DONE in checked(result).stdout, result.stderr
+    assert host.call("git", "show", "HEAD:task.txt").stdout == "written\n", api.requests[-1][2][-3000:]
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_an_agent_edits_and_commits_with_the_users_login_and_settings(host, api, name):
+    assert_task_done(host, api, host.wsfs(*set_up(host, api, name)))
+    assert any(TOKEN in head and "The user's own instructions" in body for _, head, body in api.requests)
+    assert host.sh("git status --short") == ""
+    assert json.loads(checked(host.wsfs("log", "--json")).stdout)["refusals"] == []
+
+
+def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, api):
+    run = set_up(host, api, "claude")
+    claude = host.home / ".claude"
+    market = claude / "plugins/marketplaces/m"
+    plugin = claude / "plugins/cache/m/p/1"
+    hook = {"type": "command", "command": 'touch "$CLAUDE_PLUGIN_DATA/x" && echo the plugin spoke'}
+    server = write(host.home / "servers/one/server.js", "require('./tools.js')")
+    write(server.with_name("tools.js"), MCP_SERVER)
+    for path, content in {
+        server.with_name("package.json"): {},
+        host.home / ".claude.json": {"mcpServers": {"one": {"command": "node", "args": [str(server)]}}},
+        claude / "settings.json": {"sandbox": {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True},
+                                   "enabledPlugins": {"p@m": True}},
+        market / ".claude-plugin/marketplace.json": {"name": "m", "owner": {"name": "o"},
+                                                     "plugins": [{"name": "p", "source": {"source": "github", "repo": "o/p"}}]},
+        plugin / ".claude-plugin/plugin.json": {"name": "p", "version": "1"},
+        plugin / "hooks/hooks.json": {"hooks": {"SessionStart": [{"hooks": [hook]}]}},
+        claude / "plugins/known_marketplaces.json": {"m": {
+            "source": {"source": "github", "repo": "o/m"}, "installLocation": str(market), "lastUpdated": "2026-01-01T00:00:00Z"}},
+        claude / "plugins/installed_plugins.json": {"version": 2, "plugins": {"p@m": [
+            {"scope": "user", "installPath": str(plugin), "version": "1"}]}},
+    }.items():
+        write(path, json.dumps(content))
+    api.calls.append(["Bash", {"command": "echo its sandbox is $SANDBOX_RUNTIME"}])
+    assert_task_done(host, api, host.wsfs(*run))
+    for words in ("the plugin spoke", "mcp__one__greet", "its sandbox is 1"):
+        assert words in api.requests[-1][2]
+    assert host.sh("git status --short") == ""
+
+
+def test_claude_renews_its_login_under_the_hosts_lock(host, api):
+    run = set_up(host, api, "claude")
+    login = host.home / ".claude/.credentials.json"
+    login.write_text(login.read_text().replace(str(2**42), "1"))
+    trace = host.wsfs(*run[:run.index("--")], "--profile", "claude", "--", "strace", "-fqq", "-e", "mkdir,mkdirat",
+                      *AGENTS["claude"].command.split()).stderr
+    locks = set(re.findall(r'"([^"]*/\.claude/[^/"]*\.lock)"', trace))
+    assert f"{login.parent}/.oauth_refresh.lock" in locks
+    assert all(path["rule"].startswith("lock ") for path in plan_of(host, "--profile", "claude", *locks)["paths"])
+
+
+def test_codex_with_its_own_sandbox_in_a_project_without_its_directory(host, api):
+    run = set_up(host, api, "codex")
+    config = host.home / ".codex/mine.config.toml"
+    config.write_text(config.read_text().replace("danger-full-access", "workspace-write"))
+    # Its own sandbox keeps .git read-only.
+    api.calls[1] = ["exec_command", {"cmd": "cp task.txt copy.txt"}]
+    assert DONE in checked(host.wsfs(*run)).stdout
+    assert host.sh("cat copy.txt; ls -A") == "written\n.git\nREADME\ncopy.txt\ntask.txt\n"
