@@ -52,7 +52,8 @@ CALLS = {
     "wsfs check --force -- sh -c 'cat src/cart.py; exit 4'": "",
     "wsfs check --json --status sh -c 'cat src/cart.py; exit 4'": "time inputs",
     "wsfs check --trial cat Makefile": "",
-    "wsfs explain --json --policy ~/rules .env .env.example 'two words' ~/cache ~/.ssh ~/x /tmp/x src": "reason",
+    "wsfs explain --json --policy ~/rules .env .env.example 'two words' ~/cache /tmp/x src": "reason",
+    "wsfs explain --json ~/.ssh ~/x": "rule reason",
     "wsfs explain --json --nested --native ./out --allow-host example.org --forward 5432 --publish 3000":
         "mounts rules environment",
     "wsfs explain --json -w login --profile codex --net none": "mounts rules environment",
