@@ -28,7 +28,7 @@ JS_FILES = {
     "index.html": '<div id="root"></div><script type="module" src="/src/main.js"></script>\n',
     "src/main.js": """import {createRoot} from "react-dom/client";
 import {z} from "zod";
-import * as rx from "./rxjs/index.ts";
+import * as rx from "rxjs";
 import * as dates from "./date-fns/index.js";
 import * as lodash from "./lodash-es/lodash.js";
 createRoot(document.getElementById("root")).render(String([z, rx, dates, lodash].map(Object.keys)));
@@ -68,7 +68,8 @@ def write(top, files):
 
 def javascript(top):
     write(top, {**JS_FILES, "package.json": json.dumps({"name": "app", "private": True, "dependencies": NPM})})
-    run("npm", "install", "--cache", ".npm", "--no-audit", "--no-fund", "--loglevel=error", cwd=top)
+    whole_lockfile = "--omit-lockfile-registry-resolved=false"
+    run("npm", "install", "--cache", ".npm", whole_lockfile, "--no-audit", "--no-fund", "--loglevel=error", cwd=top)
     for source, name in (("rxjs/src", "rxjs"), ("date-fns", "date-fns"), ("lodash-es", "lodash-es")):
         shutil.copytree(top / "node_modules" / source, top / "src" / name, ignore=shutil.ignore_patterns("tsconfig*"))
     shutil.rmtree(top / "node_modules")
