@@ -3,15 +3,20 @@
 #include "fs/core/pool.h"
 #include "fs/record/report.h"
 
+static void init(Call *call, Fs *fs, const char *op)
+{
+    call->fs = fs;
+    call->source = VIEW_PATH_NONE;
+    call->event = (FsEvent){.kind = FS_EVENT_OTHER, .op = op};
+}
+
 static Node *start(Call *call, fuse_req_t req, const char *op, fuse_ino_t id)
 {
     Fs *fs = fuse_req_userdata(req);
     Node *node = node_from_id(fs, id);
 
-    call->fs = fs;
+    init(call, fs, op);
     call->req = req;
-    call->source = VIEW_PATH_NONE;
-    call->event = (FsEvent){.kind = FS_EVENT_OTHER, .op = op};
     call->remote = node->remote;
     if (node->remote)
         pool_share(fs->pool);
@@ -36,6 +41,12 @@ void call_begin_exclusive(Call *call, fuse_req_t req, const char *op, fuse_ino_t
                           const char *name)
 {
     begin(call, start(call, req, op, id), name, pthread_rwlock_wrlock);
+}
+
+void call_begin_direct(Call *call, Fs *fs, const char *op, Node *dir, const char *name)
+{
+    init(call, fs, op);
+    begin(call, dir, name, pthread_rwlock_wrlock);
 }
 
 void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *handle)
@@ -116,7 +127,7 @@ bool call_end(Call *call, int result)
     /* On NFS an open descriptor would keep a file that the caller unlinks next. */
     if (call->remote)
         call_clear(call);
-    if (result < 0)
+    if (result < 0 && call->req)
         fuse_reply_err(call->req, -result);
     return result >= 0;
 }

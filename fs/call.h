@@ -49,6 +49,9 @@ void call_begin(Call *call, fuse_req_t req, const char *op, fuse_ino_t id, const
 void call_begin_exclusive(Call *call, fuse_req_t req, const char *op, fuse_ino_t id,
                           const char *name);
 
+/* The same without a request; see direct.h. */
+void call_begin_direct(Call *call, Fs *fs, const char *op, Node *dir, const char *name);
+
 /* Begins a call about an open file. It takes no lock, and has no path until call_find_path(). */
 void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *handle);
 void call_find_path(Call *call);

@@ -16,6 +16,7 @@ fs_sources = files(
   'core/pool.c',
   'core/thread.c',
   'core/view_path.c',
+  'direct.c',
   'gate.c',
   'ops/attributes.c',
   'ops/io.c',
@@ -35,6 +36,7 @@ fs_sources = files(
   'record/observe.c',
   'record/report.c',
   'server.c',
+  'state.c',
   'validated.c',
 )
 

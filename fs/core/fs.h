@@ -63,7 +63,7 @@ typedef struct {
  */
 static inline bool request_is_from_outside(fuse_req_t req)
 {
-    const Fs *fs = fuse_req_userdata(req);
+    const Fs *fs = req ? fuse_req_userdata(req) : NULL;
 
-    return fs->config.view_fd >= 0 && fuse_req_ctx(req)->pid == 0;
+    return fs && fs->config.view_fd >= 0 && fuse_req_ctx(req)->pid == 0;
 }

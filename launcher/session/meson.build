@@ -6,6 +6,7 @@ launcher_sources += files(
   'home.c',
   'job.c',
   'keeper.c',
+  'own_run.c',
   'probes.c',
   'relay.c',
   'request.c',

@@ -108,6 +108,39 @@ int file_send(int fd, const void *data, size_t size)
     return 0;
 }
 
+int file_copy(int from, off_t from_offset, int to, off_t to_offset, off_t size)
+{
+    const off_t most = 1 << 30, piece = 1 << 17;
+    off_t end = from_offset + size;
+    int length = 1;
+
+    while (from_offset < end && length > 0)
+        length = sys(
+            copy_file_range(from, &from_offset, to, &to_offset, MIN(end - from_offset, most), 0));
+
+    /* The kernel copies only within one filesystem. */
+    g_autofree char *data = g_malloc(MIN(end - from_offset, piece));
+    for (; from_offset < end; from_offset += length, to_offset += length) {
+        length = file_read_at(from, data, MIN(end - from_offset, piece), from_offset);
+
+        int result = length > 0 ? file_write_at(to, data, length, to_offset) : length;
+        if (result < 0 || length == 0)
+            return result < 0 ? result : sys_fail(ENODATA);
+    }
+    return 0;
+}
+
+GPtrArray *file_list(int base, const char *path)
+{
+    g_auto(Fd) dir = open_beneath(base, path, O_PATH | O_DIRECTORY, 0);
+    g_autoptr(GDir) listing = dir < 0 ? NULL : g_dir_open(fd_path(dir).text, 0, NULL);
+    GPtrArray *names = listing ? g_ptr_array_new_with_free_func(g_free) : NULL;
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        g_ptr_array_add(names, g_strdup(name));
+    return names;
+}
+
 mode_t file_entry_type(int dir, const char *name, unsigned char d_type)
 {
     struct stat st;

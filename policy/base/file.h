@@ -27,5 +27,11 @@ int file_write(int fd, GBytes *content);
 /* Writes all of `data` at the current position, and waits if the descriptor does not block. */
 int file_send(int fd, const void *data, size_t size);
 
+/* Copies exactly `size` bytes, by a clone where the filesystem can. ENODATA if there are fewer. */
+int file_copy(int from, off_t from_offset, int to, off_t to_offset, off_t size);
+
+/* The names (char *) in the directory `path` below `base`, in no order; or NULL. */
+GPtrArray *file_list(int base, const char *path);
+
 /* The S_IFMT bits of a directory entry, also where the filesystem gives no d_type; 0 with errno. */
 mode_t file_entry_type(int dir, const char *name, unsigned char d_type);

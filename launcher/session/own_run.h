@@ -1,0 +1,26 @@
+/* A run in which wsfs itself makes the changes, as for `undo`: no sandbox, but the same gate. */
+#pragma once
+
+#include "fs/direct.h"
+#include "fs/record/journal.h"
+#include "launcher/history/recorder.h"
+#include "launcher/plan/plan.h"
+
+typedef struct {
+    Plan *plan; /* from the user's rule file and the rules given */
+    FsConfig config;
+    Direct *direct; /* only to read with, until the run is recorded */
+    Recorder *recorder;
+    Journal *journal;
+} OwnRun;
+
+/* `rules` is of Rule. It writes nothing yet. */
+OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, GError **error);
+void own_run_free(OwnRun *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OwnRun, own_run_free)
+
+/* Puts the run on record as `command`, such as "wsfs undo". It replaces `direct`. */
+bool own_run_record(OwnRun *run, const char *command, GError **error);
+
+/* Ends a recorded run. */
+void own_run_end(OwnRun *run, int status);
