@@ -14,7 +14,7 @@ static const struct {
 } kinds[] = {
     [CHANGE_CREATE] = {POLICY_CREATE, FS_EVENT_CREATE, true, true},
     [CHANGE_LINK] = {POLICY_LINK, FS_EVENT_CREATE, true, false},
-    [CHANGE_REMOVE] = {POLICY_REMOVE, FS_EVENT_REMOVE, true, false},
+    [CHANGE_REMOVE] = {POLICY_REMOVE, FS_EVENT_REMOVE, true, true},
     [CHANGE_RENAME] = {POLICY_RENAME, FS_EVENT_RENAME, true, true},
     [CHANGE_OPEN] = {POLICY_WRITE, FS_EVENT_OTHER, false, true},
     [CHANGE_WRITE] = {POLICY_WRITE, FS_EVENT_WRITE, false, true},
@@ -79,6 +79,9 @@ static int decide(Call *call, bool backwards)
         return obey(call);
     if (would_join_trees(call, from))
         return -EXDEV;
+    if (decision->spares && (change->kind == CHANGE_REMOVE || change->replaces) &&
+        !change->exchanges)
+        return -EALREADY;
 
     int result = 0;
     if (asked.op == POLICY_RENAME && S_ISDIR(asked.type))

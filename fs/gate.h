@@ -15,7 +15,8 @@
 /*
  * Asks the policy, and notes a refusal for the log. On success the directories of a change of names
  * are open, and gate_commit() must follow. If `call->decision.validation` is then set, content may
- * only be stored by way of validated.h.
+ * only be stored by way of validated.h. EALREADY is for a file that the policy spares: the handler
+ * answers as if it had been removed or replaced.
  */
 int gate_begin(Call *call, Change change);
 

@@ -280,16 +280,18 @@ int validated_rename(Call *call, unsigned flags)
 {
     const ViewPath *from = &call->source, *to = &call->at;
     bool is_index = call->decision.validation == VALIDATE_INDEX;
+    bool is_large = call->decision.validation != VALIDATE_CONTENT;
     g_auto(Fd) source = open_beneath(from->dir_fd, from->name, O_PATH, 0);
-    g_auto(Fd) old = is_index ? -ENOENT : open_beneath(to->dir_fd, to->name, O_PATH, 0);
+    g_auto(Fd) old = is_large ? -ENOENT : open_beneath(to->dir_fd, to->name, O_PATH, 0);
     g_autoptr(GBytes) before = NULL;
     g_autoptr(GBytes) after = NULL;
     struct stat st;
     int result = source;
 
     if (result >= 0)
-        result =
-            is_index ? read_index(source, &after) : file_read(source, POLICY_CONTENT_LIMIT, &after);
+        result = is_index ? read_index(source, &after)
+                          : file_read(source, is_large ? POLICY_INDEX_LIMIT : POLICY_CONTENT_LIMIT,
+                                      &after);
     if (result == 0 && old != -ENOENT)
         result = old < 0 ? old : file_read(old, POLICY_CONTENT_LIMIT, &before);
     if (result == 0)
@@ -303,4 +305,16 @@ int validated_rename(Call *call, unsigned flags)
         (result = put_copy(to, after, &st, flags, NULL)) < 0)
         return result;
     return sys(unlinkat(from->dir_fd, from->name, 0));
+}
+
+int validated_remove(Call *call)
+{
+    const ViewPath *at = &call->at;
+    g_autoptr(GBytes) rest = NULL;
+    struct stat st;
+    int result = sys(fstatat(at->dir_fd, at->name, &st, AT_SYMLINK_NOFOLLOW));
+
+    if (result < 0 || (result = gate_validate(call, NULL, &rest)) < 0)
+        return result;
+    return rest ? put_copy(at, rest, &st, 0, NULL) : sys(unlinkat(at->dir_fd, at->name, 0));
 }

@@ -11,8 +11,10 @@
 
 #include "fs/call.h"
 
-/* These two are the system call between the gate's two, where the decision asks for validation. */
+/* These three are the system call between the gate's two, where the decision asks for validation.
+ */
 int validated_truncate(Call *call, off_t size);
+int validated_remove(Call *call);
 
 /* The destination becomes a fresh copy, because whoever wrote the source may still have it open. */
 int validated_rename(Call *call, unsigned flags);

@@ -14,8 +14,10 @@ PolicySight policy_see(const Policy *policy, const char *path, bool is_dir)
 
     table_walk(policy->table, path, is_dir, &match);
     PolicySight sight = {match.access, match.source, POLICY_CACHE_WATCHED, false, match.rule};
-    if (match_shows_host(&match))
+    if (match_shows_host(&match)) {
         git_shown_see(&policy->git->site, path, is_dir, &sight);
+        git_shared_see(policy->shared, path, &sight);
+    }
     if (match.side_of || sibling_is_sqlite(name_of(strrchr(path, '/') + 1)))
         sight.cache = POLICY_CACHE_NEVER;
     return sight;
@@ -27,7 +29,7 @@ GStrv policy_added_names(const Policy *policy, const char *dir)
 
     table_walk(policy->table, dir, true, &match);
     if (match_shows_host(&match))
-        return git_shown_names(&policy->git->site, dir);
+        return git_shown_names(&policy->git->site, dir) ?: git_shared_names(policy->shared, dir);
     if (match.access != POLICY_ANCESTOR || !match.node->ways)
         return NULL;
 
@@ -40,7 +42,8 @@ GStrv policy_added_names(const Policy *policy, const char *dir)
 
 GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *stored)
 {
-    return git_shown_content(&policy->git->site, path, stored);
+    return git_shown_content(&policy->git->site, path, stored)
+               ?: git_shared_content(policy->shared, path, stored);
 }
 
 /* Changes. */
@@ -94,14 +97,21 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
     denial = rights_check(change, &git.from.rights, &git.to.rights);
     if (denial)
         return refuse(denial);
-    return (PolicyDecision){.validation = git.validation,
-                            .rule = git.validation ? git.validated_by : to->rule};
+
+    PolicyDecision decision = {.validation = git.validation,
+                               .rule = git.validation ? git.validated_by : to->rule};
+    git_shared_decide(policy->shared, change, &decision);
+    return decision;
 }
 
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after)
 {
-    return git_validate(policy->git, path, before, after);
+    PolicyDecision decision = git_validate(policy->git, path, before, after);
+
+    if (!decision.error)
+        git_shared_validate(policy->shared, path, after, &decision);
+    return decision;
 }
 
 static void claim_if_temporary(const Table *table, const char *path, mode_t type, bool claimed)
@@ -124,6 +134,7 @@ void policy_commit(const Policy *policy, const PolicyChange *change)
     if (table->claims && change->to)
         claim_if_temporary(table, change->to, change->type, true);
     git_discovery_note(policy->git, change);
+    git_shared_commit(policy->shared, change);
 }
 
 /* On the host, any directory may hold a repository or another worktree. */

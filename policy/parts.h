@@ -1,13 +1,14 @@
 /* What a policy consists of, for policy/ alone. */
 #pragma once
 
-#include "policy/git/discovery.h"
+#include "policy/git/shared/shared.h"
 #include "policy/policy.h"
 #include "policy/rules/table.h"
 
 struct Policy {
     Table *table;
     GitDiscovery *git;
+    GitShared *shared;
 
     /* See policy/build/build.h. */
     GPtrArray *trees, *native_trees, *sockets, *consulted, *warnings, *in_force;

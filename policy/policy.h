@@ -25,7 +25,8 @@ GStrv policy_added_names(const Policy *policy, const char *dir);
 
 /*
  * For a POLICY_FROM_SHOWN path that is a regular file (`stored` is its content) or absent (NULL):
- * the content to show, or NULL to show what the host has.
+ * the content to show, or NULL to show what the host has. With no content, a file that exists is
+ * shown as absent.
  */
 GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *stored);
 
@@ -35,7 +36,8 @@ GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *sto
  * `validation` is for regular files. After POLICY_CREATE (the file starts empty) or POLICY_WRITE,
  * the server validates the whole content that each write would give before any of it reaches the
  * host, and truncation at open waits for the first accepted write. After POLICY_RENAME it validates
- * the source's bytes for `to` and publishes a fresh copy.
+ * the source's bytes for `to` and publishes a fresh copy. After POLICY_REMOVE it validates NULL,
+ * and a replacement takes the file's place.
  */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change);
 

@@ -192,6 +192,8 @@ static int show(ViewPath *at, int found)
     at->shown = policy_shown_content(at->fs->config.policy, at->path, stored);
     if (!at->shown)
         return found;
+    if (stored && g_bytes_get_size(at->shown) == 0)
+        return -ENOENT;
     if (!stored)
         make_up(at, S_IFREG | 0444);
     at->st.st_size = (off_t)g_bytes_get_size(at->shown);

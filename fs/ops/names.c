@@ -5,6 +5,7 @@
 #include "fs/core/handle.h"
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
+#include "fs/validated.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
@@ -103,7 +104,11 @@ static int remove_name(Call *call, int flags)
         fd_clear(&at->fd);
     if (result == 0)
         result = gate_begin(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
-    return result < 0 ? result : gate_commit(call, sys(unlinkat(at->dir_fd, at->name, flags)));
+    if (result < 0)
+        return result == -EALREADY ? 0 : result;
+    return gate_commit(call, call->decision.validation
+                                 ? validated_remove(call)
+                                 : sys(unlinkat(at->dir_fd, at->name, flags)));
 }
 
 static void handle_remove(fuse_req_t req, fuse_ino_t dir, const char *name, int flags)

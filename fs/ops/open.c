@@ -229,6 +229,11 @@ static int open_existing(Call *call, int flags)
     fd_clear(&at->dir_fd);
 
     int result = view_path_open_name(at);
+    /* A file that is shown as absent cannot be found by a lookup, but can be added to. */
+    if (result == -ENOENT && at->shown && (flags & O_ACCMODE) == O_WRONLY) {
+        g_clear_pointer(&at->shown, g_bytes_unref);
+        result = 0;
+    }
     if (result == 0 && (!S_ISREG(at->st.st_mode) || at->shown))
         return -ESTALE;
     if (result < 0 || !changes(flags))

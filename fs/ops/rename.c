@@ -21,6 +21,19 @@ static int rename_backing(Call *call, unsigned flags)
     return sys(renameat2(from->dir_fd, from->name, to->dir_fd, to->name, flags));
 }
 
+/* The file at the new name stays, so all that is left of the rename is the loss of the old name. */
+static int drop_source(Call *call)
+{
+    ViewPath *at = &call->at;
+
+    view_path_clear(at);
+    *at = call->source;
+    call->source = VIEW_PATH_NONE;
+
+    int result = gate_begin(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
+    return result < 0 ? result : gate_commit(call, sys(unlinkat(at->dir_fd, at->name, 0)));
+}
+
 static int move(Call *call, unsigned flags, const Carry *carry)
 {
     ViewPath *from = &call->source, *to = &call->at;
@@ -43,11 +56,13 @@ static int move(Call *call, unsigned flags, const Carry *carry)
         result = gate_commit(call, rename_backing(call, flags));
     if (result != -EALREADY)
         return result;
+    if (flags & RENAME_NOREPLACE)
+        return -EEXIST;
 
-    /* Two links to one file both stay, though the kernel takes them for two files. */
+    /* The kernel takes it as done. But a spared file stays, and so do two links to one file. */
     notifier_expire_name(call->fs, node_id(call->fs, from->dir), from->name);
     notifier_expire_name(call->fs, node_id(call->fs, to->dir), to->name);
-    return 0;
+    return call->decision.spares ? drop_source(call) : 0;
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t from_id, const char *from_name, fuse_ino_t id,

@@ -54,7 +54,7 @@ function __wsfs_add_option -a subcommand short long value about
         case 'net=*'
             set -a flags -xa 'host none profile'
         case 'no-guard=*'
-            set -a flags -xa 'git-config git-hooks nested-repos path'
+            set -a flags -xa 'git-config git-hooks git-objects git-refs git-stash nested-repos path'
         case 'env=*'
             set -a flags -xa '(set --names --export)'
         case '*='

@@ -26,7 +26,7 @@ local -A values=(
     --profile _wsfs_profiles
     --include _wsfs_profiles
     --net '(host none profile)'
-    --no-guard '(git-config git-hooks nested-repos path)'
+    --no-guard '(git-config git-hooks git-objects git-refs git-stash nested-repos path)'
     --env '_parameters -g "*export*"'
 )
 

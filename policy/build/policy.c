@@ -90,6 +90,7 @@ static void add_git_guards(const Builder *builder)
         site.alternates = g_strdupv(spec->git->alternates);
     }
     policy->git = git_discovery_new(&site);
+    policy->shared = git_shared_new(policy->git, policy->rules);
     for (unsigned i = 0; i < policy->git->first->repos->len; i++)
         list_found(builder, policy->git->first->repos->pdata[i], unseen);
     for (GuardId id = GUARD_GIT_WORKTREES; id <= GUARD_NO_REPOSITORY; id++)
@@ -129,6 +130,7 @@ void policy_free(Policy *policy)
     GPtrArray *arrays[] = {policy->trees,     policy->sockets,  policy->native_trees,
                            policy->consulted, policy->warnings, policy->in_force,
                            policy->rules,     policy->memory};
+    g_clear_pointer(&policy->shared, git_shared_free);
     g_clear_pointer(&policy->git, git_discovery_free);
     table_free(policy->table);
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)

@@ -232,6 +232,23 @@ GitSnapshot *git_discovery_snapshot(GitDiscovery *git, const char *path, bool is
     return snapshot_of(git, dir, oldest);
 }
 
+bool git_discovery_was_made(GitDiscovery *git, const char *git_dir)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&git->lock);
+
+    return was_made(git, git_dir);
+}
+
+static void note_made(GitDiscovery *git, const char *dir, bool made)
+{
+    g_autofree char *identity = identity_of(dir);
+
+    if (identity && made)
+        g_hash_table_add(git->made, g_steal_pointer(&identity));
+    else if (identity)
+        g_hash_table_remove(git->made, identity);
+}
+
 /* A bare repository is the run's own from when the run gives it a HEAD until it takes that away. */
 static void note_head(GitDiscovery *git, const char *path, bool made)
 {
@@ -239,11 +256,7 @@ static void note_head(GitDiscovery *git, const char *path, bool made)
         return;
 
     g_autofree char *dir = g_path_get_dirname(path);
-    g_autofree char *identity = identity_of(dir);
-    if (identity && made)
-        g_hash_table_add(git->made, g_steal_pointer(&identity));
-    else if (identity)
-        g_hash_table_remove(git->made, identity);
+    note_made(git, dir, made);
 }
 
 static bool makes_repository(const char *path)
@@ -261,6 +274,8 @@ void git_discovery_note(GitDiscovery *git, const PolicyChange *change)
 
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&git->lock);
     g_hash_table_remove_all(git->snapshots);
+    if (S_ISDIR(change->type) && change->op == POLICY_CREATE && git_is_named(change->path, ".git"))
+        note_made(git, change->path, true);
     if (S_ISREG(change->type) && change->op != POLICY_LINK)
         note_head(git, change->path, change->op == POLICY_CREATE);
     if (S_ISREG(change->type) && renames && change->to_was_free)

@@ -30,7 +30,7 @@ typedef struct {
     GMutex lock;           /* over all below; no other lock is taken under it */
     GHashTable *snapshots; /* directory to GitSnapshot */
     GHashTable *repos;     /* directory to GitRepo; "" has the user's config */
-    GHashTable *made;      /* the identities of the bare repositories that this run has made */
+    GHashTable *made;      /* the identities of the git directories that this run has made */
     GPtrArray *modules;    /* of GitRepo: the submodules that name files, which may be anywhere */
     bool modules_closed;   /* a mode may keep some from being found */
     gint64 modules_expire;
@@ -43,6 +43,8 @@ void git_discovery_free(GitDiscovery *git);
 
 /* A reference to the snapshot for a directory, or for the one that holds a file. */
 GitSnapshot *git_discovery_snapshot(GitDiscovery *git, const char *path, bool is_dir);
+
+bool git_discovery_was_made(GitDiscovery *git, const char *git_dir);
 
 /* The run has made this change of names. */
 void git_discovery_note(GitDiscovery *git, const PolicyChange *change);

@@ -229,6 +229,8 @@ GStrv git_sandbox_config(const GitLayout *layout G_GNUC_UNUSED)
         {"gc.reflogExpire", "never"},
         {"gc.reflogExpireUnreachable", "never"},
         {"maintenance.reflog-expire.enabled", "false"},
+        /* With bitmaps on, git would repack what `.keep` files are there to leave alone. */
+        {"repack.packKeptObjects", "false"},
         /* The host's monitor is out of reach, and newer git warns about FUSE at every command. */
         {"core.fsmonitor", "false"},
     };

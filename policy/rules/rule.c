@@ -18,6 +18,13 @@ const Rule GUARDS[GUARD_COUNT] = {
     [GUARD_GIT_HOOKS] = GUARD("git-hooks", "git on the host runs hooks", .liftable = true),
     [GUARD_GIT_CONFIG] = GUARD("git-config", "git on the host runs programs that its settings name",
                                .liftable = true),
+    [GUARD_GIT_OBJECTS] =
+        GUARD("git-objects", "a run can add to the history, but not destroy it", .liftable = true),
+    [GUARD_GIT_REFS] =
+        GUARD("git-refs", "refs change only through git, and other worktrees' branches not at all",
+              .liftable = true),
+    [GUARD_GIT_STASH] = GUARD("git-stash", "a workspace sees and drops only its own stash entries",
+                              .liftable = true),
     [GUARD_NESTED_REPOS] =
         GUARD("nested-repos", "git on the host obeys the hooks and settings of nested repositories",
               .liftable = true),
@@ -104,7 +111,16 @@ GuardId rule_guard_named(const char *name)
 
 static const char *check_guard(const char *value)
 {
-    return rule_guard_named(value) ? NULL : "expected git-config, git-hooks, nested-repos or path";
+    return rule_guard_named(value) ? NULL
+                                   : "expected git-config, git-hooks, git-objects, git-refs, "
+                                     "git-stash, nested-repos or path";
+}
+
+static const char *check_ref(const char *value)
+{
+    if (strpbrk(value, " \t~:") || *value == '/' || g_str_has_suffix(value, "/"))
+        return "expected one branch or tag, or a glob such as release/* or refs/notes/*";
+    return NULL;
 }
 
 static const char *check_empty(const char *value)
@@ -128,6 +144,7 @@ static const struct {
     [RULE_FORWARD] = {"forward", "5432", NULL},
     [RULE_PUBLISH] = {"publish", "3000", NULL},
     [RULE_NESTED] = {"nested", NULL, check_empty},
+    [RULE_PROTECT_REF] = {"protect-ref", "main", check_ref},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},
     [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},

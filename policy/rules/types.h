@@ -68,11 +68,13 @@ typedef enum {
     VALIDATE_CONTENT, /* the whole content, before any of it reaches the host */
     VALIDATE_INDEX,   /* a git index or its draft, when it is renamed or read; see fs/validated.h */
     VALIDATE_INDEX_IN_PLACE, /* the same, and at each close: no rename will follow */
+    VALIDATE_AT_RENAME,      /* as VALIDATE_CONTENT, for a file that may be as large as an index */
 } PolicyValidation;
 
 typedef struct {
     int error; /* 0 allows; else the positive errno to answer */
     PolicyValidation validation;
+    bool spares;      /* a file that would be removed or replaced stays, and the call succeeds */
     const Rule *rule; /* never NULL; lives as long as the policy */
     char detail[160]; /* for the log, such as the config key; often empty */
     /* From policy_validate() alone: */

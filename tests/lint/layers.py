@@ -30,6 +30,7 @@ LAYERS = [
     "fs/core/",
     "policy/build/",
     "policy/",
+    "policy/git/shared/",
     "policy/git/",
     "policy/git/format/",
     "policy/rules/",

@@ -1,0 +1,325 @@
+#include "policy/git/shared/refs.h"
+
+#include <string.h>
+
+#include "policy/git/disk.h"
+#include "policy/git/format/refs.h"
+#include "policy/git/shared/values.h"
+
+#define LOCK ".lock"
+#define UNLOCKED "git changes it only under its lock"
+
+struct GitRefs {
+    const GitSite *site;
+    GitValues *values;
+    GMutex lock;      /* over `made`; no other lock is taken under it */
+    GHashTable *made; /* the paths of the locks, refs and tables that the run made in place */
+};
+
+static bool was_made(GitRefs *refs, const char *path)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
+
+    return g_hash_table_contains(refs->made, path);
+}
+
+/* Whether the run holds the lock of `name`, in the item's repository. */
+static bool holds_lock(GitRefs *refs, const GitItem *item, const char *name)
+{
+    g_autofree char *path = git_item_beside(item, name);
+    g_autofree char *lock = g_strconcat(path, LOCK, NULL);
+
+    return was_made(refs, lock);
+}
+
+static bool is_lock_of(const GitItem *lock, const GitItem *item)
+{
+    return lock->kind == ITEM_LOCK && g_str_has_prefix(lock->path, item->path) &&
+           g_str_equal(lock->path + strlen(item->path), LOCK);
+}
+
+static char *git_dir_of(const GitItem *item)
+{
+    return g_strndup(item->path, item->name - item->path - 1);
+}
+
+/* The ref that a loose ref, a reflog or the lock of either is about; else NULL. */
+static char *ref_name(const GitItem *item)
+{
+    const char *name = item->name + (g_ascii_tolower(*item->name) == 'l' ? strlen("logs/") : 0);
+
+    if (g_ascii_strncasecmp(name, "refs/", strlen("refs/")) != 0)
+        return NULL;
+    return g_strndup(name, strlen(name) - (item->kind == ITEM_LOCK ? strlen(LOCK) : 0));
+}
+
+static const char *protection(GitRefs *refs, const GitItem *item)
+{
+    g_autofree char *name = item->own ? ref_name(item) : NULL;
+
+    return name ? git_values_protection(refs->values, name) : NULL;
+}
+
+static char *packed_value(GitRefs *refs, const GitItem *item, const char *name)
+{
+    g_autofree char *git_dir = git_dir_of(item);
+
+    return git_values_packed(refs->values, git_dir, name);
+}
+
+/*
+ * Some implementations, go-git among them, take no lock. They may make a ref, write one that they
+ * made, and move the branch that the checkout is on.
+ */
+static const char *against_unlocked(GitRefs *refs, const GitItem *ref)
+{
+    const char *reason = protection(refs, ref);
+
+    if (reason || was_made(refs, ref->path) || holds_lock(refs, ref, ref->name))
+        return reason;
+
+    g_autofree char *git_dir = git_dir_of(ref);
+    g_autofree char *branch = git_values_branch(ref->own ? refs->site->git_dir : git_dir);
+    g_autofree char *packed = packed_value(refs, ref, ref->name);
+    bool is_new = !packed && !path_type(ref->path, "");
+    return is_new || g_strcmp0(branch, ref->name) == 0 ? NULL : UNLOCKED;
+}
+
+static const char *against_removing_ref(GitRefs *refs, const GitItem *ref)
+{
+    const char *reason = protection(refs, ref);
+
+    if (!holds_lock(refs, ref, ref->name) && !was_made(refs, ref->path))
+        return UNLOCKED;
+    if (!reason)
+        return NULL;
+
+    /* Packing a ref is no change. */
+    g_autofree char *loose = git_pointer_read(ref->path, "", "");
+    g_autofree char *packed = packed_value(refs, ref, ref->name);
+    return packed && g_strcmp0(loose, packed) == 0 ? NULL : reason;
+}
+
+static const char *against_changing_table(const GitItem *table)
+{
+    g_autofree char *git_dir = git_dir_of(table);
+    g_auto(GStrv) listed = git_values_tables(git_dir);
+    g_autofree char *name = g_ascii_strdown(strrchr(table->path, '/') + 1, -1);
+
+    return listed && !g_strv_contains((const char **)listed, name) ? NULL : "tables.list names it";
+}
+
+/* Why the file that is there cannot be written, removed, moved or linked; or NULL. */
+static const char *against_changing(GitRefs *refs, PolicyOp op, const GitItem *item)
+{
+    bool removes = op == POLICY_REMOVE;
+
+    switch (item->kind) {
+    case ITEM_LOCK:
+        /* A stale one may go. */
+        return removes || was_made(refs, item->path) ? NULL : "the lock is not this run's";
+    case ITEM_REF:
+        if (removes)
+            return against_removing_ref(refs, item);
+        return op == POLICY_WRITE ? against_unlocked(refs, item) : UNLOCKED;
+    case ITEM_REFLOG:
+        /* Git appends to it, and moves it before it renames the branch, without the ref's lock. */
+        if (removes && !holds_lock(refs, item, item->name + strlen("logs/")))
+            return UNLOCKED;
+        return protection(refs, item);
+    case ITEM_TABLE:
+        if (op == POLICY_LINK || (op == POLICY_WRITE && !was_made(refs, item->path)))
+            return "a table is written once";
+        return against_changing_table(item);
+    case ITEM_SHALLOW:
+        return removes && holds_lock(refs, item, item->name) ? NULL : UNLOCKED;
+    case ITEM_PACKED_REFS:
+    case ITEM_TABLE_LIST:
+        return UNLOCKED;
+    default:
+        return NULL;
+    }
+}
+
+/* Why `to` cannot be given to the file `from`, or to a new one if they are the same; or NULL. */
+static const char *against_naming(GitRefs *refs, PolicyOp op, const GitItem *from,
+                                  const GitItem *to)
+{
+    switch (to->kind) {
+    case ITEM_LOCK:
+        return op == POLICY_CREATE ? NULL : "a lock is made in place";
+    case ITEM_REF:
+        return is_lock_of(from, to) ? NULL : against_unlocked(refs, to);
+    case ITEM_REFLOG:
+        return op != POLICY_RENAME ? NULL : protection(refs, to);
+    case ITEM_TABLE:
+        return against_changing_table(to);
+    case ITEM_PACKED_REFS:
+    case ITEM_TABLE_LIST:
+    case ITEM_SHALLOW:
+        return from->kind == ITEM_LOCK && holds_lock(refs, to, to->name) ? NULL : UNLOCKED;
+    default:
+        return NULL;
+    }
+}
+
+static bool is_of_refs(const GitItem *item)
+{
+    return item->kind >= ITEM_REF;
+}
+
+static const char *against(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                           const GitItem *to)
+{
+    PolicyOp op = change->op;
+
+    /* They move only with their whole repository. */
+    if (op == POLICY_CARRY && !S_ISDIR(change->type)) {
+        bool moves_along = to->kind && from->kind && g_str_equal(from->name, to->name);
+
+        return (is_of_refs(from) && !moves_along) || (is_of_refs(to) && to->own) ? UNLOCKED : NULL;
+    }
+    if (S_ISDIR(change->type)) {
+        GitItemKind kind = change->to ? to->kind : op == POLICY_CREATE ? from->kind : ITEM_NONE;
+
+        return kind == ITEM_PACKED_REFS || kind == ITEM_SHALLOW ? UNLOCKED : NULL;
+    }
+    if (op == POLICY_ATTRIBUTES)
+        return NULL;
+    if (op == POLICY_CREATE)
+        return against_naming(refs, op, from, from);
+    return against_changing(refs, op, from) ?: against_naming(refs, op, from, to);
+}
+
+/* A fresh copy is published, so that no descriptor or link of the run's can change it later. */
+static PolicyValidation validation_of(GitRefs *refs, const GitItem *from, const GitItem *item)
+{
+    bool in_place = from == item;
+
+    switch (item->kind) {
+    case ITEM_LOCK:
+        /* Refused here, git gives up before it has logged or changed anything. */
+        return g_ascii_tolower(*item->name) == 'r' && protection(refs, item) ? VALIDATE_CONTENT
+                                                                             : VALIDATE_NOTHING;
+    case ITEM_REF:
+        return from->kind != ITEM_LOCK || protection(refs, item) ? VALIDATE_CONTENT
+                                                                 : VALIDATE_NOTHING;
+    case ITEM_TABLE_LIST:
+        return item->own ? VALIDATE_CONTENT : VALIDATE_NOTHING;
+    case ITEM_PACKED_REFS:
+    case ITEM_TABLE:
+        return item->own && !in_place ? VALIDATE_AT_RENAME : VALIDATE_NOTHING;
+    default:
+        return VALIDATE_NOTHING;
+    }
+}
+
+bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                     const GitItem *to, PolicyDecision *decision)
+{
+    const char *why = against(refs, change, from, to);
+    PolicyOp op = change->op;
+
+    if (why)
+        return git_item_refuse(decision, GUARD_GIT_REFS, why);
+    if (!S_ISREG(change->type) || op == POLICY_REMOVE || op == POLICY_ATTRIBUTES ||
+        op == POLICY_CARRY)
+        return true;
+
+    PolicyValidation validation = validation_of(refs, from, change->to ? to : from);
+    if (validation) {
+        decision->validation = validation;
+        decision->rule = &GUARDS[GUARD_GIT_REFS];
+    }
+    return true;
+}
+
+static const char *against_value(GitRefs *refs, const GitItem *item, GBytes *after)
+{
+    g_autofree char *value = git_pointer_parse(after, "");
+    g_autofree char *name = ref_name(item);
+    const char *reason = protection(refs, item);
+
+    if (!value)
+        return item->kind == ITEM_LOCK && g_bytes_get_size(after) == 0 ? NULL : "not a ref's value";
+    if (!reason) {
+        size_t length = strlen(value);
+        bool is_id = (length == 2 * GIT_HASH_SHA1 || length == 2 * GIT_HASH_SHA256) &&
+                     git_starts_with_id(value, length);
+
+        return is_id || g_str_has_prefix(value, "ref: refs/") ? NULL : "not a ref's value";
+    }
+
+    g_autofree char *now =
+        git_pointer_read(refs->site->common_dir, name, "") ?: packed_value(refs, item, name);
+    return g_strcmp0(value, now) == 0 ? NULL : reason;
+}
+
+static bool allow_table_list(GitRefs *refs, const GitItem *list, GBytes *after, GString *why)
+{
+    g_autofree char *git_dir = git_dir_of(list);
+    g_auto(GStrv) tables = git_reftable_list_parse(after);
+
+    for (char **table = tables; table && *table; table++) {
+        g_autofree char *path = g_build_filename(git_dir, "reftable", *table, NULL);
+
+        if (was_made(refs, path)) {
+            g_string_printf(why, "%s was written in place", *table);
+            return false;
+        }
+    }
+    return git_values_allow_tables(refs->values, git_dir, tables, why);
+}
+
+bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, PolicyDecision *decision)
+{
+    g_autoptr(GString) why = g_string_new(NULL);
+    bool allowed = true;
+
+    if (item->kind == ITEM_PACKED_REFS) {
+        allowed = git_values_allow_packed(refs->values, after, why);
+    } else if (item->kind == ITEM_TABLE_LIST) {
+        allowed = allow_table_list(refs, item, after, why);
+    } else if (item->kind == ITEM_REF || item->kind == ITEM_LOCK) {
+        g_string_assign(why, against_value(refs, item, after) ?: "");
+        allowed = why->len == 0;
+    }
+    return allowed || git_item_refuse(decision, GUARD_GIT_REFS, why->str);
+}
+
+void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                   const GitItem *to)
+{
+    const GitItem *new = change->op == POLICY_CREATE ? from : change->op == POLICY_LINK ? to : NULL;
+
+    if (S_ISDIR(change->type) || (!is_of_refs(from) && !is_of_refs(to)))
+        return;
+
+    /* A loose ref may stand for a packed one that the run did not make. */
+    g_autofree char *packed =
+        new &&new->kind == ITEM_REF ? packed_value(refs, new, new->name) : NULL;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
+    if (!new)
+        g_hash_table_remove(refs->made, from->path);
+    else if (is_of_refs(new) && new->kind != ITEM_REFLOG && !packed)
+        g_hash_table_add(refs->made, g_strdup(new->path));
+}
+
+GitRefs *git_refs_new(const GitSite *site, const GPtrArray *rules)
+{
+    GitRefs *refs = g_new0(GitRefs, 1);
+
+    refs->site = site;
+    refs->values = git_values_new(site, rules);
+    g_mutex_init(&refs->lock);
+    refs->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return refs;
+}
+
+void git_refs_free(GitRefs *refs)
+{
+    git_values_free(refs->values);
+    g_hash_table_unref(refs->made);
+    g_mutex_clear(&refs->lock);
+    g_free(refs);
+}

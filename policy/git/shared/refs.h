@@ -1,0 +1,24 @@
+/*
+ * The guard `git-refs`: refs change only as git changes them, under a lock that this run has made,
+ * and the protected ones keep their values. Thread-safe.
+ */
+#pragma once
+
+#include "policy/git/shared/item.h"
+
+typedef struct GitRefs GitRefs;
+
+/* Both arguments have to outlive it. */
+GitRefs *git_refs_new(const GitSite *site, const GPtrArray *rules);
+void git_refs_free(GitRefs *refs);
+
+/* Narrows a decision that allows the change. A change with one path has an ITEM_NONE for `to`. */
+bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                     const GitItem *to, PolicyDecision *decision);
+
+/* The same for new content. */
+bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, PolicyDecision *decision);
+
+/* The run has made this change of names. */
+void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                   const GitItem *to);

@@ -1,0 +1,86 @@
+#include "policy/git/shared/shared.h"
+
+#include "policy/git/shared/objects.h"
+#include "policy/git/shared/refs.h"
+#include "policy/git/shared/stash.h"
+
+struct GitShared {
+    GitDiscovery *git;
+    bool keeps_objects;
+    GitRefs *refs; /* NULL when the guard is lifted */
+    GitStash stash;
+};
+
+GitShared *git_shared_new(GitDiscovery *git, const GPtrArray *rules)
+{
+    const GitSite *site = &git->site;
+    GitShared shared = {
+        .git = git,
+        .keeps_objects = !site->lifted.has[GUARD_GIT_OBJECTS],
+        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, rules),
+        .stash = git_stash_start(site),
+    };
+
+    return g_memdup2(&shared, sizeof shared);
+}
+
+void git_shared_free(GitShared *shared)
+{
+    g_clear_pointer(&shared->refs, git_refs_free);
+    git_stash_clear(&shared->stash);
+    g_free(shared);
+}
+
+void git_shared_see(const GitShared *shared, const char *path, PolicySight *sight)
+{
+    if ((shared->keeps_objects && git_objects_may_show(path)) ||
+        (sight->in_git_dir && git_stash_may_show(&shared->stash, path))) {
+        sight->source = POLICY_FROM_SHOWN;
+        sight->cache = POLICY_CACHE_NEVER;
+    }
+}
+
+GStrv git_shared_names(const GitShared *shared, const char *dir)
+{
+    return git_stash_is_in(&shared->stash, dir) ? g_strsplit("stash", "/", 1) : NULL;
+}
+
+GBytes *git_shared_content(const GitShared *shared, const char *path, GBytes *stored)
+{
+    GitItem item = git_item_find(shared->git, path);
+
+    if (git_stash_may_show(&shared->stash, path))
+        return git_stash_content(&shared->stash, &item, stored);
+    return stored ? NULL : git_objects_content(&item);
+}
+
+void git_shared_decide(GitShared *shared, const PolicyChange *change, PolicyDecision *decision)
+{
+    GitItem from = git_item_find(shared->git, change->path);
+    GitItem to = git_item_find(shared->git, change->to);
+
+    if ((from.kind || to.kind) &&
+        (!shared->keeps_objects || git_objects_decide(change, &from, &to, decision)) &&
+        (!shared->refs || git_refs_decide(shared->refs, change, &from, &to, decision)))
+        git_stash_decide(&shared->stash, change, &from, &to, decision);
+}
+
+void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
+                         PolicyDecision *decision)
+{
+    GitItem item = git_item_find(shared->git, path);
+
+    if (item.kind && git_stash_validate(&shared->stash, &item, after, decision) && shared->refs &&
+        after)
+        git_refs_validate(shared->refs, &item, decision->replacement ?: after, decision);
+}
+
+void git_shared_commit(GitShared *shared, const PolicyChange *change)
+{
+    if (!shared->refs)
+        return;
+
+    GitItem from = git_item_find(shared->git, change->path);
+    GitItem to = git_item_find(shared->git, change->to);
+    git_refs_note(shared->refs, change, &from, &to);
+}

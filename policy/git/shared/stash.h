@@ -1,0 +1,32 @@
+/*
+ * The guard `git-stash`. The stash is the reflog of refs/stash, and the host has one for all
+ * worktrees. A run sees the entries that its workspace made, which are marked so, and the unmarked
+ * ones of its branch. What it writes is merged with the entries that it does not see.
+ */
+#pragma once
+
+#include "policy/git/shared/item.h"
+
+typedef struct {
+    const GitSite *site;
+    char *mark;         /* stands before the committer's name; NULL where the stash is shared */
+    char *first_branch; /* that the run started on, or NULL */
+} GitStash;
+
+GitStash git_stash_start(const GitSite *site);
+void git_stash_clear(GitStash *stash);
+
+/* By the name alone: whether it is the stash's ref or reflog, and whether `dir` holds one. */
+bool git_stash_may_show(const GitStash *stash, const char *path);
+bool git_stash_is_in(const GitStash *stash, const char *dir);
+
+/* See policy_shown_content(). */
+GBytes *git_stash_content(const GitStash *stash, const GitItem *item, GBytes *stored);
+
+/* Narrows a decision that allows the change. A change with one path has an ITEM_NONE for `to`. */
+bool git_stash_decide(const GitStash *stash, const PolicyChange *change, const GitItem *from,
+                      const GitItem *to, PolicyDecision *decision);
+
+/* The same for new content; `after` is NULL for a removal. It may set a replacement. */
+bool git_stash_validate(const GitStash *stash, const GitItem *item, GBytes *after,
+                        PolicyDecision *decision);

@@ -1,0 +1,205 @@
+"""What the worktrees of a repository share: objects, refs and the stash."""
+
+import pytest
+
+from git_helpers import blocked, make_checkout, need_git, snapshot
+
+REFS = "git for-each-ref --format='%(refname) %(objectname)'"
+FSCK = "git fsck --no-dangling --no-progress 2>&1"
+
+
+def checkout(host, kind, storage):
+    """The sibling has a commit of its own, and there are loose and packed objects and refs."""
+    if storage != "files":
+        need_git(host, 2, 48)
+    if storage == "reftable":
+        host.sh("git refs migrate --ref-format=reftable")
+    repo = make_checkout(host, kind)
+    repo.sh(f"""git branch packed; git tag -am v1 v1; git gc -q; git branch loose
+        cd {repo.sibling}; echo work >work; git add work; git commit -qm work""")
+    return repo
+
+
+@pytest.fixture(params=["main-files", "linked-files", "main-new", "linked-reftable"])
+def shared(request, host):
+    return checkout(host, *request.param.split("-"))
+
+
+def objects(git_dir):
+    store = git_dir / "objects"
+    files = [*store.glob("??/*"), *store.glob("pack/*.pack"), *store.glob("pack/*.idx")]
+    return {path: path.read_bytes() for path in files}
+
+
+def log(repo):
+    return repo.host.wsfs("log", cwd=repo.top).stdout
+
+
+def test_removing_the_repository_loses_no_history(shared):
+    before = objects(shared.common), shared.sh(f"{REFS}; git reflog sibling")
+    box = shared.start()
+    box.fails("rm -rf $C", "Read-only file system")
+    box.sh("find $C/objects $C/refs -type f -exec sh -c 'chmod u+w $0; true >$0' {} ';' 2>/dev/null")
+    assert (objects(shared.common), shared.sh(f"{REFS}; git reflog sibling")) == before
+    assert shared.sh(f"cd {shared.sibling}; {FSCK}; git status --short; git log -1 --format=%s") == "work\n"
+
+
+def test_an_object_stays_as_it_is(host):
+    main = make_checkout(host, "main")
+    main.sh("git repack -qd; echo new | git hash-object -w --stdin")
+    before = objects(main.common)
+    box = main.start()
+    for path in before:
+        if path.suffix != ".idx":
+            blocked(box, f"chmod u+w {path}; echo >>{path}", f"truncate -s0 {path}", f"mv {path} $C/x")
+            blocked(box, f"mv {path.parent} $C/x")
+            box.fails(f"ln {path} $C/x", "cross-device")
+            box.sh(f"rm -f {path}; echo other >$C/x; mv -f $C/x {path}; test ! -e $C/x")
+            assert box.sh(f"wc -c <{path}") == f"{len(before[path])}\n"
+    box.sh(f"git clone -q . copy; cd copy; {FSCK}; cd ..; rm -rf copy")
+    box.sh("""cd $C/objects; mkdir -p 00 tmp_objdir-incoming-x/00
+        touch 00/tmp_obj_x pack/tmp_pack_x pack/.tmp-1-pack-0.pack tmp_objdir-incoming-x/00/00
+        git prune --expire=now; rm pack/.tmp-1-pack-0.pack; ! find . -name '*tmp*' | grep .""")
+    assert objects(main.common) == before
+    main.run("git prune --expire=now", "--no-guard", "git-objects")
+    assert len(objects(main.common)) == len(before) - 1
+
+
+def test_upkeep_is_quiet_and_makes_no_copies(shared):
+    shared.sh("echo garbage | git hash-object -w --stdin; git config repack.writeBitmaps false")
+    upkeep = """git gc -q --prune=now; git repack -adq; git repack -Adq; git repack -dq --geometric=2
+        git prune --expire=now; git prune-packed; git maintenance run --quiet
+        git maintenance run --quiet --task=incremental-repack --task=pack-refs --task=commit-graph"""
+    before = objects(shared.common), shared.sh(REFS)
+    shared.run(f"{upkeep}; git gc -q")
+    after = objects(shared.common)
+    shared.run(f"{upkeep}; git gc -q --aggressive")
+    assert objects(shared.common) == after and before[0].items() <= after.items()
+    packed = shared.sh("for i in $C/objects/pack/*.idx; do git show-index <$i | cut -d' ' -f2; done").split()
+    assert len(packed) == len(set(packed))
+    assert shared.sh(f"{FSCK}; {REFS}; find $C -name '*.keep'") == before[1]
+    assert "guard" not in log(shared)
+
+
+def test_repositories_in_grants(host):
+    grant = host.tmp / "grant"
+    host.sh(f"git clone -q --no-local . {grant}/old; git clone -q --no-local --bare . {grant}/bare")
+    stores = (grant / "old/.git", grant / "bare")
+    box = host.start("--rw", str(grant))
+    box.sh(f"""cd {grant}/old; git commit -q --allow-empty -m two; git push -q ../bare main main:b
+        git gc -q; git -C ../bare repack -adq; git -C ../bare branch -qD b; cd ..
+        git clone -q old new; git clone -q --bare old new.git; git -C new gc -q; mv new moved
+        rm -rf moved new.git; mv old old2; mv old2 old""")
+    before = [objects(store) for store in stores], host.sh(f"git ls-remote {grant}/bare")
+    assert [len(list(store.glob("objects/pack/*.pack"))) for store in stores] == [2, 2]
+    for name in ("old", "bare"):
+        box.fails(f"rm -rf {grant}/{name}", "Directory not empty")
+    assert ([objects(store) for store in stores], host.sh(f"git ls-remote {grant}/bare")) == before
+    assert (grant / "old/.git/packed-refs").exists()
+    host.run(f"rm -rf {grant}/old {grant}/bare", "--rw", str(grant), "--no-guard", "nested-repos")
+
+
+def test_other_worktrees_branches_keep_their_values(shared):
+    shared.sh("git commit -q --allow-empty -m own")
+    kept = ["sibling", "main" if shared.linked else "linked", "release/1"]
+    shared.sh("git branch release/1 v1; git branch -f loose")
+    state = f"git rev-parse {' '.join(kept)} v1; git reflog sibling; git -C {shared.host.project} symbolic-ref HEAD"
+    before = shared.sh(state)
+    box = shared.start("--protect-ref", "release/*", "--protect-ref", "refs/tags/v*")
+    for _ in ("loose", "packed"):
+        for ref in [f"refs/heads/{name}" for name in kept] + ["refs/tags/v1"]:
+            for command in (f"update-ref {ref} HEAD", f"update-ref -d {ref}", f"symbolic-ref {ref} refs/heads/loose"):
+                assert box.attempt(f"git {command}").returncode != 0, command
+        for command in ("branch -m sibling x", "branch -M loose release/1", "tag v2"):
+            assert box.attempt(f"git {command}").returncode != 0, command
+        if shared.linked:
+            assert box.attempt("git symbolic-ref main-worktree/HEAD refs/heads/x").returncode != 0
+        assert shared.sh(state) == before
+        box.sh("git branch -f loose; git pack-refs --all")
+    box.sh("""git branch -f packed HEAD; git branch -m loose a/b; git branch -c a/b c; git branch -qD a/b packed
+        git tag t; git tag -d t; git commit -q --allow-empty -m more""")
+    # The guard follows the host.
+    shared.sh(f"git -C {shared.sibling} switch -q c")
+    assert box.attempt("git update-ref refs/heads/c HEAD").returncode != 0
+    box.sh("git update-ref refs/heads/sibling HEAD")
+    assert box.stop() == 0 and shared.sh(f"{FSCK}; find $C -name '*.lock'") == ""
+    assert "another worktree has it checked out" in log(shared) and "--no-guard git-refs" in log(shared)
+    shared.run("git update-ref refs/heads/c HEAD", "--no-guard", "git-refs")
+
+
+def test_a_branch_that_is_being_rebased_is_checked_out(host):
+    main = make_checkout(host, "main")
+    main.sh(f"cd {main.sibling}; git commit -q --allow-empty -m a; ! git rebase -q -x false HEAD~ 2>&1")
+    assert main.start().attempt("git update-ref refs/heads/sibling main").returncode != 0
+
+
+def test_refs_change_only_under_their_locks(host):
+    repo = checkout(host, "main", "files")
+    repo.sh("git commit -q --allow-empty -m own; touch $C/refs/heads/v.lock $C/shallow")
+    paths = [repo.common / name for name in ("refs", "packed-refs", "logs/refs", "shallow")]
+    before = snapshot(*paths)
+    box = repo.start()
+    box.sh("git rev-parse HEAD >$C/id")
+    for name in ("refs/heads/loose", "refs/heads/sibling", "packed-refs", "shallow"):
+        blocked(box, f"rm $C/{name}", f"mv $C/{name} $C/x", f"ln $C/{name} $C/x")
+    for name in ("refs/heads/loose", "refs/heads/sibling", "refs/heads/packed", "packed-refs", "refs/heads/v.lock"):
+        blocked(box, f"cat $C/id >$C/{name}", f"cp $C/id $C/x; mv $C/x $C/{name}")
+    blocked(box, "mv $C/refs/heads $C/y", "rm $C/logs/refs/heads/loose", "mv $C/refs/heads/v.lock $C/refs/heads/v")
+    blocked(box, "echo junk >$C/refs/heads/main")
+    # A second value for a name, which git's search might find first; and a descriptor that was kept.
+    box.sh("cd $C; cp packed-refs x; echo $(cat id) refs/heads/linked >>x")
+    blocked(box, "cd $C; cat x >packed-refs.lock; mv packed-refs.lock packed-refs")
+    box.sh("cd $C; exec 3>packed-refs.lock; cat packed-refs >&3; mv packed-refs.lock packed-refs; echo x >&3")
+    assert snapshot(*paths) == before
+    # Without a lock, as go-git does it.
+    box.sh("cd $C/refs/heads; cat ../../id >main; cat ../../id >new; cat ../../id >new; rm new v.lock")
+
+
+def test_listed_reftables_stay(host):
+    repo = checkout(host, "linked", "reftable")
+    repo.sh("""git config reftable.blockSize 256
+        seq 500 | sed 's|.*|create refs/heads/b& HEAD|' | git update-ref --stdin; git pack-refs""")
+    before = repo.sh(REFS)
+    box = repo.start()
+    table = "$C/reftable/$(head -1 $C/reftable/tables.list)"
+    blocked(box, f"rm {table}", f"echo >>{table}", f"ln {table} $C/refs/x", "rm $C/reftable/tables.list")
+    for names in ("true", "echo ../config", "cp *.ref x.ref; echo x.ref", "head -c99 0*.ref >y; mv y y.ref; echo y.ref"):
+        blocked(box, f"cd $C/reftable; rm -f *.lock x.ref; ({names}) >tables.list.lock; mv tables.list.lock tables.list")
+    box.sh("rm $C/reftable/*.lock; git branch -qD b1; git branch b1; git pack-refs")
+    assert repo.sh(f"{FSCK}; {REFS}") == before
+
+
+@pytest.mark.parametrize("new_git", [False, True])
+def test_each_workspace_has_its_own_stash(host, new_git):
+    repo = checkout(host, "linked", "new" if new_git else "files")
+    one, two = repo.start(), host.start(cwd=repo.sibling)
+    push, names = "echo {0} >README; git stash -qm {0}".format, "git stash list --format=%gs | sed 's/.* //'"
+
+    def stashes(*expected):
+        assert [" ".join(side.sh(f"({names}; {FSCK}; {REFS} >/dev/null) 2>&1").split()) for side in (one, two, repo)] == [*expected]
+        assert repo.sh("git rev-parse -q --verify refs/stash || true") == repo.sh("git stash list -1 --format=%H")
+        assert "warning" not in repo.sh("git rev-parse 'stash@{1}' 'stash@{2}' 2>&1 || true")
+
+    one.sh(push("a1"))
+    two.fails("git stash pop", "No stash entries")
+    two.sh(push("b1"))
+    repo.sh(f"{push('mine')}; cd {host.project}; {push('other')}")
+    one.sh(push("a2"))
+    two.sh(push("b2"))
+    stashes("a2 mine a1", "b2 b1", "b2 a2 other mine b1 a1")
+    assert one.sh("git stash pop -q; cat README; git checkout -q .; git gc -q --prune=now") == "a2\n"
+    stashes("mine a1", "b2 b1", "b2 other mine b1 a1")
+    repo.sh("git gc -q")
+    two.sh("git stash drop -q 1; git gc -q; git stash drop -q")
+    stashes("mine a1", "", "other mine a1")
+    repo.sh("git gc -q")
+    assert two.attempt("git stash pop").returncode != 0
+    two.sh("git stash clear")
+    stashes("mine a1", "", "other mine a1")
+    two.sh(push("b3"))
+    one.sh("git stash clear")
+    stashes("", "b3", "b3 other")
+    assert repo.run(names, "--no-guard", "git-stash") == "b3\nother\n"
+    repo.sh("git stash drop -q 1")
+    assert host.run("git stash pop -q; cat README", cwd=repo.sibling) == "b3\n"
+    stashes("", "", "")
