@@ -6,48 +6,69 @@
 
 #define AFFIX_LIMIT 31
 
-/* Wildcard edges, filed under the plain text that their names must start, or end, with. */
+/* How an edge is filed: a wildcard also by the plain text that names must start, or end, with. */
+typedef enum {
+    BY_NAME,
+    BY_GLOB,
+    BY_PREFIX,
+    BY_SUFFIX
+} EdgeKind;
+
 typedef struct {
-    GHashTable *chains; /* affix -> the first PatternState of a chain */
-    guint32 lengths;    /* bit N: some affix has N bytes */
-} AffixIndex;
+    const PatternState *from;
+    EdgeKind kind;
+    Name text;
+} EdgeKey;
 
 /* What is left to match of all the patterns that begin alike. */
 struct PatternState {
-    GHashTable *by_name; /* edges without a wildcard */
-    GHashTable *by_glob; /* the others by their text, to share them while adding */
-    AffixIndex by_prefix, by_suffix;
+    EdgeKey edge, affix;     /* of the one edge that leads here */
+    PatternState *chain;     /* the next state filed under the same affix */
     PatternState *any_depth; /* the `**` edge, which is taken without reading a name */
-
-    char *glob;          /* of the edge that leads here, if it has a wildcard */
-    PatternState *chain; /* the next state filed under the same affix */
-    bool repeats;        /* reached by `**`: it stays, whatever is read */
-    bool started;        /* reached by more than a leading `**` */
-    bool names_git;      /* ".git" is spelled out on the way here */
-    unsigned rank[2];    /* of the latest pattern that ends here: for a file, for a directory */
+    guint32 lengths[2];      /* of the prefixes and suffixes from here; bit N: one has N bytes */
+    bool has_edges;
+    bool repeats;     /* reached by `**`: it stays, whatever is read */
+    bool started;     /* reached by more than a leading `**` */
+    bool names_git;   /* ".git" is spelled out on the way here */
+    unsigned rank[2]; /* of the latest pattern that ends here: for a file, for a directory */
     unsigned restricts_below; /* the rank of the latest restricting pattern that goes on */
+    char text[];              /* of the edge */
 };
 
+/* One table for all edges: a table for each state would cost most of a start with many rules. */
 struct PatternSet {
     GPtrArray *states; /* the first is the start */
+    GHashTable *edges; /* EdgeKey to PatternState */
 };
 
-static void state_free(void *data)
+static guint hash_edge(gconstpointer data)
 {
-    PatternState *state = data;
+    const EdgeKey *key = data;
+    guint hash = g_direct_hash(key->from) + key->kind;
 
-    g_clear_pointer(&state->by_name, g_hash_table_unref);
-    g_clear_pointer(&state->by_glob, g_hash_table_unref);
-    g_clear_pointer(&state->by_prefix.chains, g_hash_table_unref);
-    g_clear_pointer(&state->by_suffix.chains, g_hash_table_unref);
-    g_free(state->glob);
-    g_free(state);
+    for (size_t i = 0; i < key->text.length; i++)
+        hash = hash * 33 + (unsigned char)key->text.text[i];
+    return hash;
 }
 
-static PatternState *add_state(PatternSet *set, const PatternState *parent)
+static gboolean same_edge(gconstpointer one, gconstpointer other)
 {
-    PatternState *state = g_new0(PatternState, 1);
+    const EdgeKey *a = one, *b = other;
 
+    return a->from == b->from && a->kind == b->kind && a->text.length == b->text.length &&
+           memcmp(a->text.text, b->text.text, a->text.length) == 0;
+}
+
+static PatternState *find_edge(const PatternSet *set, EdgeKey key)
+{
+    return g_hash_table_lookup(set->edges, &key);
+}
+
+static PatternState *add_state(PatternSet *set, const PatternState *parent, const char *text)
+{
+    PatternState *state = g_malloc0(sizeof *state + strlen(text) + 1);
+
+    g_stpcpy(state->text, text);
     state->started = parent != NULL;
     state->names_git = parent && parent->names_git;
     g_ptr_array_add(set->states, state);
@@ -58,13 +79,15 @@ PatternSet *pattern_set_new(void)
 {
     PatternSet *set = g_new0(PatternSet, 1);
 
-    set->states = g_ptr_array_new_with_free_func(state_free);
-    add_state(set, NULL);
+    set->states = g_ptr_array_new_with_free_func(g_free);
+    set->edges = g_hash_table_new(hash_edge, same_edge);
+    add_state(set, NULL, "");
     return set;
 }
 
 void pattern_set_free(PatternSet *set)
 {
+    g_hash_table_unref(set->edges);
     g_ptr_array_unref(set->states);
     g_free(set);
 }
@@ -83,45 +106,44 @@ char *pattern_literal(const char *glob)
     return g_steal_pointer(&literal);
 }
 
-static void index_glob(PatternState *from, PatternState *to)
+static void index_glob(PatternSet *set, PatternState *from, PatternState *to)
 {
-    size_t length = strlen(to->glob);
-    size_t prefix = strcspn(to->glob, "*?[\\");
+    size_t length = strlen(to->text);
+    size_t prefix = strcspn(to->text, "*?[\\");
     size_t suffix = 0;
 
-    while (suffix < length && !strchr("*?[]\\", to->glob[length - suffix - 1]))
+    while (suffix < length && !strchr("*?[]\\", to->text[length - suffix - 1]))
         suffix++;
 
-    AffixIndex *index = prefix > suffix ? &from->by_prefix : &from->by_suffix;
+    bool at_end = suffix >= prefix;
     size_t kept = MIN(MAX(prefix, suffix), AFFIX_LIMIT);
-    Name affix = {prefix > suffix ? to->glob : to->glob + length - kept, kept};
-
-    to->chain = name_map_get(index->chains, affix);
-    name_map_add(&index->chains, affix, to);
-    index->lengths |= 1U << kept;
+    to->affix =
+        (EdgeKey){from, BY_PREFIX + at_end, {to->text + (at_end ? length - kept : 0), kept}};
+    to->chain = find_edge(set, to->affix);
+    g_hash_table_insert(set->edges, &to->affix, to);
+    from->lengths[at_end] |= 1U << kept;
 }
 
 static PatternState *add_edge(PatternSet *set, PatternState *from, const char *glob)
 {
     g_autofree char *literal = pattern_literal(glob);
-    GHashTable **edges = literal ? &from->by_name : &from->by_glob;
-    Name key = name_of(literal ? literal : glob);
-    PatternState *to = name_map_get(*edges, key);
+    g_autoptr(GString) text = g_string_new(literal ? literal : glob);
 
+    /* That variable makes fnmatch() take the "^" literally. */
+    if (!literal && strstr(glob, "[^") && g_getenv("POSIXLY_CORRECT"))
+        g_string_replace(text, "[^", "[!", 0);
+
+    EdgeKey key = {from, literal ? BY_NAME : BY_GLOB, name_of(text->str)};
+    PatternState *to = find_edge(set, key);
     if (to)
         return to;
-    to = add_state(set, from);
-    to->names_git |= name_is(key, ".git");
-    name_map_add(edges, key, to);
-    if (!literal) {
-        GString *text = g_string_new(glob);
-
-        /* That variable makes fnmatch() take the "^" literally. */
-        if (g_getenv("POSIXLY_CORRECT"))
-            g_string_replace(text, "[^", "[!", 0);
-        to->glob = g_string_free(text, FALSE);
-        index_glob(from, to);
-    }
+    to = add_state(set, from, text->str);
+    to->names_git |= name_is(key.text, ".git");
+    to->edge = (EdgeKey){from, key.kind, name_of(to->text)};
+    g_hash_table_insert(set->edges, &to->edge, to);
+    from->has_edges = true;
+    if (!literal)
+        index_glob(set, from, to);
     return to;
 }
 
@@ -130,7 +152,7 @@ static PatternState *add_any_depth(PatternSet *set, PatternState *from)
     if (from->repeats)
         return from;
     if (!from->any_depth) {
-        from->any_depth = add_state(set, from);
+        from->any_depth = add_state(set, from, "");
         from->any_depth->repeats = true;
         from->any_depth->started = from->started;
     }
@@ -212,6 +234,7 @@ static void states_tidy(PatternStates *states)
 }
 
 typedef struct {
+    const PatternSet *set;
     Name name;
     bool is_dir;
     bool in_git_dir;
@@ -224,7 +247,7 @@ static void enter(Step *step, const PatternState *state)
     /* As with git's own ignore rules: `ro *.lock` is not about .git/index.lock. */
     if (!step->in_git_dir || state->names_git)
         step->rank = MAX(step->rank, state->rank[step->is_dir]);
-    if (state->by_name || state->by_glob || state->any_depth)
+    if (state->has_edges || state->any_depth)
         states_push(&step->next, state);
     if (state->any_depth)
         states_push(&step->next, state->any_depth);
@@ -239,18 +262,20 @@ static bool glob_match(const char *glob, Name name)
     return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
 }
 
-static void follow_globs(Step *step, const AffixIndex *index, bool at_end)
+static void follow_globs(Step *step, const PatternState *from, bool at_end)
 {
     Name name = step->name;
 
-    for (guint32 lengths = index->lengths; lengths; lengths &= lengths - 1) {
+    for (guint32 lengths = from->lengths[at_end]; lengths; lengths &= lengths - 1) {
         size_t length = __builtin_ctz(lengths);
 
         if (length > name.length)
             return;
         Name affix = {at_end ? name.text + name.length - length : name.text, length};
-        for (const PatternState *to = name_map_get(index->chains, affix); to; to = to->chain)
-            if (glob_match(to->glob, name))
+        for (const PatternState *to =
+                 find_edge(step->set, (EdgeKey){from, BY_PREFIX + at_end, affix});
+             to; to = to->chain)
+            if (glob_match(to->text, name))
                 enter(step, to);
     }
 }
@@ -261,7 +286,7 @@ void pattern_cursor_start(PatternCursor *cursor, const PatternSet *set)
 
     enter(&step, set->states->pdata[0]);
     states_tidy(&step.next);
-    *cursor = (PatternCursor){.states = step.next};
+    *cursor = (PatternCursor){.set = set, .states = step.next};
 }
 
 void pattern_cursor_clear(PatternCursor *cursor)
@@ -276,17 +301,18 @@ unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir)
         return 0;
     cursor->in_git_dir |= name_is(name, ".git");
 
-    Step step = {.name = name, .is_dir = is_dir, .in_git_dir = cursor->in_git_dir};
+    Step step = {
+        .set = cursor->set, .name = name, .is_dir = is_dir, .in_git_dir = cursor->in_git_dir};
     for (unsigned i = 0; i < cursor->states.count; i++) {
         const PatternState *state = states_of(&cursor->states)[i];
-        const PatternState *named = name_map_get(state->by_name, name);
+        const PatternState *named = find_edge(cursor->set, (EdgeKey){state, BY_NAME, name});
 
         if (state->repeats)
             states_push(&step.next, state);
         if (named)
             enter(&step, named);
-        follow_globs(&step, &state->by_prefix, false);
-        follow_globs(&step, &state->by_suffix, true);
+        follow_globs(&step, state, false);
+        follow_globs(&step, state, true);
     }
     states_tidy(&step.next);
     pattern_cursor_clear(cursor);
@@ -301,7 +327,7 @@ unsigned pattern_cursor_pending(const PatternCursor *cursor, bool by_name)
     for (unsigned i = 0; i < cursor->states.count; i++) {
         const PatternState *state = states_of(&cursor->states)[i];
 
-        if (state->started && !(by_name && (state->glob || state->repeats)))
+        if (state->started && !(by_name && (state->edge.kind == BY_GLOB || state->repeats)))
             rank = MAX(rank, state->restricts_below);
     }
     return rank;

@@ -27,6 +27,7 @@ typedef struct {
 
 /* A position in the tree. All zeros is one outside it, where nothing matches. */
 typedef struct {
+    const PatternSet *set;
     PatternStates states;
     bool in_git_dir;
 } PatternCursor;
