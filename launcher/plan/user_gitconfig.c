@@ -47,15 +47,21 @@ static char *complete_pattern(const Plan *plan, const char *pattern, const char 
     return hostpath_in_home(whole, plan->home) ?: g_steal_pointer(&whole);
 }
 
+/* Whether the condition is about a path, and holds for the real one but perhaps not at the link. */
 static bool holds_for_real_path(const Plan *plan, const char *condition, const char *file)
 {
-    bool folds = g_str_has_prefix(condition, "gitdir/i:");
+    bool of_tree = g_str_has_prefix(condition, "worktree");
+    const char *path = of_tree ? plan->git->top : plan->git->git_dir;
+    const char *rest = of_tree                                 ? condition + strlen("worktree")
+                       : g_str_has_prefix(condition, "gitdir") ? condition + strlen("gitdir")
+                                                               : "";
+    bool folds = g_str_has_prefix(rest, "/i:");
 
-    if (!folds && !g_str_has_prefix(condition, "gitdir:"))
+    if ((!folds && *rest != ':') || !path_below(path, plan->workspace->project))
         return false;
     g_autofree char *pattern = complete_pattern(plan, strchr(condition, ':') + 1, file);
     g_auto(GStrv) wanted = g_strsplit(pattern, "/", -1);
-    g_auto(GStrv) names = g_strsplit(plan->git->git_dir, "/", -1);
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
     return names_match(wanted, names, folds ? FNM_CASEFOLD : 0);
 }
 
@@ -75,34 +81,52 @@ static void append_header(GString *text, const char *condition)
     g_string_append(text, "\"]");
 }
 
-static char *link_condition(const Plan *plan)
-{
-    GString *condition = g_string_new("gitdir:");
-
-    append_escaped(condition, plan->workspace->link, "*?[\\");
-    g_string_append_c(condition, '/');
-    return g_strdelimit(g_string_free(condition, FALSE), "\n", '?');
-}
-
 static bool needs_link_twin(const Plan *plan, const GitSetting *setting, const char *file)
 {
     g_autofree char *condition = git_key_subsection(setting->key);
 
-    return plan->git && path_below(plan->git->git_dir, plan->workspace->project) &&
-           git_setting_is_include(setting) && condition &&
+    return plan->git && git_setting_is_include(setting) && condition &&
            holds_for_real_path(plan, condition, file);
 }
 
-static void append_link_twin(GString *text, const Plan *plan, const GitSetting *setting,
-                             const char *content)
+/* Repeats the include for KIND:LINK followed by `end`. */
+static void append_twin(GString *text, const Plan *plan, const char *kind, const char *end,
+                        const char *line)
+{
+    g_autoptr(GString) condition = g_string_new(kind);
+
+    append_escaped(condition, plan->workspace->link, "*?[\\");
+    append_header(text, g_strdelimit(g_string_append(condition, end)->str, "\n", '?'));
+    g_string_append_printf(text, "\n\t%s", line);
+}
+
+static void append_link_twins(GString *text, const Plan *plan, const GitSetting *setting,
+                              const char *content)
 {
     g_autofree char *condition = git_key_subsection(setting->key);
-    g_autofree char *at_link = link_condition(plan);
+    g_autofree char *line = g_strndup(content + setting->start, setting->end - setting->start);
+    bool of_tree = g_str_has_prefix(condition, "worktree");
 
-    append_header(text, at_link);
-    g_string_append(text, "\n\t");
-    g_string_append_len(text, content + setting->start, (gssize)(setting->end - setting->start));
+    if (of_tree)
+        append_twin(text, plan, "worktree:", "", line);
+    if (!of_tree || g_str_has_suffix(condition, "/") || g_str_has_suffix(condition, "/**"))
+        append_twin(text, plan, of_tree ? "worktree:" : "gitdir:", "/", line);
     append_header(text, condition);
+}
+
+/* After each use, the `store` helper writes its file again, and complains if that is read-only. */
+static bool stores_in_vain(const Plan *plan, const GitSetting *setting)
+{
+    g_autofree char *usual = g_build_filename(plan->home, ".git-credentials", NULL);
+    g_autofree char *xdg = g_build_filename(plan->home, ".config/git/credentials", NULL);
+
+    if (!git_key_matches(setting->key, "credential.*helper") || !setting->value ||
+        strchr(setting->value, '\n'))
+        return false;
+    if (!g_str_equal(setting->value, "store"))
+        return g_str_has_prefix(setting->value, "store --file");
+    return policy_see(plan->policy, usual, false).access == POLICY_RO ||
+           policy_see(plan->policy, xdg, false).access == POLICY_RO;
 }
 
 /* The content to show for `file`, or NULL if it needs no change. */
@@ -120,14 +144,20 @@ static char *amend(const Plan *plan, const char *file)
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
         bool is_template = g_str_equal(setting->key, "init.templatedir");
+        bool is_store = stores_in_vain(plan, setting);
 
-        if (!is_template && !needs_link_twin(plan, setting, file))
+        if (!is_template && !is_store && !needs_link_twin(plan, setting, file))
             continue;
-        g_string_append_len(text, content + copied, (gssize)(setting->end - copied));
-        if (is_template)
+        g_string_append_len(text, content + copied,
+                            (gssize)((is_store ? setting->start : setting->end) - copied));
+        if (is_template) {
             g_string_append(text, "\n\ttemplateDir = %(prefix)/share/git-core/templates");
-        else
-            append_link_twin(text, plan, setting, content);
+        } else if (is_store) {
+            append_escaped(g_string_append(text, "helper = \""), setting->value, "\"\\");
+            g_string_append(text, " 2>/dev/null\"");
+        } else {
+            append_link_twins(text, plan, setting, content);
+        }
         copied = setting->end;
     }
     return copied ? g_strconcat(text->str, content + copied, NULL) : NULL;

@@ -53,6 +53,13 @@ static void list_found(const Builder *builder, const GitRepo *repo, GPtrArray *u
     bool own = g_strcmp0(repo->top ?: repo->git_dir, spec->workspace) == 0;
     bool user = !repo->top && !repo->git_dir && spec->git;
 
+    if (own && repo->ref_dir && !spec->hide_git && is_out_of_sight(builder, repo->ref_dir))
+        g_ptr_array_add(
+            builder->policy->warnings,
+            g_strdup_printf(
+                "git inside finds no refs, since extensions.refStorage puts them in %s; "
+                "give it an rw rule, but note that no guard covers refs there",
+                repo->ref_dir));
     for (unsigned i = 0; i < repo->read->len; i++)
         add_once(builder->policy->consulted, repo->read->pdata[i]);
     for (unsigned i = 0; spec->private_home && !spec->hide_git && i < repo->targets->len; i++) {

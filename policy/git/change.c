@@ -126,7 +126,7 @@ static PolicyValidation validation_of(PolicyOp op, const GitEnd *from, const Git
     bool to_index = is_validated_as(to, GIT_INDEX) || is_validated_as(to, GIT_INDEX_OR_REF) ||
                     is_validated_as(to, GIT_INDEX_DRAFT);
 
-    if (op == POLICY_CREATE && is_validated_as(from, GIT_INDEX))
+    if (op != POLICY_RENAME && is_validated_as(from, GIT_INDEX))
         return VALIDATE_INDEX_IN_PLACE;
     if (op == POLICY_RENAME ? to_index || (from_draft && git_end_is_plain(to)) : from_draft)
         return VALIDATE_INDEX;

@@ -15,8 +15,6 @@ enum {
     MAY_DRAFT = MAY_EDIT | MAY_MOVE | VALIDATED,
     /* Only its maker writes a lock: mixed with the host's writes, no validation would hold. */
     MAY_LOCK = MAY_DRAFT & ~MAY_WRITE,
-    /* Git maps an index into memory, so the file must never get a name that can be written. */
-    MAY_INDEX = MAY_TAKE_FILE | MAY_CHMOD | MAY_REMOVE | VALIDATED,
 };
 
 /*
@@ -36,12 +34,16 @@ static const struct {
     [GIT_CONFIG] = {MAY_TAKE_FILE | MAY_CHMOD | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_CONFIG},
     [GIT_CONFIG_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_CONFIG},
     [GIT_CONFIG_LOCK] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_CONFIG},
-    [GIT_INDEX] = {MAY_INDEX, MAY_INDEX | MAY_MAKE_FILE, GUARD_GIT_POINTERS},
+    /* Git maps an index into memory, so the file must never get a name that can be written. */
+    [GIT_INDEX] = {MAY_LOCK & ~MAY_MOVE, MAY_LOCK & ~MAY_MOVE, GUARD_GIT_POINTERS},
     [GIT_INDEX_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
     [GIT_INDEX_DRAFT] = {MAY_DRAFT, MAY_DRAFT, GUARD_GIT_POINTERS},
     [GIT_ALTERNATES] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
     [GIT_FILE] = {0, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_POINTER] = {0, MAY_REMOVE, GUARD_GIT_POINTERS},
+    [GIT_RERERE] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_POINTERS},
+    [GIT_GC_PID] = {MAY_EDIT | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
+    [GIT_SETTING] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_CONFIG},
     [GIT_HOOK] = {0, 0, GUARD_GIT_HOOKS},
     [GIT_SAMPLE] = {0, MAY_EDIT, GUARD_GIT_HOOKS},
     [GIT_FOREIGN] = {0, 0, GUARD_GIT_WORKTREES},

@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+#include "policy/git/shown.h"
+
 #define ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* The config before or after the change, indexed. */
@@ -27,6 +31,7 @@ typedef enum {
     OF_NETWORK_REMOTE,
     REMOTE_URL,
     SUBMODULE_URL,
+    MODULE_DIR, /* below modules/, where all is guarded */
 } ValueRule;
 
 typedef enum {
@@ -57,9 +62,11 @@ static const Key keys[] = {
     {"remote.*.partialclonefilter", OF_NETWORK_REMOTE, NESTED}, /* clone --filter */
     {"submodule.*.url", SUBMODULE_URL, SHARED},                 /* submodule init */
     {"submodule.*.active", ANY_VALUE, SHARED},                  /* submodule init */
-    {"submodule.*.update", PLAIN_WORD, SHARED},               /* init copies it from .gitmodules */
-    {"submodule.active", ANY_VALUE, NESTED},                  /* clone --recurse-submodules */
-    {"submodule.alternatelocation", PLAIN_WORD, NESTED},      /* clone passes it down */
+    {"submodule.*.update", PLAIN_WORD, SHARED},            /* init copies it from .gitmodules */
+    {"submodule.*.gitdir", MODULE_DIR, SHARED},            /* with extensions.submodulePathConfig */
+    {"extensions.submodulepathconfig", ANY_VALUE, NESTED}, /* init */
+    {"submodule.active", ANY_VALUE, NESTED},               /* clone --recurse-submodules */
+    {"submodule.alternatelocation", PLAIN_WORD, NESTED},   /* clone passes it down */
     {"submodule.alternateerrorstrategy", PLAIN_WORD, NESTED}, /* likewise */
     {"core.sparsecheckout", ANY_VALUE, WORKTREE},             /* sparse-checkout */
     {"core.sparsecheckoutcone", ANY_VALUE, WORKTREE},         /* sparse-checkout */
@@ -171,6 +178,15 @@ static bool allows_remote_url(const Trial *trial, const char *name, const char *
     return is_https_or_ssh(url) && !g_hash_table_contains(trial->old.urls, name);
 }
 
+static bool is_module_dir(const GitConfigChange *change, const char *value)
+{
+    if (path_climbs(value) || *value != '/' || !change->site)
+        return !path_climbs(value) && g_str_has_prefix(value, ".git/modules/");
+
+    g_autofree char *real = git_meant_at_link(change->site, "/", value);
+    return path_below(real, change->git_dir) && git_path_find(change->site, real, true).in_module;
+}
+
 /* In a draft, the remote's own section may be still to come. */
 static const char *remote_url(const Trial *trial, const char *name)
 {
@@ -205,6 +221,8 @@ static bool allows_value(const Trial *trial, ValueRule rule, const GitSetting *s
         return url && is_network_url(url);
     case REMOTE_URL:
         return allows_remote_url(trial, name, value);
+    case MODULE_DIR:
+        return is_module_dir(trial->change, value);
     case SUBMODULE_URL:
         /* Git itself refuses a submodule's local path unless protocol.file.allow is set. */
         return is_clone_source(value);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/git/format/config.h"
+#include "policy/git/role.h"
 
 typedef struct {
     const GitConfig *before;
@@ -10,6 +11,8 @@ typedef struct {
     bool nested; /* a repository that the sandbox may make and delete, so it sets a few more keys */
     bool per_worktree; /* the file is a config.worktree */
     bool draft;        /* `after` is a lock file, perhaps half written: nothing counts as removed */
+    const GitSite *site; /* NULL allows no absolute path for a submodule */
+    const char *git_dir; /* that holds the file */
 } GitConfigChange;
 
 /* Appends to `detail` the key that is refused or, when all is allowed, any new URLs. */

@@ -231,6 +231,10 @@ GStrv git_sandbox_config(const GitLayout *layout G_GNUC_UNUSED)
         {"maintenance.reflog-expire.enabled", "false"},
         /* With bitmaps on, git would repack what `.keep` files are there to leave alone. */
         {"repack.packKeptObjects", "false"},
+        /* Upkeep in the background would be killed with the run. The host's git does it later. */
+        {"maintenance.auto", "false"},
+        {"maintenance.autoDetach", "false"},
+        {"gc.autoDetach", "false"},
         /* The host's monitor is out of reach, and newer git warns about FUSE at every command. */
         {"core.fsmonitor", "false"},
     };

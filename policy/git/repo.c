@@ -192,10 +192,8 @@ static GBytes *read_content(Reading *reading, const char *path)
 }
 
 /* The value as a path, with "~" expanded; NULL when it names none. */
-static char *setting_path(const GitSetting *setting, const char *home)
+static char *setting_path(const char *value, const char *home)
 {
-    const char *value = setting->value;
-
     if (value && g_str_has_prefix(value, ":(optional)"))
         value += strlen(":(optional)");
     if (!value || !*value)
@@ -215,29 +213,93 @@ static char *setting_path(const GitSetting *setting, const char *home)
     return g_strconcat(found ? found->pw_dir : home, value + 1 + length, NULL);
 }
 
-/* Settings that name a file which git only reads. A run gets the ones in the user's config. */
-static const char *const file_keys[] = {"core.excludesfile", "core.attributesfile",
-                                        "commit.template", NULL};
-
-static bool names_path(const char *key)
+/* New repositories, submodules too, get their hooks and config from there. */
+static void add_template(Reading *reading, const char *path)
 {
-    return g_str_equal(key, "core.hookspath") || g_str_equal(key, "init.templatedir") ||
-           g_strv_contains(file_keys, key);
+    reading->in_template = true;
+    if (!reading->repo->git_dir && *path == '/')
+        add_hooks(reading, "/", path);
+    reading->in_template = false;
 }
 
-static void add_named(Reading *reading, const char *key, const char *named)
+/* A run is shown the ones in the user's config, and warned of the repository's that it cannot see.
+ */
+static void add_data_file(Reading *reading, const char *path)
 {
-    bool of_user = !reading->repo->git_dir && *named == '/';
+    bool of_repository = reading->repo->git_dir;
 
-    if (g_str_equal(key, "core.hookspath")) {
-        add_hooks_path(reading, named);
-    } else if (of_user && g_str_equal(key, "init.templatedir")) {
-        /* New repositories, submodules too, get their hooks and config from there. */
-        reading->in_template = true;
-        add_hooks(reading, "/", named);
-        reading->in_template = false;
-    } else if (of_user) {
-        g_free(add_file(reading, "/", named, NULL));
+    if (*path == '/' &&
+        !(of_repository && (reading->nested || path_below(path, reading->site->workspace))))
+        g_free(add_file(reading, "/", path, NULL));
+}
+
+/* Of a shell command, only the program is known, or the script that it gives to an interpreter. */
+static void add_hook_command(Reading *reading, const char *command)
+{
+    static const char *const interpreters[] = {"sh",     "bash",    "node", "perl",
+                                               "python", "python3", "ruby", NULL};
+    const GitRepo *repo = reading->repo;
+    g_auto(GStrv) words = NULL;
+
+    if (!g_shell_parse_argv(command, NULL, &words, NULL))
+        return;
+
+    g_autofree char *program = g_path_get_basename(words[0]);
+    bool has_script = words[1] && *words[1] != '-' && g_strv_contains(interpreters, program);
+    g_autofree char *path = setting_path(words[has_script], reading->site->home);
+    const char *base = repo->top ?: repo->git_dir;
+    if (!path || (!has_script && !strchr(path, '/')) ||
+        (*path == '/' ? reading->in_user_config : !base))
+        return;
+
+    g_autofree char *end = follow(reading, *path == '/' ? "/" : base, path, GUARD_GIT_HOOKS);
+    if (path_type(end, "") != S_IFDIR)
+        add_target(reading, end, GUARD_GIT_HOOKS, false);
+}
+
+static void note_ref_storage(Reading *reading, const char *value)
+{
+    GitRepo *repo = reading->repo;
+    const char *payload = strstr(value, "://");
+
+    if (payload && !repo->ref_dir && repo->common_dir && !reading->in_user_config)
+        repo->ref_dir = path_resolve(repo->common_dir, payload + strlen("://"));
+}
+
+/* Every setting that names a file, but for secrets: http.sslKey, http.sslCert and http.cookieFile.
+ */
+static const struct {
+    const char *key;
+    void (*add)(Reading *reading, const char *path);
+} path_keys[] = {
+    {"core.hookspath", add_hooks_path},
+    {"hook.*.command", add_hook_command},
+    {"init.templatedir", add_template},
+    {"extensions.refstorage", note_ref_storage},
+    {"core.excludesfile", add_data_file},
+    {"core.attributesfile", add_data_file},
+    {"commit.template", add_data_file},
+    {"diff.orderfile", add_data_file},
+    {"blame.ignorerevsfile", add_data_file},
+    {"mailmap.file", add_data_file},
+    {"format.signaturefile", add_data_file},
+    {"*fsck.skiplist", add_data_file},
+    {"gpg.ssh.allowedsignersfile", add_data_file},
+    {"gpg.ssh.revocationfile", add_data_file},
+    {"http.*sslcainfo", add_data_file},
+    {"http.*pinnedpubkey", add_data_file},
+    {"sendemail.*aliasesfile", add_data_file},
+};
+
+static void add_named(Reading *reading, const GitSetting *setting)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(path_keys); i++) {
+        g_autofree char *path = git_key_matches(setting->key, path_keys[i].key)
+                                    ? setting_path(setting->value, reading->site->home)
+                                    : NULL;
+
+        if (path)
+            path_keys[i].add(reading, path);
     }
 }
 
@@ -257,15 +319,14 @@ static void add_config(Reading *reading, const char *path, bool usual, int depth
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
         bool include = git_setting_is_include(setting) && depth < INCLUDE_DEPTH;
-        g_autofree char *named =
-            include || names_path(setting->key) ? setting_path(setting, reading->site->home) : NULL;
+        g_autofree char *named = include ? setting_path(setting->value, reading->site->home) : NULL;
 
-        if (named && include) {
+        if (named) {
             g_autofree char *file =
                 g_build_filename(*named == '/' ? "/" : written_dir, named, NULL);
             add_config(reading, file, false, depth + 1);
-        } else if (named) {
-            add_named(reading, setting->key, named);
+        } else {
+            add_named(reading, setting);
         }
     }
 }
@@ -352,6 +413,7 @@ static void repo_clear(void *data)
     g_free(repo->top);
     g_free(repo->git_dir);
     g_free(repo->common_dir);
+    g_free(repo->ref_dir);
     g_free(repo->unreadable);
     g_array_unref(repo->targets);
     g_array_unref(repo->stamps);

@@ -16,6 +16,7 @@ typedef struct {
     char *top;     /* NULL for a bare repository and for the user's config */
     char *git_dir; /* both NULL for the user's config, and for a `.git` file that leads nowhere */
     char *common_dir;
+    char *ref_dir;    /* where extensions.refStorage puts the refs, or NULL */
     char *unreadable; /* "PATH: CAUSE" for a file that could name anything; or NULL */
     GArray *targets;  /* of GitTarget */
     GPtrArray *read;  /* of char *: the real paths of the files and directories that were read */

@@ -14,7 +14,14 @@ typedef struct {
     PolicyCache cache;
 } Row;
 
-/* The first row that matches counts. A name is cached only if a stale answer loses no update. */
+/*
+ * Of all that git 2.56 reads in a git directory, these are the names that can make it run a program
+ * or touch another file. The rest is data, which docs/git.md lists. So is any name that git does
+ * not know: git never lists a git directory for files to obey, except in those below that end with
+ * "*".
+ *
+ * The first row that matches counts. A name is cached only if a stale answer loses no update.
+ */
 static const Row rows[] = {
     /* Without these, git skips the directory and uses the next that looks like a repository. */
     {"HEAD", GIT_HEAD, GIT_DATA, NEVER},
@@ -33,6 +40,18 @@ static const Row rows[] = {
     {"index.stash.*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
     {"next-index-*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
     {"sharedindex_*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
+    {"MERGE_RR", GIT_RERERE, GIT_RERERE, NEVER},
+    {"MERGE_RR.lock", GIT_RERERE, GIT_RERERE, NEVER},
+    /* Process ids inside mean nothing outside. */
+    {"gc.pid", GIT_GC_PID, GIT_DATA, NEVER},
+    /* `git instaweb` starts and kills what these name, and with the last a server publishes it all.
+     */
+    {"gitweb", GIT_SETTING, GIT_DATA, WATCHED},
+    {"gitweb/*", GIT_SETTING, GIT_DATA, WATCHED},
+    {"pid", GIT_SETTING, GIT_DATA, WATCHED},
+    {"git-daemon-export-ok", GIT_SETTING, GIT_DATA, WATCHED},
+    /* `git refs migrate` starts here, and would swap the refs of all worktrees. */
+    {"ref_migration.*", GIT_POINTER, GIT_DATA, NEVER},
     /* Programs. */
     {"hooks", GIT_FRAME, GIT_DATA, WATCHED},
     {"hooks/*", GIT_HOOK, GIT_DATA, WATCHED},
@@ -62,9 +81,9 @@ static const Row rows[] = {
 
 /* What a linked worktree writes in the common dir. All else there is the main checkout's. */
 static const char *const shared_names[] = {
-    "objects/*",    "refs/*",   "logs",        "logs/refs", "logs/refs/*", "reftable/*",
-    "packed-refs*", "shallow*", "rr-cache*",   "lfs*",      "lost-found*", "gc.pid*",
-    "gc.log*",      "info/*",   "description", NULL,
+    "objects/*",    "refs/*",   "logs",      "logs/refs",   "logs/refs/*", "reftable/*",
+    "packed-refs*", "shallow*", "rr-cache*", "lfs*",        "lost-found*", "gc.pid*",
+    "gc.log*",      "common*",  "info/*",    "description", NULL,
 };
 
 /* Refs that each worktree has for itself. */

@@ -34,6 +34,9 @@ typedef enum {
     GIT_ALTERNATES,  /* or its lock */
     GIT_FILE,        /* a `.git` that is no directory */
     GIT_POINTER,     /* any other file that makes git look elsewhere */
+    GIT_RERERE,      /* MERGE_RR or its lock: paths that git opens unchecked */
+    GIT_GC_PID,
+    GIT_SETTING, /* a setting that is a file of its own */
     GIT_HOOK,
     GIT_SAMPLE,
     GIT_FOREIGN, /* the state of another worktree, or the registration of any */

@@ -25,10 +25,16 @@ char *git_meant_at_link(const GitSite *site, const char *dir, const char *writte
 static char *needed_path(const GitSite *site, const char *dir, const char *written)
 {
     g_autofree char *real = path_resolve(dir, written);
-    g_autofree char *lexical = g_canonicalize_filename(written, dir);
     g_autofree char *at_link = git_meant_at_link(site, dir, written);
+    g_autofree char *lexical = g_canonicalize_filename(written, dir);
+    const char *descent = written;
 
-    return g_str_equal(real, lexical) && g_str_equal(real, at_link) ? NULL : g_steal_pointer(&real);
+    /* A later ".." comes back from a directory that may not be shown. */
+    while (g_str_has_prefix(descent, "../"))
+        descent += strlen("../");
+    bool leads_there = g_str_equal(real, lexical) && g_str_equal(real, at_link) &&
+                       (!path_climbs(descent) || g_str_equal(descent, ".."));
+    return leads_there ? NULL : g_steal_pointer(&real);
 }
 
 static GBytes *show_pointer(const GitSite *site, const GitPath *at, GBytes *stored)
@@ -78,6 +84,25 @@ static GBytes *show_locked(const GitSite *site G_GNUC_UNUSED, const GitPath *at 
     return stored ? NULL : git_pointer_format("", "kept by wsfs");
 }
 
+/*
+ * Git would look for the process among those inside. It defers to a gc on another machine, and
+ * takes an empty file for none.
+ */
+static GBytes *show_gc_pid(const GitSite *site G_GNUC_UNUSED, const GitPath *at G_GNUC_UNUSED,
+                           GBytes *stored)
+{
+    g_autoptr(GString) text = git_text_of(stored);
+    size_t digits = strspn(text->str, "0123456789");
+    g_autofree char *pid = g_strndup(text->str, digits);
+
+    if (digits == 0 || !g_str_equal(g_strchomp(text->str + digits + (text->str[digits] == ' ')),
+                                    g_get_host_name()))
+        return NULL;
+
+    g_autofree char *line = g_strconcat(pid, " outside-", g_get_host_name(), NULL);
+    return g_bytes_new(line, path_type("/proc", pid) ? strlen(line) : 0);
+}
+
 typedef GBytes *(*Show)(const GitSite *site, const GitPath *at, GBytes *stored);
 
 static Show how_shown(const GitSite *site, const GitPath *at)
@@ -86,10 +111,12 @@ static Show how_shown(const GitSite *site, const GitPath *at)
 
     if (g_strcmp0(in_entry, "locked") == 0)
         return show_locked;
-    if (!site->link)
+    if (!site->link || at->role == GIT_OUTSIDE)
         return NULL;
     if (at->role == GIT_FILE || (at->own && g_strcmp0(in_entry, "gitdir") == 0))
         return show_pointer;
+    if (at->role == GIT_GC_PID)
+        return show_gc_pid;
     if (at->role == GIT_ALTERNATES && !g_str_has_suffix(at->path, ".lock"))
         return show_alternates;
     bool outside = site->git_dir && path_below(at->path, site->git_dir) &&
@@ -97,9 +124,20 @@ static Show how_shown(const GitSite *site, const GitPath *at)
     return at->role == GIT_CONFIG && outside ? show_config : NULL;
 }
 
-GBytes *git_shown_content(const GitSite *site, const char *path, GBytes *stored)
+/* A store that the repository borrows from may borrow in turn, and need not be in a `.git`. */
+static GitPath find_file(const GitSite *site, const char *path)
 {
     GitPath at = git_path_find(site, path, false);
+
+    for (char **store = site->alternates; at.role == GIT_OUTSIDE && store && *store; store++)
+        if (g_strcmp0(path_below(path, *store), "info/alternates") == 0)
+            at.role = GIT_ALTERNATES;
+    return at;
+}
+
+GBytes *git_shown_content(const GitSite *site, const char *path, GBytes *stored)
+{
+    GitPath at = find_file(site, path);
     Show show = how_shown(site, &at);
 
     return show ? show(site, &at, stored) : NULL;
@@ -114,12 +152,15 @@ GStrv git_shown_names(const GitSite *site, const char *dir)
 
 void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySight *sight)
 {
-    GitPath as_file = git_path_find(site, path, false);
+    GitPath as_file = find_file(site, path);
 
-    if (as_file.role == GIT_OUTSIDE)
+    if (how_shown(site, &as_file))
+        sight->source = POLICY_FROM_SHOWN;
+    if (!as_file.rest)
         return;
     if (git_path_is_sealed(site, &as_file)) {
         sight->access = POLICY_HIDDEN;
+        sight->source = POLICY_FROM_HOST;
         sight->rule = &GUARDS[GUARD_NO_REPOSITORY];
         return;
     }
@@ -127,8 +168,6 @@ void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySig
     GitEnd end = git_end_by_name(site, is_dir ? git_path_find(site, path, true) : as_file);
     sight->cache = end.at.cache;
     sight->in_git_dir = true;
-    if (how_shown(site, &as_file))
-        sight->source = POLICY_FROM_SHOWN;
     /* The git directory itself counts as writable, because names can be made in it. */
     if (end.rights.denied == MAY_ALL && end.at.role != GIT_DIR && sight->access == POLICY_RW) {
         sight->access = POLICY_RO;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
@@ -12,6 +13,7 @@
 
 #define HEX "0123456789abcdef"
 #define SHA1_DIGITS 40
+#define MOST_VARIANT_DIGITS 6 /* git allocates that many variants of a conflict */
 
 /* One validation, and what comes of it. */
 typedef struct {
@@ -160,6 +162,34 @@ static bool allow_head(File *file)
            refuse(file, "neither a ref nor a commit");
 }
 
+/* Records of "ID[.VARIANT]", a tab, a path and a NUL. */
+static bool allow_rerere(File *file)
+{
+    g_autoptr(GString) text = git_text_of(file->after);
+
+    for (const char *record = text->str; record < text->str + text->len;
+         record += strlen(record) + 1) {
+        const char *variant = record + strspn(record, HEX);
+        size_t digits = *variant == '.' ? 1 + strspn(variant + 1, "0123456789") : 0;
+
+        if (digits > MOST_VARIANT_DIGITS || variant[digits] != '\t' ||
+            !git_index_path_is_safe(variant + digits + 1, false))
+            return refuse(file, "it lists no path in the checkout");
+    }
+    return true;
+}
+
+/* The server stands in for a gc inside: git on the host defers to it for as long as the run lasts.
+ */
+static bool allow_gc_pid(File *file)
+{
+    g_autofree char *line = g_strdup_printf("%d %s", getpid(), g_get_host_name());
+
+    if (file->site->link)
+        file->replacement = g_bytes_new(line, strlen(line));
+    return true;
+}
+
 /* As a config, a ref has no section, and a reflog's first line is a syntax error. */
 static bool is_ref_or_reflog(GBytes *content)
 {
@@ -242,9 +272,14 @@ static bool allow_config(File *file)
         drop_new_worktree(file, before, text);
 
     g_autoptr(GitConfig) config = parse_text(text);
-    GitConfigChange change = {
-        before,        config, peer, .nested = !file->at.own, .per_worktree = per_worktree,
-        .draft = draft};
+    GitConfigChange change = {before,
+                              config,
+                              peer,
+                              .nested = !file->at.own,
+                              .per_worktree = per_worktree,
+                              .draft = draft,
+                              .site = file->site,
+                              .git_dir = file->dir};
     if (!config->valid)
         return refuse(file, "not valid as a git config");
     if (!git_keys_allow(&change, file->detail))
@@ -284,6 +319,10 @@ static bool allow(File *file)
     switch (file->at.role) {
     case GIT_HEAD:
         return allow_head(file);
+    case GIT_RERERE:
+        return allow_rerere(file);
+    case GIT_GC_PID:
+        return allow_gc_pid(file);
     case GIT_FILE:
         return allow_git_file(file);
     case GIT_ALTERNATES:
@@ -320,7 +359,8 @@ PolicyDecision git_validate(GitDiscovery *git, const char *path, GBytes *before,
         g_clear_pointer(&file.replacement, g_bytes_unref);
     }
     decision.replacement = file.replacement;
-    decision.append_only = role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES;
+    decision.append_only =
+        role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES && role != GIT_GC_PID;
     g_strlcpy(decision.detail, detail->str, sizeof decision.detail);
     return decision;
 }

@@ -58,8 +58,7 @@ static uint32_t number_at(const uint8_t *at)
     return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
 }
 
-/* Each component has to be a name. A sparse directory alone ends with a slash. */
-static bool is_safe_path(const char *path, bool is_dir)
+bool git_index_path_is_safe(const char *path, bool is_dir)
 {
     for (;;) {
         size_t length = (size_t)(strchrnul(path, '/') - path);
@@ -111,7 +110,7 @@ static bool allow_place(Reader *reader, const char *path, uint32_t mode)
 static bool allow_path(Reader *reader, const char *path, uint32_t mode)
 {
     /* A split index gives the paths of its base other modes. */
-    if (is_safe_path(path, S_ISDIR(mode)) && !(S_ISDIR(mode) && reader->shared))
+    if (git_index_path_is_safe(path, S_ISDIR(mode)) && !(S_ISDIR(mode) && reader->shared))
         return allow_place(reader, path, mode);
     g_string_printf(reader->why, "index entry '%.140s'", path);
     return false;

@@ -17,6 +17,9 @@ typedef enum {
 /* The hash of a repository with that config, which is NULL when absent. */
 GitHash git_hash_of_config(GBytes *content);
 
+/* Each component has to be a name other than `.git`. A sparse directory alone ends with a slash. */
+bool git_index_path_is_safe(const char *path, bool is_dir);
+
 /* Git reads no further than the signature of anything else. */
 bool git_index_has_signature(GBytes *content);
 
