@@ -57,7 +57,7 @@ static int dispatch(int argc, char **argv, GError **error)
     const Subcommand *command = find_command(argv[1], error);
     if (!command)
         return -1;
-    if (!is_help(argv[2]) && access(PLAN_MARKER, F_OK) == 0)
+    if (!is_help(argv[2]) && !command->is_local && access(PLAN_MARKER, F_OK) == 0)
         return inside_ask(command, argc - 1, argv + 1, error);
 
     g_autoptr(Options) options = options_parse(&command->spec, argc - 1, argv + 1, error);

@@ -11,6 +11,7 @@ subcommands = [
   'log',
   'review',
   'check',
+  'connect',
   'doctor',
 ]
 

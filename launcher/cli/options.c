@@ -16,6 +16,8 @@ static const struct {
     {RULE_HIDE, "PATH", "Hide a path or pattern"},
     {RULE_NATIVE, "PATH", "Bind a directory at full speed, without rules"},
     {RULE_SOCKET, "PATH", "Allow one Unix socket"},
+    {RULE_SSH, NULL, "Allow ssh-agent, with ssh's settings and public keys"},
+    {RULE_DEVICE, "PATH", "Allow one device, such as a GPU or /dev/kvm"},
     {RULE_ENV, "NAME[=VALUE]", "Pass on or set a variable"},
     {RULE_NET, "MODE", "host (default), none, or profile: its hosts only"},
     {RULE_ALLOW_HOST, "HOST[:PORT]", "Reach only the hosts so named, through a proxy"},

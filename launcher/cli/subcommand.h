@@ -10,6 +10,7 @@
 typedef struct {
     const char *brief; /* its line in `wsfs --help` */
     OptionsSpec spec;
+    bool is_local; /* inside a sandbox it runs there, and asks the supervisor nothing */
     /* Returns the exit status, or -1 with *error set, which becomes one line and status 125. */
     int (*run)(const Options *options, GError **error);
     /* The same for a request from inside, with a row in inside.c; NULL if it is for the host alone.

@@ -6,6 +6,7 @@
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/searchpath.h"
+#include "launcher/plan/sockets.h"
 #include "launcher/plan/system.h"
 #include "policy/base/text.h"
 
@@ -195,6 +196,8 @@ GStrv environment_new(const Plan *plan)
         if (rule->verb == RULE_ENV)
             environment = put_rule(environment, rule, own);
     }
+    environment = net_plan_java_options(&plan->net, environment);
+    environment = sockets_environment(plan, environment);
     if (plan->git && plan->mode != PLAN_SEALED)
         environment = put_git_config(plan, environment);
     return environment;

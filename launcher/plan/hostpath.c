@@ -1,5 +1,6 @@
 #include "launcher/plan/hostpath.h"
 
+#include <glob.h>
 #include <string.h>
 
 #include "policy/base/path.h"
@@ -26,6 +27,21 @@ char *hostpath_expand(const char *value, const char *home, const char *base)
     if (in_home)
         return g_build_filename(home, in_home, NULL);
     return value[0] == '/' ? g_strdup(value) : g_build_filename(base, value, NULL);
+}
+
+GStrv hostpath_glob(const char *base, const char *pattern)
+{
+    g_autoptr(GString) whole = g_string_new(NULL);
+    glob_t found = {0};
+
+    for (const char *c = base; *c && strcmp(base, "/") != 0; c++)
+        g_string_append_printf(whole, "%s%c", strchr("*?[]{},\\", *c) ? "\\" : "", *c);
+    g_string_append_printf(whole, "/%s", pattern + (*pattern == '/'));
+
+    bool any = glob(whole->str, GLOB_BRACE, NULL, &found) == 0;
+    GStrv paths = any ? g_strdupv(found.gl_pathv) : g_new0(char *, 1);
+    globfree(&found);
+    return paths;
 }
 
 char *hostpath_in_home(const char *path, const char *home)

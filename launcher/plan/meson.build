@@ -1,5 +1,6 @@
 launcher_sources += files(
   'agent_programs.c',
+  'devices.c',
   'environment.c',
   'explanation.c',
   'host.c',
@@ -12,6 +13,8 @@ launcher_sources += files(
   'programs.c',
   'searchpath.c',
   'seeds.c',
+  'sockets.c',
+  'ssh.c',
   'system.c',
   'tools.c',
   'user_gitconfig.c',

@@ -19,13 +19,21 @@ GPtrArray *mounts_new(void)
     return g_ptr_array_new_with_free_func(mount_free);
 }
 
+void mounts_append(GPtrArray *mounts, const PlanMount *mount)
+{
+    PlanMount *copy = g_memdup2(mount, sizeof *mount);
+
+    if (mount->source)
+        copy->source = g_string_free(g_string_new_len(mount->source, (gssize)mount->size), FALSE);
+    copy->target = g_strdup(mount->target);
+    g_ptr_array_add(mounts, copy);
+}
+
 void mounts_add(GPtrArray *mounts, MountKind kind, const char *source, const char *target,
                 const char *reason)
 {
-    PlanMount *mount = g_new(PlanMount, 1);
-
-    *mount = (PlanMount){kind, g_strdup(source), g_strdup(target), reason};
-    g_ptr_array_add(mounts, mount);
+    mounts_append(mounts, &(PlanMount){kind, (char *)source, (char *)target, reason,
+                                       source ? strlen(source) : 0});
 }
 
 char *mounts_add_symlinks(GPtrArray *mounts, const char *path, const char *reason)

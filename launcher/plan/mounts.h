@@ -6,9 +6,10 @@
 /* The mount that provides `path` inside; NULL for the bare root. */
 const PlanMount *mounts_find(const GPtrArray *mounts, const char *path);
 
-/* Appends a mount with copies of the strings, to an array made by mounts_new(). */
+/* Append a mount with copies of the strings, to an array made by mounts_new(). */
 void mounts_add(GPtrArray *mounts, MountKind kind, const char *source, const char *target,
                 const char *reason);
+void mounts_append(GPtrArray *mounts, const PlanMount *mount);
 GPtrArray *mounts_new(void);
 
 /* Appends the host's symlinks on the way to `path`, and returns its real path. */

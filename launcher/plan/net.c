@@ -182,7 +182,7 @@ static bool lists_own_name(const NetPlan *net, const char *name)
 }
 
 /* A loopback name that the user lists means the host's, so it has to go through the proxy. */
-static char *unproxied_names(const NetPlan *net)
+char *net_plan_unproxied(const NetPlan *net, const char *separator)
 {
     const char *names[G_N_ELEMENTS(own_names) + 1] = {NULL};
     size_t count = 0;
@@ -191,7 +191,7 @@ static char *unproxied_names(const NetPlan *net)
         if (!lists_own_name(net, own_names[i]))
             names[count++] = own_names[i];
     }
-    return g_strjoinv(",", (char **)names);
+    return g_strjoinv(separator, (char **)names);
 }
 
 /* NULL removes the variable. */
@@ -218,9 +218,30 @@ GStrv net_plan_environment(const NetPlan *net, GStrv environment)
     if (!net->proxy_port)
         return environment;
 
-    g_autofree char *unproxied = unproxied_names(net);
+    g_autofree char *unproxied = net_plan_unproxied(net, ",");
     environment = set_in_both_cases(environment, "no_proxy", unproxied);
 
     /* Node's own fetch and http ignore the variables without this. */
     return g_environ_setenv(environment, "NODE_USE_ENV_PROXY", "1", TRUE);
+}
+
+GStrv net_plan_java_options(const NetPlan *net, GStrv environment)
+{
+    if (!net->proxy_port)
+        return environment;
+
+    /* Java adds every name of the loopback to a list of exceptions that is not empty. */
+    bool lists_loopback = false;
+    for (size_t i = 0; i < G_N_ELEMENTS(own_names); i++)
+        lists_loopback |= lists_own_name(net, own_names[i]);
+
+    /* Maven heeds the properties only if told to. Of two values, the user's later one wins. */
+    const char *given = g_environ_getenv(environment, "JAVA_TOOL_OPTIONS");
+    g_autofree char *options = g_strdup_printf(
+        "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=%u -Dhttps.proxyHost=127.0.0.1 "
+        "-Dhttps.proxyPort=%u -Dhttp.nonProxyHosts=%s "
+        "-Daether.connector.http.useSystemProperties=true%s%s",
+        net->proxy_port, net->proxy_port, lists_loopback ? "" : "localhost|127.*|[::1]|0.0.0.0",
+        given ? " " : "", given ? given : "");
+    return g_environ_setenv(environment, "JAVA_TOOL_OPTIONS", options, TRUE);
 }

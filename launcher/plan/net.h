@@ -21,5 +21,11 @@ void net_plan_clear(NetPlan *net);
 /* Sets or removes the proxy variables in the sandbox's environment, as g_environ_setenv does. */
 GStrv net_plan_environment(const NetPlan *net, GStrv environment);
 
+/* The same for Java, which ignores those. It adds to a value that an `env` rule has given. */
+GStrv net_plan_java_options(const NetPlan *net, GStrv environment);
+
+/* The names of the loopback that mean the sandbox's own, and are reached without the proxy. */
+char *net_plan_unproxied(const NetPlan *net, const char *separator);
+
 /* Whether the plan needs bridge_start(). */
 bool net_plan_needs_bridge(const NetPlan *net);

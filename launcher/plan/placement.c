@@ -6,7 +6,10 @@
 
 #include <string.h>
 
+#include "launcher/plan/devices.h"
 #include "launcher/plan/mounts.h"
+#include "launcher/plan/sockets.h"
+#include "launcher/plan/ssh.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/user_gitconfig.h"
 #include "policy/base/path.h"
@@ -218,7 +221,7 @@ static bool place(Plan *plan, const GPtrArray *wanted, GError **error)
         if (mount->kind == MOUNT_SYMLINK && path_below(mount->target, plan->home))
             continue;
         if (is_needed(plan, around, mount))
-            mounts_add(plan->mounts, mount->kind, mount->source, mount->target, mount->reason);
+            mounts_append(plan->mounts, mount);
         else if (mount->kind == MOUNT_SOCKET && around->kind == MOUNT_VIEW)
             return text_fail(error, "socket %s: the rules hide it; grant its directory with --ro",
                              mount->source);
@@ -238,6 +241,10 @@ bool placement_plan(Plan *plan, GError **error)
     want_grants(plan, wanted);
     mounts_add(wanted, MOUNT_VIEW, workspace->project, workspace->link, "the workspace's link");
     user_gitconfig_want_mounts(plan, wanted);
+    ssh_want_mounts(plan, wanted);
+    sockets_want_mounts(plan, wanted);
+    if (!devices_want_mounts(plan, wanted, error))
+        return false;
     if (plan->mode != PLAN_SEALED)
         want_ancestors(plan, wanted);
     g_ptr_array_sort(wanted, compare_targets);

@@ -45,15 +45,20 @@ bool plan_may_be_planted(const Plan *plan, const char *path)
     return false;
 }
 
-void plan_grant(Plan *plan, const char *path, const char *reason)
+void plan_add_rule(Plan *plan, RuleVerb verb, const char *value, const char *reason)
 {
-    Rule *rule = rule_new(RULE_RO, path, RULE_BUILT_IN, NULL);
+    Rule *rule = rule_new(verb, value, RULE_BUILT_IN, NULL);
 
     if (!rule)
         return;
     rule->reason = reason;
     rule->source = RULE_FROM_WSFS;
     g_ptr_array_add(plan->rules, rule);
+}
+
+void plan_grant(Plan *plan, const char *path, const char *reason)
+{
+    plan_add_rule(plan, RULE_RO, path, reason);
 }
 
 GStrv plan_native_paths(const Plan *plan)

@@ -21,6 +21,7 @@ typedef enum {
     MOUNT_BIND,    /* `source` on the host, writable: the private home */
     MOUNT_NATIVE,  /* the same for a real path, with no symlink followed */
     MOUNT_SOCKET,  /* the socket file `source` */
+    MOUNT_DEVICE,  /* the device node `source` */
     MOUNT_VIEW,    /* the file or directory `source` in the FUSE view */
     MOUNT_SYMLINK, /* a symlink that reads `source` */
     MOUNT_TEXT,    /* a read-only file of the user's whose content is `source` */
@@ -34,6 +35,7 @@ typedef struct {
     char *source; /* NULL for the last three kinds */
     char *target; /* inside; no symlink on the way to it is followed */
     const char *reason;
+    size_t size; /* of `source`, which for MOUNT_TEXT can hold NULs */
 } PlanMount;
 
 typedef enum {
@@ -93,5 +95,6 @@ bool plan_host_is_writable(const Plan *plan, const char *path);
 /* Whether an earlier run could have made the symlink at the real `path`. Needs no policy. */
 bool plan_may_be_planted(const Plan *plan, const char *path);
 
-/* Appends a built-in `ro` rule. For use before the policy is made. */
+/* Append a built-in rule, and one that is `ro`. For use before the policy is made. */
+void plan_add_rule(Plan *plan, RuleVerb verb, const char *value, const char *reason);
 void plan_grant(Plan *plan, const char *path, const char *reason);

@@ -11,6 +11,7 @@
 #include "launcher/plan/programs.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/seeds.h"
+#include "launcher/plan/ssh.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
 #include "policy/base/path.h"
@@ -71,13 +72,14 @@ static void note_skipped(Plan *plan)
     }
 }
 
-static bool grant_defaults(Plan *plan, GError **error)
+static bool grant_defaults(Plan *plan, const GPtrArray *written, GError **error)
 {
     if (plan->mode == PLAN_MOUNT)
         return true;
     if (!system_check_home(plan->home, error))
         return false;
     tools_grant(plan);
+    ssh_grant(plan, written);
     if (plan->mode != PLAN_SEALED)
         plan->git_files = git_user_files(plan->home);
     for (char **file = plan->git_files; file && *file; file++)
@@ -151,7 +153,7 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
         .rules = written,
     };
     plan->writable = policy_writable_paths(&spec);
-    if (!grant_defaults(plan, error))
+    if (!grant_defaults(plan, written, error))
         return false;
     agent_programs_grant(plan, written);
     for (guint i = 0; i < written->len; i++)

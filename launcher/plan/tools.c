@@ -61,10 +61,8 @@ static bool is_granted(const Plan *plan, const char *path)
     return false;
 }
 
-/* The real path of `path`; NULL if that is missing, too wide, or a run's choice. */
-static char *resolve(const Plan *plan, const char *path)
+char *tools_resolve(const Plan *plan, const char *path)
 {
-
     if (is_granted(plan, path) || !g_file_test(path, G_FILE_TEST_EXISTS))
         return NULL;
     g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
@@ -81,7 +79,7 @@ static char *resolve(const Plan *plan, const char *path)
 
 static void grant(Plan *plan, const char *path, const char *reason)
 {
-    g_autofree char *real = resolve(plan, path);
+    g_autofree char *real = tools_resolve(plan, path);
 
     if (real)
         plan_grant(plan, path, reason);
@@ -137,7 +135,7 @@ static void grant_link_target(Plan *plan, const char *dir, const char *name)
         plan_may_be_planted(plan, link) ? NULL : g_file_read_link(link, NULL);
     g_autofree char *written = content ? g_canonicalize_filename(content, dir) : NULL;
     g_autofree char *target = written ? hostpath_in_home(written, plan->home) : NULL;
-    g_autofree char *real = target ? resolve(plan, target) : NULL;
+    g_autofree char *real = target ? tools_resolve(plan, target) : NULL;
     struct stat st;
 
     if (!real || stat(real, &st) != 0 || !S_ISREG(st.st_mode) || !(st.st_mode & S_IXUSR))
@@ -177,7 +175,7 @@ static void for_each_name(Plan *plan, const char *dir,
 static void grant_path_entry(Plan *plan, const char *entry)
 {
     g_autofree char *dir = hostpath_in_home(entry, plan->home);
-    g_autofree char *real = dir ? resolve(plan, dir) : NULL;
+    g_autofree char *real = dir ? tools_resolve(plan, dir) : NULL;
 
     if (!real || !(is_named(real, "bin") || is_named(real, strrchr(dir, '/') + 1)))
         return;

@@ -8,3 +8,7 @@ void tools_grant(Plan *plan);
 
 /* Grants one more path, unless it is missing, too wide, or a run's choice. */
 void tools_grant_path(Plan *plan, const char *path, const char *reason);
+
+/* The real path of `path`; NULL if that is granted already, missing, too wide, or a run's choice.
+ */
+char *tools_resolve(const Plan *plan, const char *path);

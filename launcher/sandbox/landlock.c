@@ -33,13 +33,6 @@ static const guint64 grants[] = {
     [LANDLOCK_CONNECT] = ACCESS_RESOLVE_UNIX,
 };
 
-int landlock_abi(void)
-{
-    long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-
-    return abi < 0 ? 0 : (int)abi;
-}
-
 bool landlock_begin(Landlock *landlock, LandlockReach reach, GError **error)
 {
     RulesetAttributes attributes = {0};

@@ -1,15 +1,9 @@
 /* Landlock, as far as the running kernel has it. */
 #pragma once
 
+#include "launcher/plan/kernel.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
-
-/* Before this ABI, any file rule makes every rename between directories fail. */
-#define LANDLOCK_ABI_FILES 2
-/* From this one, abstract sockets and signals can be kept within a sandbox. */
-#define LANDLOCK_ABI_SCOPES 6
-/* From this one, so can connections to socket files. */
-#define LANDLOCK_ABI_SOCKETS 9
 
 /* What is forbidden unless granted, besides the scopes. Any but the first also forbids mounting. */
 typedef enum {
@@ -31,9 +25,6 @@ typedef struct {
     Fd ruleset; /* -1 when the kernel has nothing to offer; the functions then do nothing */
     guint64 handled;
 } Landlock;
-
-/* 0 without Landlock. */
-int landlock_abi(void);
 
 bool landlock_begin(Landlock *landlock, LandlockReach reach, GError **error);
 void landlock_clear(Landlock *landlock);

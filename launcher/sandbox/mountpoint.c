@@ -117,6 +117,24 @@ Fd mountpoint_open(const MountPoints *points, const char *path, bool is_dir)
     return fd;
 }
 
+bool mountpoint_copy_modes(const MountPoints *points, const char *path)
+{
+    for (const char *end = strchr(path + 1, '/'); end; end = strchr(end + 1, '/')) {
+        g_autofree char *dir = g_strndup(path, end - path);
+        g_auto(Fd) fd = mountpoint_open(points, dir, true);
+        struct statx made;
+        struct stat host;
+
+        if (fd < 0 || !describe(fd, &made))
+            return false;
+        if (is_own(points, &made) && !(made.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+            stat(dir, &host) == 0 &&
+            chmod(fd_path(fd).text, (host.st_mode & ALLPERMS) | S_IRWXU) < 0)
+            return false;
+    }
+    return true;
+}
+
 bool mountpoint_symlink(const MountPoints *points, const char *path, const char *content)
 {
     g_autofree char *parent = g_path_get_dirname(path);

@@ -19,5 +19,11 @@ bool mountpoint_adopt(MountPoints *points, int mount_fd);
 /* O_PATH on the absolute `path`, made as a directory or an empty file if need be. */
 Fd mountpoint_open(const MountPoints *points, const char *path, bool is_dir);
 
+/*
+ * Gives the directories that were made above `path` the modes that the host's have. Programs such
+ * as gpg trust a socket only in a private directory.
+ */
+bool mountpoint_copy_modes(const MountPoints *points, const char *path);
+
 /* Makes `path` a symlink that reads `content`. On another mount, what is there already stays. */
 bool mountpoint_symlink(const MountPoints *points, const char *path, const char *content);

@@ -66,12 +66,12 @@ static Fd bind_opened(Fd opened, bool socket)
                : tree_bind(source, "", socket ? TREE_READ_ONLY : TREE_PLAIN);
 }
 
-static Fd bind_text(Root *root, const char *text)
+static Fd bind_text(Root *root, const PlanMount *mount)
 {
     g_autofree char *name = g_strdup_printf("text-%u", root->texts++);
     g_auto(Fd) fd = open_beneath(root->stage, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
 
-    return fd < 0 || file_send(fd, text, strlen(text)) < 0
+    return fd < 0 || file_send(fd, mount->source, mount->size) < 0
                ? -1
                : tree_bind(root->stage, name, TREE_READ_ONLY);
 }
@@ -155,10 +155,12 @@ static Fd make_tree(Root *root, const PlanMount *mount)
     case MOUNT_NATIVE:
     case MOUNT_SOCKET:
         return bind_opened(open_real(mount->source, O_PATH), mount->kind == MOUNT_SOCKET);
+    case MOUNT_DEVICE:
+        return tree_bind(AT_FDCWD, mount->source, DEVICE_ATTRIBUTES);
     case MOUNT_VIEW:
         return bind_opened(open_beneath(root->view, mount->source + 1, O_PATH, 0), false);
     case MOUNT_TEXT:
-        return bind_text(root, mount->source);
+        return bind_text(root, mount);
     case MOUNT_TMPFS:
         return tree_new_tmpfs(tmpfs_mode(mount->target));
     case MOUNT_DEV:
@@ -196,7 +198,8 @@ static bool make_mount(Root *root, const PlanMount *mount, GError **error)
         text_fail_errno(error, "mount a new %s", mount->target);
         return process_recommend_doctor(error);
     }
-    if (!attach(root, tree, mount->target) || !furnish(root, mount->kind, tree))
+    if (!attach(root, tree, mount->target) || !furnish(root, mount->kind, tree) ||
+        (mount->kind == MOUNT_SOCKET && !mountpoint_copy_modes(&root->points, mount->target)))
         return text_fail_errno(error, "mount %s in the sandbox", mount->target);
     return true;
 }
@@ -212,8 +215,26 @@ static bool reserve_in_home(const Root *root, const Plan *plan, GError **error)
             policy_see(plan->policy, mount->target, is_dir).source != POLICY_FROM_HOME)
             continue;
         g_auto(Fd) target = mountpoint_open(&root->points, mount->target, is_dir);
-        if (target < 0)
+        if (target < 0 ||
+            (mount->kind == MOUNT_SOCKET && !mountpoint_copy_modes(&root->points, mount->target)))
             return text_fail_errno(error, "make room for %s in the private home", mount->target);
+    }
+    return true;
+}
+
+/* The view would show a directory such as ~/.gnupg, on the way to a grant, as open to all. */
+static bool keep_homes_dirs_closed(const Root *root, const Plan *plan, GError **error)
+{
+    const GPtrArray *trees = policy_trees(plan->policy);
+
+    for (guint i = 0; i < trees->len; i++) {
+        const char *path = ((const PolicyTree *)trees->pdata[i])->path;
+        g_autofree char *dir = g_path_get_dirname(path);
+        struct stat st;
+
+        if (plan_is_private(plan, dir) && stat(dir, &st) == 0 &&
+            !(st.st_mode & (S_IRWXG | S_IRWXO)) && !mountpoint_copy_modes(&root->points, path))
+            return text_fail_errno(error, "make %s in the private home", dir);
     }
     return true;
 }
@@ -256,7 +277,8 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
         const PlanMount *mount = plan->mounts->pdata[i];
 
         if (!make_mount(&root, mount, error) ||
-            (mount->kind == MOUNT_BIND && !reserve_in_home(&root, plan, error)))
+            (mount->kind == MOUNT_BIND &&
+             !(reserve_in_home(&root, plan, error) && keep_homes_dirs_closed(&root, plan, error))))
             return false;
     }
     /* The view's root belongs to an unmapped uid 0, and refuses creates, until its first stat. */

@@ -80,6 +80,11 @@ static const char *check_host_file(const char *value)
                                                           : "expected an absolute or ~/ path";
 }
 
+static const char *check_device(const char *value)
+{
+    return path_below(value, "/dev") ? NULL : "expected a path in /dev";
+}
+
 static const char *check_env(const char *value)
 {
     size_t length = strcspn(value, "=");
@@ -138,6 +143,8 @@ static const struct {
     [RULE_HIDE] = {"hide", ".env", check_path},
     [RULE_NATIVE] = {"native", "./target", check_path},
     [RULE_SOCKET] = {"socket", "/run/postgresql/.s.PGSQL.5432", check_path},
+    [RULE_SSH] = {"ssh", NULL, check_empty},
+    [RULE_DEVICE] = {"device", "/dev/kvm", check_device},
     [RULE_ENV] = {"env", "NAME=VALUE", check_env},
     [RULE_NET] = {"net", "none", check_net},
     [RULE_ALLOW_HOST] = {"allow-host", "example.org", NULL},

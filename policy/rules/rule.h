@@ -15,6 +15,8 @@ typedef enum {
     RULE_HIDE,
     RULE_NATIVE,
     RULE_SOCKET,
+    RULE_SSH,
+    RULE_DEVICE,
     RULE_ENV,
     RULE_NET,
     RULE_ALLOW_HOST,
