@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include "launcher/plan/hostpath.h"
+#include "launcher/plan/installs.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/sockets.h"
 #include "launcher/plan/system.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 typedef enum {
@@ -36,16 +38,24 @@ static const struct {
     {"GIT_AUTHOR_* GIT_COMMITTER_* EMAIL GIT_EDITOR GIT_PAGER GIT_CONFIG_GLOBAL "
      "GIT_CONFIG_NOSYSTEM XDG_CONFIG_HOME",
      PASS_ALWAYS, false},
+    /* jj's */
+    {"JJ_USER JJ_EMAIL JJ_CONFIG JJ_EDITOR", PASS_ALWAYS, false},
+    /* the modules that Go must not ask a public server about */
+    {"GOPRIVATE GONOPROXY GONOSUMDB", PASS_ALWAYS, false},
     /* the way to the network */
     {"http_proxy https_proxy all_proxy no_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY "
      "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE "
      "NODE_EXTRA_CA_CERTS",
      PASS_ALWAYS, false},
     /* which version of a tool to use */
-    {"RUSTUP_TOOLCHAIN PYENV_VERSION RBENV_VERSION", PASS_ALWAYS, true},
+    {"RUSTUP_TOOLCHAIN PYENV_VERSION RBENV_VERSION NODENV_VERSION GOENV_VERSION GOTOOLCHAIN "
+     "GEM_PATH",
+     PASS_ALWAYS, true},
     /* where tools are installed */
     {"RUSTUP_HOME NVM_DIR VOLTA_HOME FNM_DIR PYENV_ROOT UV_PYTHON_INSTALL_DIR UV_TOOL_DIR "
-     "PIPX_HOME RBENV_ROOT ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX",
+     "PIPX_HOME RBENV_ROOT ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX "
+     "NODENV_ROOT GOENV_ROOT BUN_INSTALL PNPM_HOME COREPACK_HOME PIXI_HOME GEM_HOME DOTNET_ROOT "
+     "PLAYWRIGHT_BROWSERS_PATH PUPPETEER_CACHE_DIR CYPRESS_CACHE_FOLDER",
      PASS_VISIBLE, true},
     /* where tools keep their caches */
     {"XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME CARGO_HOME GOPATH", PASS_WRITABLE, false},
@@ -105,7 +115,7 @@ static bool holds(const Plan *plan, Condition condition, const char *value)
     if (condition == PASS_VISIBLE)
         return mount->kind == MOUNT_SYMLINK || !plan_is_private(plan, plain) ||
                leads_to_grant(plan, plain);
-    if (mount->kind == MOUNT_BIND || mount->kind == MOUNT_NATIVE)
+    if (mount->kind == MOUNT_BIND || mount->kind == MOUNT_NATIVE || plan_is_private(plan, plain))
         return true;
     return mount->kind == MOUNT_VIEW && policy_see(plan->policy, plain, true).access == POLICY_RW;
 }
@@ -119,6 +129,22 @@ static bool is_allowed(const Plan *plan, const char *entry)
     return false;
 }
 
+/*
+ * Where no hard link reaches the home, pnpm makes a store in the project, and each side then
+ * rejects the other's node_modules. Up to version 10 it reads npm's variables, and npm warns of
+ * that one.
+ */
+static GStrv put_pnpm_store(const Plan *plan, GStrv environment)
+{
+    g_autofree char *store = installs_pnpm_store(plan->home);
+
+    if (!store || !holds(plan, PASS_WRITABLE, store))
+        return environment;
+    if (path_type(plan->workspace->project, "pnpm-lock.yaml") && plan->mode != PLAN_SEALED)
+        environment = g_environ_setenv(environment, "npm_config_store_dir", store, TRUE);
+    return g_environ_setenv(environment, "pnpm_config_store_dir", store, TRUE);
+}
+
 static GStrv put_own(const Plan *plan, GStrv environment)
 {
     g_autofree char *runtime = system_runtime_dir();
@@ -130,6 +156,7 @@ static GStrv put_own(const Plan *plan, GStrv environment)
     }
     /* uv warns when it cannot hard-link from the private home into the view. */
     environment = put(environment, "UV_LINK_MODE=copy");
+    environment = put_pnpm_store(plan, environment);
     if (!home || home[0] != '/')
         home = plan->home;
     environment = g_environ_setenv(environment, "HOME", home, TRUE);

@@ -5,6 +5,7 @@ launcher_sources += files(
   'explanation.c',
   'host.c',
   'hostpath.c',
+  'installs.c',
   'mounts.c',
   'net.c',
   'placement.c',

@@ -7,35 +7,21 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "launcher/plan/hostpath.h"
+#include "launcher/plan/installs.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-static const struct {
-    const char *path;     /* in the home */
-    const char *variable; /* names it instead, or NULL */
-    const char *reason;
-} INSTALLS[] = {
-    {".rustup", "RUSTUP_HOME", "Rust toolchains"},
-    {".nvm", "NVM_DIR", "Node versions"},
-    {".volta", "VOLTA_HOME", "Node versions"},
-    {".local/share/fnm", "FNM_DIR", "Node versions"},
-    {".pyenv", "PYENV_ROOT", "Python versions"},
-    {".rbenv", "RBENV_ROOT", "Ruby versions"},
-    {".sdkman/candidates", NULL, "Java versions"},
-    {".asdf", "ASDF_DATA_DIR", "versions installed by asdf"},
-    {".tool-versions", NULL, "the versions that asdf picks"},
-    {".local/share/mise", "MISE_DATA_DIR", "versions installed by mise"},
-    {".terminfo", NULL, "terminal descriptions"},
-    {".inputrc", NULL, "line editing"},
-};
-
 /* What the programs in PREFIX/bin need of PREFIX. */
-static const char *const BESIDE_BIN[] = {"lib",     "lib64", "libexec",
-                                         "include", "share", "pyvenv.cfg"};
+#define BESIDE_BIN                                                                                 \
+    "{lib,lib64,libexec,include,share,pyvenv.cfg,"                                                 \
+    "ssl/{cacert,cert}.pem,*-conda-linux-gnu," /* conda */                                         \
+    "boot,conf/logging,"                       /* Maven */                                         \
+    "gems,specifications,extensions}"          /* RubyGems */
 
 /* These need all of their PREFIX, and keep nothing of the user's there. */
 static const struct {
@@ -107,12 +93,13 @@ static void grant_beside_bin(Plan *plan, const char *bin)
     if (!is_named(bin, "bin") || strcmp(prefix, plan->home) == 0)
         return;
     grant_if_toolkit(plan, prefix);
-    for (size_t i = 0; i < G_N_ELEMENTS(BESIDE_BIN); i++) {
-        g_autofree char *path = g_build_filename(prefix, BESIDE_BIN[i], NULL);
-        bool is_user_data = g_str_has_suffix(path, "/.local/share");
 
-        if (!is_user_data && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
-            grant(plan, path, "belongs to programs on PATH");
+    g_auto(GStrv) paths = hostpath_glob(prefix, BESIDE_BIN);
+    for (char **path = paths; *path; path++) {
+        g_autofree char *real = path_resolve("/", *path);
+
+        if (!g_str_has_suffix(*path, "/.local/share") && strcmp(real, *path) == 0)
+            grant(plan, *path, "belongs to programs on PATH");
     }
 }
 
@@ -154,13 +141,13 @@ static void grant_link_target(Plan *plan, const char *dir, const char *name)
         ((Rule *)plan->rules->pdata[i])->inferred = true;
 }
 
-static void grant_uv_python(Plan *plan, const char *dir, const char *name)
+static void grant_program(Plan *plan, const char *dir, const char *name)
 {
     g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autofree char *real = path_resolve(dir, name);
 
-    /* uv's lock and downloads stay private, so that it can add a version inside. */
-    if (name[0] != '.')
-        grant(plan, path, "a Python of uv's");
+    if (path_below(real, dir) && path_type("/", real) == S_IFREG && access(real, X_OK) == 0)
+        grant(plan, path, "on PATH");
 }
 
 static void for_each_name(Plan *plan, const char *dir,
@@ -172,6 +159,17 @@ static void for_each_name(Plan *plan, const char *dir,
         visit(plan, dir, name);
 }
 
+static bool is_granted_in_parts(const Plan *plan, const char *dir)
+{
+    for (const Install *install = INSTALLS; install->path; install++) {
+        g_autofree char *path = install->parts ? installs_path(install, plan->home) : NULL;
+
+        if (g_strcmp0(path, dir) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void grant_path_entry(Plan *plan, const char *entry)
 {
     g_autofree char *dir = hostpath_in_home(entry, plan->home);
@@ -179,33 +177,72 @@ static void grant_path_entry(Plan *plan, const char *entry)
 
     if (!real || !(is_named(real, "bin") || is_named(real, strrchr(dir, '/') + 1)))
         return;
+    if (is_granted_in_parts(plan, dir)) {
+        for_each_name(plan, dir, grant_program);
+        return;
+    }
     plan_grant(plan, dir, "on PATH");
     grant_beside_bin(plan, real);
+
+    /* Until an environment is activated, this is all that conda puts on PATH. */
+    if (is_named(real, "condabin")) {
+        g_autofree char *bin = g_canonicalize_filename("../bin", real);
+
+        if (path_type("/", bin) == S_IFDIR) {
+            grant(plan, bin, "belongs to programs on PATH");
+            grant_beside_bin(plan, bin);
+        }
+    }
 
     const char *in_home = path_below(dir, plan->home);
     if (strcmp(in_home, ".local/bin") == 0 || strcmp(in_home, "bin") == 0)
         for_each_name(plan, real, grant_link_target);
 }
 
-/* NULL when the variable points out of the home. */
-static char *installed_at(const Plan *plan, const char *usual, const char *variable)
+/*
+ * In a cache, a run with other rules may have left symlinks. One that this run may write is there
+ * already, and has to stay writable.
+ */
+static bool is_fit_part(const Plan *plan, const Install *install, const char *path)
 {
-    const char *moved = variable ? g_getenv(variable) : NULL;
+    if (!install->is_cache)
+        return true;
 
-    return moved ? hostpath_in_home(moved, plan->home) : g_build_filename(plan->home, usual, NULL);
+    g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
+    for (guint i = 0; i < trace->links->len; i++) {
+        g_autofree char *holder = g_path_get_dirname(trace->links->pdata[i]);
+
+        if (!path_below(plan->home, holder))
+            return false;
+    }
+    return !plan_may_be_planted(plan, trace->real);
+}
+
+static void grant_install(Plan *plan, const Install *install)
+{
+    g_autofree char *base = installs_path(install, plan->home);
+
+    if (!base || !path_type("/", base))
+        return;
+    if (!install->parts)
+        grant(plan, base, install->reason);
+
+    g_auto(GStrv) parts = install->parts ? hostpath_glob(base, install->parts) : NULL;
+    for (char **part = parts; part && *part; part++)
+        if (is_fit_part(plan, install, *part))
+            grant(plan, *part, install->reason);
+
+    g_auto(GStrv) secrets = install->secret ? hostpath_glob(base, install->secret) : NULL;
+    for (char **secret = secrets; secret && *secret; secret++)
+        plan_add_rule(plan, RULE_HIDE, *secret, "registry tokens");
 }
 
 void tools_grant(Plan *plan)
 {
     g_auto(GStrv) entries = searchpath_entries();
-    g_autofree char *uv = installed_at(plan, ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR");
 
-    for (size_t i = 0; i < G_N_ELEMENTS(INSTALLS); i++) {
-        g_autofree char *path = installed_at(plan, INSTALLS[i].path, INSTALLS[i].variable);
-
-        if (path)
-            grant(plan, path, INSTALLS[i].reason);
-    }
+    for (const Install *install = INSTALLS; install->path; install++)
+        grant_install(plan, install);
     for (size_t i = 0; i < G_N_ELEMENTS(TOOLKITS); i++) {
         const char *named = g_getenv(TOOLKITS[i].variable);
         g_autofree char *prefix = named ? hostpath_in_home(named, plan->home) : NULL;
@@ -213,7 +250,6 @@ void tools_grant(Plan *plan)
         if (prefix)
             grant_if_toolkit(plan, prefix);
     }
-    for_each_name(plan, uv, grant_uv_python);
     for (char **entry = entries; *entry; entry++)
         grant_path_entry(plan, *entry);
     for (size_t i = 0; i < G_N_ELEMENTS(PATH_VARIABLES); i++) {
