@@ -11,3 +11,4 @@ subdir('proxy')
 subdir('cli')
 
 wsfs = executable('wsfs', cli_sources, c_args: strict, dependencies: launcher, install: true)
+install_symlink('wsfs-bwrap', pointing_to: 'wsfs', install_dir: get_option('bindir'))

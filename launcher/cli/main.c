@@ -76,13 +76,31 @@ static bool hold_standard_streams(GError **error)
     return true;
 }
 
+/* For a harness that lets its user name the program, but no argument. */
+static char **with_implied_subcommand(int argc, char **argv)
+{
+    static char bwrap[] = "bwrap";
+    g_autofree char *name = g_path_get_basename(argc > 0 ? argv[0] : "");
+    bool implied = g_str_equal(name, "wsfs-bwrap") || g_str_equal(name, bwrap);
+    char **words = g_new0(char *, argc + 2);
+
+    memcpy(words + implied, argv, argc * sizeof *argv);
+    if (implied) {
+        words[0] = argv[0];
+        words[1] = bwrap;
+    }
+    return words;
+}
+
 int main(int argc, char **argv)
 {
+    g_autofree char **words = with_implied_subcommand(argc, argv);
     g_autoptr(GError) error = NULL;
     sigset_t mask;
 
     sigprocmask(SIG_BLOCK, NULL, &mask);
-    int status = hold_standard_streams(&error) ? dispatch(argc, argv, &error) : -1;
+    int status =
+        hold_standard_streams(&error) ? dispatch((int)g_strv_length(words), words, &error) : -1;
 
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         text_fail(&error, "write to standard output: the report is incomplete");

@@ -1,6 +1,7 @@
 # Each is a file NAME.c; see subcommand.h. `wsfs --help` lists them in this order.
 subcommands = [
   'run',
+  'bwrap',
   'enter',
   'mount',
   'umount',

@@ -138,6 +138,10 @@ Options *options_parse(const OptionsSpec *spec, int argc, char **argv, GError **
 
     options->spec = spec;
     options->request.rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    if (spec->takes & TAKES_WORDS && g_strcmp0(argv[1], "--help") != 0) {
+        options->arguments = g_strdupv(argv + 1);
+        return g_steal_pointer(&options);
+    }
     if (!g_get_prgname())
         g_set_prgname(title);
     g_set_print_handler(print_help);

@@ -21,6 +21,7 @@ typedef enum {
     TAKES_ONE = 1 << 4,       /* exactly one argument */
     TAKES_MANY = 1 << 5,      /* any number of them; with neither, none */
     TAKES_COMMAND = 1 << 6,   /* any number, and the first ends the options */
+    TAKES_WORDS = 1 << 7,     /* all as they are, but for a first --help */
 } Takes;
 
 typedef struct {

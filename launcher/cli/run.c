@@ -1,21 +1,21 @@
 /* wsfs run */
+#include "launcher/cli/run.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
 #include "launcher/cli/inside.h"
 #include "launcher/session/session.h"
 
-static int run_run(const Options *options, GError **error)
+int run_plan(const Plan *plan, GError **error)
 {
     static const int stdio[3] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
-    g_autoptr(Plan) plan = session_plan(&options->request, PLAN_RUN, options->arguments, error);
     bool on_terminal = isatty(STDERR_FILENO);
     JobExit result;
 
-    if (plan && on_terminal)
+    if (on_terminal)
         plan_warn(plan);
-    if (!plan ||
-        !session_run(plan, (ServerHooks){.keep_fd = -1}, inside_answer, stdio, &result, error))
+    if (!session_run(plan, (ServerHooks){.keep_fd = -1}, inside_answer, stdio, &result, error))
         return -1;
 
     /* A program that reads stderr hears nothing from a run that succeeds. */
@@ -25,6 +25,13 @@ static int run_run(const Options *options, GError **error)
     if (!on_terminal && result.status != 0)
         plan_warn(plan);
     return result.status;
+}
+
+static int run_run(const Options *options, GError **error)
+{
+    g_autoptr(Plan) plan = session_plan(&options->request, PLAN_RUN, options->arguments, error);
+
+    return plan ? run_plan(plan, error) : -1;
 }
 
 const Subcommand cmd_run = {

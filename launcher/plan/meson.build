@@ -1,5 +1,7 @@
 launcher_sources += files(
   'agent_programs.c',
+  'bwrap.c',
+  'bwrap_flags.c',
   'devices.c',
   'environment.c',
   'explanation.c',

@@ -68,6 +68,8 @@ typedef struct {
     GStrv environment; /* complete */
     NetPlan net;
     bool nested;
+    bool own_cgroup;     /* a cgroup namespace */
+    GPtrArray *filters;  /* of GBytes: more seccomp programs for the command; or NULL */
     GPtrArray *warnings; /* of char * */
     const char *profile; /* the one in use, or NULL */
     char *caller_dir;    /* real; -C or the current directory */

@@ -1,6 +1,9 @@
 #include "launcher/sandbox/command.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -10,6 +13,19 @@
 
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
+
+static bool add_filters(const GPtrArray *filters)
+{
+    for (guint i = 0; filters && i < filters->len; i++) {
+        gsize size = 0;
+        struct sock_fprog program = {.filter = (void *)g_bytes_get_data(filters->pdata[i], &size)};
+
+        program.len = (unsigned short)(size / sizeof *program.filter);
+        if (prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program) < 0)
+            return false;
+    }
+    return true;
+}
 
 /* Returns only on failure, with the exit status. */
 static int execute(const CommandSpec *spec, int channel)
@@ -26,6 +42,10 @@ static int execute(const CommandSpec *spec, int channel)
         tcsetpgrp(STDIN_FILENO, getpid()); /* fails only if the terminal has hung up */
     sigprocmask(SIG_SETMASK, &spec->mask, NULL);
     environ = spec->environment;
+    if (!add_filters(spec->filters)) {
+        text_warn("--seccomp: %s", strerror(errno));
+        return EXIT_WSFS;
+    }
     execvp(name, spec->argv);
 
     if (errno != ENOENT && errno != ENOTDIR) {

@@ -14,7 +14,8 @@ typedef struct {
     char **argv;
     char **environment;
     sigset_t mask;
-    bool foreground; /* take the controlling terminal, which is on stdin */
+    bool foreground;          /* take the controlling terminal, which is on stdin */
+    const GPtrArray *filters; /* see Plan */
 } CommandSpec;
 
 typedef struct {

@@ -67,7 +67,7 @@ static bool is_same_user(int channel)
 static bool start(const Plan *plan, int channel, Command *command, GError **error)
 {
     g_auto(Message) message = {0};
-    CommandSpec spec = {0};
+    CommandSpec spec = {.filters = plan->filters};
 
     if (!process_close_others(&channel, 1, error))
         return false;

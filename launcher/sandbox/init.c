@@ -1,6 +1,7 @@
 #include "launcher/sandbox/init.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -127,6 +128,8 @@ static bool keep_sockets_away(const Plan *plan, GError **error)
 
 static bool confine(const Plan *plan, GError **error)
 {
+    if (plan->own_cgroup && unshare(CLONE_NEWCGROUP) < 0)
+        return text_fail_errno(error, "create a cgroup namespace");
     if (plan->nested && geteuid() == 0 && !namespaces_rename_root(error))
         return false;
     return process_conceal("wsfs-init", error) && process_drop_privileges(error) &&
@@ -144,7 +147,8 @@ static bool start(const InitSpec *spec, Command *command, GError **error)
     if (!channel_receive(spec->supervisor, &order) || order.kind != MESSAGE_START)
         return text_fail(error, "start the command: wsfs has gone");
 
-    CommandSpec what = {plan->command, plan->environment, spec->mask, order.value != 0};
+    CommandSpec what = {plan->command, plan->environment, spec->mask, order.value != 0,
+                        plan->filters};
     return command_start(command, &what, spec->supervisor, error);
 }
 

@@ -23,6 +23,7 @@ def main_job(public, program):
 
 def test_an_installation_can_be_moved(public, prefix):
     assert call(*main_job(public, prefix / "bin/wsfs"), cwd="/") == "done\n"
+    assert call(prefix / "bin/wsfs-bwrap", "--help").startswith("Usage:\n  wsfs bwrap")
     assert {path.name for path in (prefix / "share/wsfs/profiles").iterdir()} == {"claude", "codex"}
     assert (prefix / "share/doc/wsfs/install.md").exists()
 
@@ -50,6 +51,7 @@ def test_a_release_archive_installs_to_any_prefix(public):
     call("sh", "-ec", script, cwd=work, umask=0o022)
     shutil.rmtree(work)
     assert call(*main_job(public, prefix / "bin/wsfs"), cwd="/") == "done\n"
+    assert call(prefix / "bin/wsfs-bwrap", "--help").startswith("Usage:\n  wsfs bwrap")
 
 
 @pytest.mark.slow
@@ -77,8 +79,9 @@ def test_the_debian_package_installs_runs_and_goes(public):
 
         touch /etc/apparmor.d/abi/4.0
         dpkg --install {deb} >&2
+        wsfs-bwrap --version >/dev/null
         grep -q '"/usr/bin/wsfs"' /etc/apparmor.d/wsfs
         dpkg --remove wsfs >&2
         test ! -L /etc/apparmor.d/wsfs
-        test ! -e /usr/bin/wsfs"""
+        test ! -e /usr/bin/wsfs -a ! -L /usr/bin/wsfs-bwrap"""
     assert call("unshare", "--mount", "sh", "-exc", script, cwd=public) == "done\n"
