@@ -108,7 +108,7 @@ def test_directories_of_a_socket_have_the_hosts_modes(host):
 @pytest.mark.parametrize("runtime", ["mkdir -pm 700 /run/user/4242", ":"], ids=["in /run", "in the home"])
 def test_gpg_signs_with_the_hosts_agent(host, runtime):
     need_program("gpg-agent")
-    script = f"""
+    script = """
         trap 'gpgconf --kill gpg-agent' EXIT
         gpg -q --batch --passphrase '' --quick-generate-key me@example.invalid ed25519 2>/dev/null
         "$@" run --socket "$(gpgconf --list-dirs agent-socket)" --ro ~/.gnupg/pubring.kbx -- sh -ec '
