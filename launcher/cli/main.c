@@ -1,4 +1,5 @@
 /* The wsfs program: picks the subcommand, and is the one place that reports an error and exits. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -107,7 +108,9 @@ int main(int argc, char **argv)
         status = -1;
     }
     if (status < 0)
-        text_warn("%s", error->message);
+        text_warn("%s%s", error->message,
+                  g_str_has_suffix(error->message, g_strerror(EMFILE)) ? "; raise `ulimit -n`"
+                                                                       : "");
     sigprocmask(SIG_SETMASK, &mask, NULL); /* lets in the Ctrl-C that job_end() has held back */
     return status < 0 ? EXIT_WSFS : status;
 }

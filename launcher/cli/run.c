@@ -6,6 +6,7 @@
 
 #include "launcher/cli/inside.h"
 #include "launcher/session/session.h"
+#include "policy/base/text.h"
 
 int run_plan(const Plan *plan, GError **error)
 {
@@ -24,6 +25,8 @@ int run_plan(const Plan *plan, GError **error)
         fputs(refusals, stderr);
     if (!on_terminal && result.status != 0)
         plan_warn(plan);
+    if (!on_terminal && result.status != 0 && result.refused_namespace)
+        text_warn("refused a user namespace; allow it with --nested");
     return result.status;
 }
 

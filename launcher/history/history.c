@@ -27,6 +27,11 @@ char *history_path(const Workspace *workspace, unsigned number)
     return g_strdup_printf("%s/runs/%08u", workspace->dir, number);
 }
 
+char *history_end_path(const Workspace *workspace, unsigned number)
+{
+    return g_strdup_printf("%s/runs/%08u.end", workspace->dir, number);
+}
+
 static char *pruned_mark(const Workspace *workspace)
 {
     return g_build_filename(workspace->dir, "pruned", NULL);
@@ -51,13 +56,15 @@ GArray *history_numbers(const Workspace *workspace, GError **error)
 }
 
 /* The mark comes first, so that no run ever goes missing in silence. */
-static void drop_run(const Workspace *workspace, const char *path)
+static void drop_run(const Workspace *workspace, unsigned number)
 {
+    g_autofree char *path = history_path(workspace, number);
+    g_autofree char *end = history_end_path(workspace, number);
     g_autofree char *mark = pruned_mark(workspace);
     g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
-    if (fd >= 0)
-        unlink(path);
+    if (fd >= 0 && unlink(path) == 0)
+        unlink(end);
 }
 
 void history_prune(const Workspace *workspace)
@@ -74,7 +81,7 @@ void history_prune(const Workspace *workspace)
             size += st.st_size;
         if (kept > 1 && (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT) &&
             !live_test(workspace->dir, number))
-            drop_run(workspace, path);
+            drop_run(workspace, number);
     }
 }
 
@@ -216,7 +223,8 @@ static bool take_record(HistoryRun *run, GHashTable *seen, const Record *record)
     return true;
 }
 
-static void take_content(HistoryRun *run, size_t length)
+/* Returns whether it was understood to the end. */
+static bool take_content(HistoryRun *run, size_t length)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     char *end = run->content + length;
@@ -229,11 +237,21 @@ static void take_content(HistoryRun *run, size_t length)
         if (record.kind == RECORD_TORN && at == end && run->live)
             break;
         if (!take_record(run, seen, &record))
-            return;
+            return false;
     }
-    if (run->status < 0 && !run->live)
-        add_gap(run->change_gaps, run->number,
-                "wsfs was killed or the disk was full; its last changes may be missing");
+    return true;
+}
+
+static void take_missing_end(HistoryRun *run, const Workspace *workspace)
+{
+    g_autofree char *path = history_end_path(workspace, run->number);
+    g_autofree char *status = g_file_read_link(path, NULL);
+
+    if (status)
+        run->status = (int)number_in(status, 10);
+    add_gap(run->change_gaps, run->number,
+            status ? "the store's disk was full; its last changes may be missing"
+                   : "wsfs was killed or the disk was full; its last changes may be missing");
 }
 
 HistoryRun *history_read(const Workspace *workspace, unsigned number)
@@ -258,7 +276,8 @@ HistoryRun *history_read(const Workspace *workspace, unsigned number)
         gsize length;
 
         run->content = g_bytes_unref_to_data(g_steal_pointer(&content), &length);
-        take_content(run, length);
+        if (take_content(run, length) && run->status < 0 && !run->live)
+            take_missing_end(run, workspace);
     } else if (result != -ENOENT) {
         g_autofree char *gap = g_strdup_printf(
             "read %s: %s", path, result == -EINVAL ? "not a regular file" : g_strerror(-result));

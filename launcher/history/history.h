@@ -49,6 +49,9 @@ typedef struct {
 char *history_dir(const Workspace *workspace);
 char *history_path(const Workspace *workspace, unsigned number);
 
+/* A symlink that reads the exit status, where the store had no block left for the journal's end. */
+char *history_end_path(const Workspace *workspace, unsigned number);
+
 /* Of unsigned, oldest first. */
 GArray *history_numbers(const Workspace *workspace, GError **error);
 

@@ -22,7 +22,7 @@ struct Recorder {
     Fd journal;
     unsigned number;
     off_t idle_size; /* of the journal while it has nothing to tell */
-    bool has_native;
+    bool must_keep;
     bool began;
 };
 
@@ -65,7 +65,7 @@ static bool write_header(Recorder *run, char *const *command, char *const *nativ
     }
     for (size_t i = 0; native && native[i]; i++) {
         record_add(header, RECORD_NATIVE, "s", native[i]);
-        run->has_native = true;
+        run->must_keep = true;
     }
     return write_own(run, header) ||
            text_fail_errno(error, "write a journal in %s", run->workspace->dir);
@@ -107,9 +107,14 @@ void recorder_end(Recorder *run, int status)
     g_autoptr(GString) record = g_string_new(NULL);
 
     record_add(record, RECORD_END, "uu", (guint64)status, (guint64)time(NULL));
-    if (!write_own(run, record))
+    if (!write_own(run, record)) {
+        g_autofree char *path = history_end_path(run->workspace, run->number);
+        g_autofree char *text = g_strdup_printf("%d", status);
+
         text_warn("write a journal in %s: %s; `wsfs review` may miss changes", run->workspace->dir,
-                  strerror(errno));
+                  g_strerror(errno));
+        run->must_keep |= symlink(text, path) == 0;
+    }
     futimens(run->live, NULL);
 }
 
@@ -118,7 +123,7 @@ static void close_journal(Recorder *run)
 {
     g_autofree char *path = history_path(run->workspace, run->number);
     struct stat st;
-    bool idle = !run->has_native && fstat(run->journal, &st) == 0 && st.st_size == run->idle_size;
+    bool idle = !run->must_keep && fstat(run->journal, &st) == 0 && st.st_size == run->idle_size;
 
     /* On NFS, a file that is unlinked while open lingers under another name. */
     fd_clear(&run->journal);

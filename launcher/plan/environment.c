@@ -157,6 +157,8 @@ static GStrv put_own(const Plan *plan, GStrv environment)
     /* uv warns when it cannot hard-link from the private home into the view. */
     environment = put(environment, "UV_LINK_MODE=copy");
     environment = put_pnpm_store(plan, environment);
+    /* Only our own ids are mapped, so a real chown fails with EINVAL, which fakeroot passes on. */
+    environment = put(environment, "FAKEROOTDONTTRYCHOWN=1");
     if (!home || home[0] != '/')
         home = plan->home;
     environment = g_environ_setenv(environment, "HOME", home, TRUE);

@@ -33,6 +33,14 @@ static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rule
     return rule_profile_read(name, config_dir, rules, error);
 }
 
+/* A socket that every run gets is not meant for a check, and would keep each one unverified. */
+static void drop_sockets(GPtrArray *rules)
+{
+    for (guint i = rules->len; i-- > 0;)
+        if (((const Rule *)rules->pdata[i])->verb == RULE_SOCKET)
+            g_ptr_array_remove_index(rules, i);
+}
+
 /* Reads the rules that people wrote, weakest first, and notes the files that they come from. */
 static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
                        GPtrArray *own_state, GError **error)
@@ -45,6 +53,8 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
         ((path_type(config_dir, "policy") || (errno != ENOENT && errno != ENOTDIR)) &&
          !rule_file_read(usual, rules, error)))
         return false;
+    if (plan->mode == PLAN_SEALED)
+        drop_sockets(rules);
     for (char **file = request->policy_files; file && *file; file++) {
         if (!rule_file_read(*file, rules, error))
             return false;

@@ -15,6 +15,7 @@ typedef enum {
     MESSAGE_DEVICE,     /* the server to the supervisor: spare_fd; see drain.h */
     MESSAGE_SERVED,     /* the server has finished; `value`: the errno of a lost write, or 0 */
     MESSAGE_NAMESPACES, /* init to the supervisor: the user and network namespaces */
+    MESSAGE_LISTENER,   /* init to the supervisor: see process_filter_reporting() */
 
     MESSAGE_STREAMS, /* to wsfs inside: pipes to its handler's stdin, stdout and stderr */
 

@@ -26,6 +26,7 @@ typedef struct {
 
 #define ALLOW SCMP_ACT_ALLOW
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define REPORT SCMP_ACT_NOTIFY        /* the supervisor refuses it, and logs it */
 #define ABSENT SCMP_ACT_ERRNO(ENOSYS) /* callers fall back on an older call */
 
 /* clang-format off */
@@ -42,6 +43,23 @@ typedef struct {
 #define CLONE_FLAGS 0
 #endif
 
+/* The 32-bit ABI that the machine also runs. A command gets the same rows for it. */
+#if defined(__x86_64__)
+#define COMPAT_ARCH SCMP_ARCH_X86
+#elif defined(__aarch64__)
+#define COMPAT_ARCH SCMP_ARCH_ARM
+#else
+#define COMPAT_ARCH 0
+#endif
+
+typedef struct {
+    const char *name;
+    uint32_t otherwise;
+    uint32_t report; /* what REPORT stands for */
+    const Row *rows;
+    const Row *more; /* or NULL */
+} Program;
+
 /* The command may make any call but these. */
 static const Row command_rows[] = {
     {"ioctl", REFUSE, IS(1, TIOCSTI), "types into the caller's terminal"},
@@ -56,19 +74,20 @@ static const Row command_rows[] = {
      "its operations are not seen by this filter"},
     {"userfaultfd", REFUSE, ALWAYS, "holds the kernel still in the middle of a call"},
     {"open_by_handle_at", REFUSE, ALWAYS, "opens a file without a path"},
+    /* On i386 this refuses every socket made with socketcall(), whose arguments are in memory. */
     {"socket", SCMP_ACT_ERRNO(EAFNOSUPPORT), IS(0, AF_VSOCK),
      "reaches the hypervisor from any network namespace"},
     {"syslog", REFUSE, ALWAYS, "reads the kernel's log"},
     {"init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "
-     "quotactl iopl ioperm settimeofday clock_settime",
+     "quotactl iopl ioperm settimeofday stime clock_settime clock_settime64",
      REFUSE, ALWAYS, "administer the machine; a second lock behind the missing capabilities"},
     {0},
 };
 
 /* Nor these, without --nested. */
 static const Row namespace_rows[] = {
-    {"unshare", REFUSE, HAS(0, CLONE_NEWUSER), "a new user namespace brings capabilities"},
-    {"clone", REFUSE, HAS(CLONE_FLAGS, CLONE_NEWUSER), "the same"},
+    {"unshare", REPORT, HAS(0, CLONE_NEWUSER), "a new user namespace brings capabilities"},
+    {"clone", REPORT, HAS(CLONE_FLAGS, CLONE_NEWUSER), "the same"},
     {"clone3", ABSENT, ALWAYS, "its flags are in memory, where a filter cannot read them"},
     {"setns", REFUSE, ALWAYS, "joins another namespace"},
     {"mount umount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount fspick "
@@ -124,16 +143,17 @@ static const Row server_rows[] = {
     {0},
 };
 
-static int add_row(scmp_filter_ctx filter, const Row *row)
+static int add_row(scmp_filter_ctx filter, const Row *row, uint32_t report)
 {
+    uint32_t action = row->action == REPORT ? report : row->action;
     g_auto(GStrv) calls = g_strsplit(row->calls, " ", 0);
 
     for (char **call = calls; *call; call++) {
         int number = seccomp_syscall_resolve_name(*call);
         int result = number == __NR_SCMP_ERROR
                          ? -ENOSYS
-                         : seccomp_rule_add_array(filter, row->action, number,
-                                                  row->when.op != 0 ? 1 : 0, &row->when);
+                         : seccomp_rule_add_array(filter, action, number, row->when.op != 0 ? 1 : 0,
+                                                  &row->when);
         if (result < 0) {
             g_printerr("add a rule for %s: %s\n", *call, g_strerror(-result));
             return result;
@@ -142,30 +162,33 @@ static int add_row(scmp_filter_ctx filter, const Row *row)
     return 0;
 }
 
-static int export_filter(int fd, uint32_t otherwise, const Row *rows, const Row *more)
+static int export_filter(int fd, const Program *program)
 {
-    scmp_filter_ctx filter = seccomp_init(otherwise);
+    scmp_filter_ctx filter = seccomp_init(program->otherwise);
 
     if (!filter)
         return -ENOMEM;
-    /* A foreign ABI, such as i386 or x32, has other numbers for the same calls. */
+    /* Any other ABI, such as x32, has other numbers for the same calls. */
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (result == 0)
         result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
-    for (; result == 0 && rows->calls; rows++)
-        result = add_row(filter, rows);
-    for (; result == 0 && more && more->calls; more++)
-        result = add_row(filter, more);
+    if (result == 0 && COMPAT_ARCH != 0 && program->rows == command_rows)
+        result = seccomp_arch_add(filter, COMPAT_ARCH);
+    for (const Row *row = program->rows; result == 0 && row->calls; row++)
+        result = add_row(filter, row, program->report);
+    for (const Row *row = program->more; result == 0 && row && row->calls; row++)
+        result = add_row(filter, row, program->report);
     if (result == 0)
         result = seccomp_export_bpf(filter, fd);
     seccomp_release(filter);
     return result;
 }
 
-static int print_filter(const char *name, uint32_t otherwise, const Row *rows, const Row *more)
+static int print_filter(const Program *program)
 {
+    const char *name = program->name;
     g_auto(Fd) fd = memfd_create(name, 0);
-    int result = fd < 0 ? -errno : export_filter(fd, otherwise, rows, more);
+    int result = fd < 0 ? -errno : export_filter(fd, program);
     struct sock_filter step;
 
     if (result < 0) {
@@ -181,9 +204,18 @@ static int print_filter(const char *name, uint32_t otherwise, const Row *rows, c
 
 int main(void)
 {
-    /* Level 3 has KILL_PROCESS. Saying so keeps the building machine's kernel out of it. */
-    return seccomp_api_set(3) < 0 ||
-           print_filter("bpf_command", ALLOW, command_rows, namespace_rows) < 0 ||
-           print_filter("bpf_nested", ALLOW, command_rows, NULL) < 0 ||
-           print_filter("bpf_server", ABSENT, server_rows, NULL) < 0 || fflush(stdout) != 0;
+    static const Program programs[] = {
+        {"bpf_reporting", ALLOW, REPORT, command_rows, namespace_rows},
+        {"bpf_command", ALLOW, REFUSE, command_rows, namespace_rows},
+        {"bpf_nested", ALLOW, REFUSE, command_rows, NULL},
+        {"bpf_server", ABSENT, REFUSE, server_rows, NULL},
+    };
+
+    /* Level 5 has NOTIFY. Saying so keeps the building machine's kernel out of it. */
+    if (seccomp_api_set(5) < 0)
+        return 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
+        if (print_filter(&programs[i]) < 0)
+            return 1;
+    return fflush(stdout) != 0;
 }

@@ -126,15 +126,24 @@ static bool keep_sockets_away(const Plan *plan, GError **error)
     return done && landlock_enforce(&landlock, error);
 }
 
-static bool confine(const Plan *plan, GError **error)
+static bool filter(const InitSpec *spec, GError **error)
 {
-    if (plan->own_cgroup && unshare(CLONE_NEWCGROUP) < 0)
+    /* Init keeps it open too, or a filter of the command's could bring a listener of its own. */
+    Fd listener = spec->plan->nested ? -1 : process_filter_reporting();
+
+    if (listener >= 0)
+        return channel_send_fds(spec->supervisor, MESSAGE_LISTENER, 0, &listener, 1, error);
+    return process_filter(spec->plan->nested ? FILTER_NESTED : FILTER_COMMAND, error);
+}
+
+static bool confine(const InitSpec *spec, GError **error)
+{
+    if (spec->plan->own_cgroup && unshare(CLONE_NEWCGROUP) < 0)
         return text_fail_errno(error, "create a cgroup namespace");
-    if (plan->nested && geteuid() == 0 && !namespaces_rename_root(error))
+    if (spec->plan->nested && geteuid() == 0 && !namespaces_rename_root(error))
         return false;
     return process_conceal("wsfs-init", error) && process_drop_privileges(error) &&
-           keep_sockets_away(plan, error) &&
-           process_filter(plan->nested ? FILTER_NESTED : FILTER_COMMAND, error);
+           keep_sockets_away(spec->plan, error) && filter(spec, error);
 }
 
 static bool start(const InitSpec *spec, Command *command, GError **error)
@@ -169,7 +178,7 @@ int init_main(const InitSpec *spec)
     g_autoptr(GError) error = NULL;
     Command command = {.signals = -1};
 
-    if (!shed(spec, &error) || !build(spec, &error) || !confine(spec->plan, &error) ||
+    if (!shed(spec, &error) || !build(spec, &error) || !confine(spec, &error) ||
         !start(spec, &command, &error)) {
         channel_send_error(spec->supervisor, error);
         return 1;

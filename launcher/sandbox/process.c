@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -43,11 +44,13 @@ bool process_set_stdio(const int stdio[3], GError **error)
 {
     g_auto(Fd) null = open("/dev/null", O_RDWR | O_CLOEXEC);
     Fd copies[3];
-    bool done = true;
+    bool done = null >= 0;
 
     /* Copies first: one of the three may have the number that another is to get. */
-    for (int i = 0; i < 3; i++)
-        copies[i] = fcntl(stdio[i] < 0 ? null : stdio[i], F_DUPFD_CLOEXEC, 3);
+    for (int i = 0; i < 3; i++) {
+        copies[i] = done ? fcntl(stdio[i] < 0 ? null : stdio[i], F_DUPFD_CLOEXEC, 3) : -1;
+        done = copies[i] >= 0;
+    }
     for (int i = 0; i < 3; i++) {
         done = done && dup2(copies[i], i) == i;
         fd_clear(&copies[i]);
@@ -116,6 +119,26 @@ bool process_filter(Filter filter, GError **error)
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                 &programs[filter]) < 0)
         return text_fail_errno(error, "install the seccomp filter");
+    return true;
+}
+
+Fd process_filter_reporting(void)
+{
+    const struct sock_fprog program = {G_N_ELEMENTS(bpf_reporting),
+                                       (struct sock_filter *)bpf_reporting};
+
+    return (Fd)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                       SECCOMP_FILTER_FLAG_SPEC_ALLOW | SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+}
+
+bool process_refuse_reported(int listener)
+{
+    struct seccomp_notif call = {0};
+
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        return false;
+    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+          &(struct seccomp_notif_resp){.id = call.id, .error = -EPERM});
     return true;
 }
 

@@ -37,6 +37,16 @@ bool process_drop_privileges(GError **error);
 /* Installs a seccomp filter of filters.c. */
 bool process_filter(Filter filter, GError **error);
 
+/*
+ * Installs FILTER_COMMAND, but a call for a user namespace waits for process_refuse_reported() on
+ * the result. It is -1, with no filter installed, where a container already listens to this
+ * process.
+ */
+Fd process_filter_reporting(void);
+
+/* Fails the call that is waiting with EPERM. False if it has been interrupted. */
+bool process_refuse_reported(int listener);
+
 /* The number in a file such as a sysctl, or `fallback`. */
 long process_read_setting(const char *path, long fallback);
 

@@ -9,9 +9,10 @@
 #include "policy/base/fd.h"
 
 typedef struct {
-    int status;     /* the command's; 128+N for a signal, 127 not found, 126 not executable */
-    bool killed;    /* the command died of a signal, or wsfs passed one on to it */
-    char *refusals; /* from session_run() after a failure, to show and to free; or NULL */
+    int status;  /* the command's; 128+N for a signal, 127 not found, 126 not executable */
+    bool killed; /* the command died of a signal, or wsfs passed one on to it */
+    bool refused_namespace; /* a process asked for a user namespace, without --nested */
+    char *refusals;         /* from session_run() after a failure, to show and to free; or NULL */
 } JobExit;
 
 typedef struct {

@@ -1,9 +1,11 @@
 #include "launcher/session/probes.h"
 
 #include <linux/magic.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
@@ -17,6 +19,7 @@
 #include "launcher/store/store.h"
 
 #define ENOUGH_WATCHES 65536
+#define ENOUGH_FILES 8192
 
 typedef bool (*Trial)(GError **error);
 
@@ -180,6 +183,21 @@ static Finding probe_watches(void)
     return found(PROBE_OK, NULL, "a run watches up to %ld directories", limit / 2);
 }
 
+/* The server holds each file that any process of the sandbox has open. */
+static Finding probe_open_files(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool enough = limit.rlim_max >= ENOUGH_FILES;
+    return found(enough ? PROBE_OK : PROBE_WARNING,
+                 enough
+                     ? NULL
+                     : "raise the hard limit, `ulimit -Hn`: nofile in /etc/security/limits.conf, "
+                       "LimitNOFILE= for a service, --ulimit nofile= for a container",
+                 "the processes of a run share about %ju open files", (uintmax_t)limit.rlim_max);
+}
+
 /* Also for a path that is yet to be made. */
 static bool is_on_nfs(const char *path)
 {
@@ -243,6 +261,7 @@ const Probe probes[] = {
     {"sandbox", probe_sandbox},
     {"landlock", probe_landlock},
     {"watches", probe_watches},
+    {"open-files", probe_open_files},
     {"nfs", probe_nfs},
     {"path", probe_path},
     {"fusermount3", probe_fusermount},

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "fs/record/journal.h"
 #include "launcher/proxy/bridge.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
@@ -33,7 +34,9 @@ typedef struct {
     Job *job;
     Child server;
     Child init;
-    Fd device;        /* see drain.h */
+    Fd device;   /* see drain.h */
+    Fd listener; /* see process_filter_reporting() */
+    bool refused_namespace;
     char *enter_path; /* of the socket, or NULL */
     Bridge *bridge;
     bool exited;
@@ -126,6 +129,10 @@ static bool hear_init(Supervisor *self, GError **error)
     switch (message.kind) {
     case MESSAGE_NAMESPACES:
         return start_bridge(self, &message, error);
+    case MESSAGE_LISTENER:
+        self->listener = message.fd_count == 1 ? g_steal_fd(&message.fds[0]) : -1;
+        return self->listener >= 0 ||
+               text_fail(error, "receive the filter's listener: too many open files");
     case MESSAGE_STARTED:
         self->job->group = message.sender;
         return true;
@@ -172,6 +179,17 @@ static bool take_device(Supervisor *self)
     return true;
 }
 
+static void refuse_namespace(Supervisor *self)
+{
+    if (!process_refuse_reported(self->listener) || self->refused_namespace)
+        return;
+
+    Journal *journal = journal_new(self->hooks->journal_fd, NULL);
+    journal_refuse(journal, "unshare", "a user namespace", "guard namespaces", "--nested");
+    journal_free(journal);
+    self->refused_namespace = true;
+}
+
 /* Until the command has exited, a step has failed, or init or the server has gone. */
 static void supervise(Supervisor *self, GError **error)
 {
@@ -179,7 +197,8 @@ static void supervise(Supervisor *self, GError **error)
         struct pollfd ready[] = {{self->init.channel, POLLIN, 0},
                                  {self->server.channel, POLLIN, 0},
                                  {self->job->signals, POLLIN, 0},
-                                 {-1, 0, 0}};
+                                 {-1, 0, 0},
+                                 {self->listener, POLLIN, 0}};
         /* Init listens before it starts the command. */
         int timeout = self->job->group ? requests_watch(self->requests, &ready[3]) : -1;
 
@@ -191,6 +210,8 @@ static void supervise(Supervisor *self, GError **error)
             running = ready[1].revents ? take_device(self) : hear_signal(self);
         if (running && ready[3].revents)
             requests_accept(self->requests);
+        if (ready[4].revents & POLLIN)
+            refuse_namespace(self);
     }
 }
 
@@ -249,6 +270,7 @@ static bool shut_down(Supervisor *self, GError **error)
         drain_until_exit(self->device, self->server.pid);
     fd_clear(&self->device);
     reap(&self->init);
+    fd_clear(&self->listener);
 
     /* The kernel takes longer to free an inotify instance than all the rest of a short run. */
     if (served && !WSFS_SANITIZED)
@@ -277,7 +299,8 @@ bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *reques
                        .job = &job,
                        .server.channel = -1,
                        .init.channel = -1,
-                       .device = -1};
+                       .device = -1,
+                       .listener = -1};
 
     if (job_begin(&job, stdio, &failure) && start(&self, &failure))
         supervise(&self, &failure);
@@ -293,5 +316,6 @@ bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *reques
         return text_fail(error, "the sandbox's init %s, and the command with it", end);
     }
     *exit = job_exit(&job, self.wait_status);
+    exit->refused_namespace = self.refused_namespace;
     return true;
 }

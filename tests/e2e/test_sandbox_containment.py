@@ -98,6 +98,46 @@ def test_foreign_abi_is_killed(host):
     assert host.wsfs("run", "--", "./probe").returncode == 128 + 31
 
 
+# Without a C library, so that no 32-bit one is needed. It prints each call's errno as a byte.
+CALLS_32 = r"""
+static int call(int number, int a, int b, int c)
+{
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+    return number;
+}
+void _start(void)
+{
+    int vsock[] = {40, -1, 0};
+    char seen[] = {
+        -call(54, -1, 0x5412, 0),         /* ioctl TIOCSTI */
+        -call(54, -1, 0x5401, 0),         /* ioctl TCGETS */
+        -call(288, -1, 0, 0),             /* keyctl */
+        -call(310, 0x10000001, 0, 0),     /* unshare CLONE_NEWUSER */
+        -call(359, 40, -1, 0),            /* socket AF_VSOCK */
+        -call(102, 1, (int)vsock, 0),     /* the same through socketcall */
+        -call(359, 1, -1, 0),             /* socket AF_UNIX */
+    };
+    call(4, 1, (int)seen, sizeof seen);
+    call(1, 0, 0, 0);
+}
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the probe is i386 code")
+def test_a_32_bit_program_runs_under_the_same_filter(host):
+    compile_c(host, CALLS_32, "-m32", "-static", "-nostdlib", "-fno-pie", "-fno-stack-protector")
+    if host.call("sh", "-c", "./probe").returncode != 0:
+        pytest.skip("this kernel runs no 32-bit programs")
+    inside = [errno.errorcode[ord(byte)] for byte in host.run("./probe")]
+    assert inside == ["EPERM", "EBADF", "EPERM", "EPERM", "EAFNOSUPPORT", "EAFNOSUPPORT", "EINVAL"]
+
+
+def test_a_refused_user_namespace_names_the_option(host):
+    assert "--nested" in host.attempt("unshare -U true").stderr
+    assert host.attempt("unshare -U true 2>/dev/null || :").stderr == host.attempt("false").stderr == ""
+    assert checked(host.wsfs("log")).stdout.count("allow it with --nested") == 2
+
+
 def test_no_typing_into_the_terminal(host):
     program = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'x')"
     with Terminal(host, WSFS, "run", "--", "/usr/bin/python3", "-c", program) as terminal:
