@@ -1,6 +1,7 @@
 /* `wsfs archive`: retire a workspace, and keep its history. */
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/catalog.h"
+#include "launcher/store/link.h"
 #include "launcher/store/live.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
@@ -28,7 +29,13 @@ static bool archive(const char *name, GError **error)
         return text_fail(error, "archive workspace %s: it is running; end its runs first", name);
     if (no_runs < 0)
         return text_fail(error, "%s", cause->message);
-    return catalog_archive(&paths, name, error);
+    if (!catalog_archive(&paths, name, error))
+        return false;
+
+    g_autoptr(Workspace) workspace = catalog_get(&paths, name, NULL);
+    if (workspace)
+        link_warn_of_venvs(workspace);
+    return true;
 }
 
 static int run_archive(const Options *options, GError **error)

@@ -14,7 +14,7 @@ static const char *const MOUNT_NAMES[] = {
     [MOUNT_SYSTEM] = "system",   [MOUNT_BIND] = "bind",     [MOUNT_NATIVE] = "native",
     [MOUNT_SOCKET] = "socket",   [MOUNT_DEVICE] = "device", [MOUNT_VIEW] = "view",
     [MOUNT_SYMLINK] = "symlink", [MOUNT_TEXT] = "text",     [MOUNT_TMPFS] = "tmpfs",
-    [MOUNT_PROC] = "proc",       [MOUNT_DEV] = "dev",
+    [MOUNT_PROC] = "proc",       [MOUNT_DEV] = "dev",       [MOUNT_LINKS] = "tmpfs",
 };
 
 static void add_rule(json_object *object, const Rule *rule, const char *reason)

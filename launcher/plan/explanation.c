@@ -15,7 +15,7 @@ static const char *const VERDICT_OF_MOUNT[] = {
     [MOUNT_SYSTEM] = "ro",     [MOUNT_BIND] = "private",  [MOUNT_NATIVE] = "native",
     [MOUNT_SOCKET] = "socket", [MOUNT_DEVICE] = "device", [MOUNT_SYMLINK] = "ro",
     [MOUNT_TEXT] = "ro",       [MOUNT_TMPFS] = "fresh",   [MOUNT_PROC] = "fresh",
-    [MOUNT_DEV] = "fresh",
+    [MOUNT_DEV] = "fresh",     [MOUNT_LINKS] = "ro",
 };
 
 static Explanation by_rule(const char *name, const Rule *rule)

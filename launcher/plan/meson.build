@@ -8,6 +8,7 @@ launcher_sources += files(
   'host.c',
   'hostpath.c',
   'installs.c',
+  'links.c',
   'mounts.c',
   'net.c',
   'placement.c',

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "launcher/plan/devices.h"
+#include "launcher/plan/links.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/sockets.h"
 #include "launcher/plan/ssh.h"
@@ -198,6 +199,14 @@ static bool is_needed(const Plan *plan, const PlanMount *around, const PlanMount
     }
 }
 
+static bool is_among_links(const GPtrArray *wanted, const PlanMount *link)
+{
+    g_autofree char *dir = g_path_get_dirname(link->target);
+    const PlanMount *around = mounts_find(wanted, dir);
+
+    return around && around->kind == MOUNT_LINKS;
+}
+
 /* The host's symlinks in the home are made in the private home, before a view covers that. */
 static void place_home_symlinks(const Plan *plan, const GPtrArray *wanted)
 {
@@ -206,6 +215,7 @@ static void place_home_symlinks(const Plan *plan, const GPtrArray *wanted)
         const char *rest = path_below(link->target, plan->home);
 
         if (link->kind != MOUNT_SYMLINK || !rest || !plan_is_private(plan, link->target) ||
+            is_among_links(wanted, link) ||
             mounts_find(plan->mounts, link->target)->kind == MOUNT_SYMLINK)
             continue;
         mounts_add(plan->mounts, MOUNT_SYMLINK, link->source, link->target, link->reason);
@@ -218,7 +228,8 @@ static bool place(Plan *plan, const GPtrArray *wanted, GError **error)
         const PlanMount *mount = wanted->pdata[i];
         const PlanMount *around = mounts_find(plan->mounts, mount->target);
 
-        if (mount->kind == MOUNT_SYMLINK && path_below(mount->target, plan->home))
+        if (mount->kind == MOUNT_SYMLINK && path_below(mount->target, plan->home) &&
+            !is_among_links(wanted, mount))
             continue;
         if (is_needed(plan, around, mount))
             mounts_append(plan->mounts, mount);
@@ -234,17 +245,16 @@ static bool place(Plan *plan, const GPtrArray *wanted, GError **error)
 bool placement_plan(Plan *plan, GError **error)
 {
     g_autoptr(GPtrArray) wanted = mounts_new();
-    const Workspace *workspace = plan->workspace;
 
     system_want_mounts(plan, wanted);
     want_home(plan, wanted);
     want_grants(plan, wanted);
-    mounts_add(wanted, MOUNT_VIEW, workspace->project, workspace->link, "the workspace's link");
     user_gitconfig_want_mounts(plan, wanted);
     ssh_want_mounts(plan, wanted);
     sockets_want_mounts(plan, wanted);
     if (!devices_want_mounts(plan, wanted, error))
         return false;
+    links_want_mounts(plan, wanted);
     if (plan->mode != PLAN_SEALED)
         want_ancestors(plan, wanted);
     g_ptr_array_sort(wanted, compare_targets);

@@ -26,13 +26,14 @@ typedef enum {
     MOUNT_SYMLINK, /* a symlink that reads `source` */
     MOUNT_TEXT,    /* a read-only file of the user's whose content is `source` */
     MOUNT_TMPFS,
+    MOUNT_LINKS, /* a tmpfs that is read-only once it has its symlinks */
     MOUNT_PROC,
     MOUNT_DEV,
 } MountKind;
 
 typedef struct {
     MountKind kind;
-    char *source; /* NULL for the last three kinds */
+    char *source; /* NULL for the last four kinds */
     char *target; /* inside; no symlink on the way to it is followed */
     const char *reason;
     size_t size; /* of `source`, which for MOUNT_TEXT can hold NULs */
@@ -63,7 +64,8 @@ typedef struct {
     const char *home;         /* real path of the user's home */
     const char *private_home; /* what is at that path inside; NULL for PLAN_MOUNT */
     GPtrArray *mounts;        /* of PlanMount, in the order to make them */
-    char *cwd;                /* inside: in the link */
+    const char *top;          /* the workspace's link, or with `start real` its project */
+    char *cwd;                /* inside: in `top` */
     GStrv command;
     GStrv environment; /* complete */
     NetPlan net;

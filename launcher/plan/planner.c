@@ -41,6 +41,19 @@ static void drop_sockets(GPtrArray *rules)
             g_ptr_array_remove_index(rules, i);
 }
 
+/* Where the store keeps things cannot differ from run to run. */
+static bool check_no_settings(const GPtrArray *rules, const char *usual, GError **error)
+{
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+
+        if (rule->verb == RULE_LINKS && !g_str_has_prefix(rule->origin, usual))
+            return text_fail(error, "%s: %s holds for all of wsfs; move the line to %s",
+                             rule->origin, rule_verb_name(rule->verb), usual);
+    }
+    return true;
+}
+
 /* Reads the rules that people wrote, weakest first, and notes the files that they come from. */
 static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
                        GPtrArray *own_state, GError **error)
@@ -68,7 +81,8 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
             return false;
         g_ptr_array_add(rules, rule);
     }
-    return rule_follow_includes(rules, plan->workspace->paths.config_dir, error);
+    return rule_follow_includes(rules, plan->workspace->paths.config_dir, error) &&
+           check_no_settings(rules, usual, error);
 }
 
 /* An unset variable is an everyday matter, so only `explain` speaks of it. */
@@ -141,6 +155,9 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
     const char *const private_state[] = {workspace->paths.state_dir, usual_state,
                                          workspace->paths.runtime_dir, NULL};
+    g_autofree char *usual_links = path_resolve(plan->home, STORE_USUAL_LINKS);
+    const char *const links_dirs[] = {workspace->paths.links_dir, workspace->paths.new_links_dir,
+                                      usual_links, NULL};
 
     protect_store(own_state);
     protect_profiles(plan, own_state);
@@ -151,7 +168,7 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
         .home = plan->home,
         .private_home = plan->private_home != NULL,
         .link = workspace->link,
-        .links_dir = workspace->paths.links_dir,
+        .links_dirs = (char *const *)links_dirs,
         .git = plan->git,
         .hide_git = plan->mode == PLAN_SEALED,
         .own_state = (char *const *)own_state->pdata,
@@ -186,8 +203,15 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     const GPtrArray *skipped = policy_warnings(plan->policy);
     for (guint i = 0; i < skipped->len; i++)
         g_ptr_array_add(plan->warnings, g_strdup(skipped->pdata[i]));
-    for (guint i = 0; i < plan->rules->len; i++)
-        plan->nested |= ((const Rule *)plan->rules->pdata[i])->verb == RULE_NESTED;
+    for (guint i = 0; i < plan->rules->len; i++) {
+        const Rule *rule = plan->rules->pdata[i];
+
+        plan->nested |= rule->verb == RULE_NESTED;
+        if (rule->verb == RULE_START)
+            plan->top =
+                g_str_equal(rule->value, "real") ? plan->workspace->project : plan->workspace->link;
+    }
+    plan->cwd = g_build_filename(plan->top, plan->workspace->start, NULL);
     return net_plan_init(&plan->net, plan->rules, plan->mode == PLAN_SEALED, error);
 }
 
@@ -197,7 +221,7 @@ static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **er
 
     plan->caller_dir = hostpath_resolve_here(request->directory ?: ".");
     plan->home = workspace->paths.home;
-    plan->cwd = g_build_filename(workspace->link, workspace->start, NULL);
+    plan->top = workspace->link;
     if (plan->mode != PLAN_MOUNT)
         plan->private_home = plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
     if (!git_layout_find(workspace->project, &plan->git, error))

@@ -105,7 +105,8 @@ bool system_grant_around_link(Plan *plan, GError **error)
     g_autofree char *dir = g_path_get_dirname(link);
 
     if (!system_contains(dir) || path_below(dir, plan->home) ||
-        path_below(dir, plan->workspace->paths.data_dir))
+        path_below(dir, plan->workspace->paths.data_dir) ||
+        g_str_equal(dir, plan->workspace->paths.new_links_dir))
         return true;
     if (path_below(plan->home, dir))
         return text_fail(error, "serve the link %s: the home beside it would show; choose another",

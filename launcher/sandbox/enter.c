@@ -10,12 +10,11 @@
 #include "launcher/sandbox/process.h"
 #include "policy/base/file.h"
 
-/* Enters the directory, and fills in the arguments and the environment. The process ends with them.
- */
+/* Enters the directory, and fills in arguments and environment, which are never freed. */
 static bool read_request(const Plan *plan, int fd, CommandSpec *spec, GError **error)
 {
     g_autoptr(GBytes) bytes = NULL;
-    g_autofree char *directory = NULL;
+    g_autofree char *in_link = NULL;
     g_auto(GStrv) variables = NULL;
 
     if (file_read(fd, G_MAXINT32, &bytes) < 0)
@@ -23,7 +22,11 @@ static bool read_request(const Plan *plan, int fd, CommandSpec *spec, GError **e
 
     g_autoptr(GVariant) value =
         g_variant_new_from_bytes(G_VARIANT_TYPE(ENTER_REQUEST_TYPE), bytes, FALSE);
-    g_variant_get(value, ENTER_REQUEST, &directory, &variables, &spec->argv);
+    g_variant_get(value, ENTER_REQUEST, &in_link, &variables, &spec->argv);
+
+    /* The caller does not know where this run started. */
+    g_autofree char *directory =
+        g_build_filename(plan->top, path_below(in_link, plan->workspace->link), NULL);
     spec->environment = g_environ_setenv(g_strdupv(plan->environment), "PWD", directory, TRUE);
     for (char **name = variables; name[0] && name[1]; name += 2)
         spec->environment = g_environ_setenv(spec->environment, name[0], name[1], TRUE);

@@ -163,6 +163,7 @@ static Fd make_tree(Root *root, const PlanMount *mount)
         return bind_text(root, mount);
     case MOUNT_TMPFS:
         return tree_new_tmpfs(tmpfs_mode(mount->target));
+    case MOUNT_LINKS:
     case MOUNT_DEV:
         return tree_new_tmpfs("755");
     case MOUNT_PROC:
@@ -179,7 +180,7 @@ static bool furnish(Root *root, MountKind kind, int tree)
         return !may_be_root(tree) || close_proc_to_root(tree);
     if (kind == MOUNT_DEV && !fill_dev(root, tree))
         return false;
-    if (kind == MOUNT_DEV || kind == MOUNT_TMPFS || kind == MOUNT_BIND)
+    if (kind == MOUNT_DEV || kind == MOUNT_TMPFS || kind == MOUNT_LINKS || kind == MOUNT_BIND)
         return mountpoint_adopt(&root->points, tree);
     return true;
 }
@@ -254,6 +255,20 @@ static bool set_stage(Root *root)
            mountpoint_adopt(&root->points, root->points.root);
 }
 
+static bool seal_links(const Root *root, const Plan *plan)
+{
+    for (guint i = 0; i < plan->mounts->len; i++) {
+        const PlanMount *mount = plan->mounts->pdata[i];
+        g_auto(Fd) dir = mount->kind == MOUNT_LINKS
+                             ? open_beneath(root->points.root, mount->target + 1, O_PATH, 0)
+                             : -1;
+
+        if (mount->kind == MOUNT_LINKS && !tree_seal(dir))
+            return false;
+    }
+    return true;
+}
+
 /* Pivoting onto "." stacks the old root on the new one, from where it is taken off. */
 static bool pivot(int root)
 {
@@ -284,7 +299,8 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
     /* The view's root belongs to an unmapped uid 0, and refuses creates, until its first stat. */
     if (statx(view, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) < 0)
         return text_fail_errno(error, "reach the view's server");
-    return pivot(root.points.root) || text_fail_errno(error, "move into the sandbox's root");
+    return (seal_links(&root, plan) && pivot(root.points.root)) ||
+           text_fail_errno(error, "move into the sandbox's root");
 }
 
 bool root_seal(GError **error)

@@ -107,7 +107,9 @@ static Workspace *read_record(const StorePaths *paths, const char *name, GError 
         fail_damaged(paths, name, path, error);
         return NULL;
     }
-    return workspace_new(paths, name, project, link);
+
+    g_autofree char *in_store = g_build_filename(paths->links_dir, name, NULL);
+    return workspace_new(paths, name, project, link ?: in_store);
 }
 
 static bool write_record(const Workspace *workspace, const char *dir, GError **error)
@@ -171,7 +173,8 @@ bool catalog_find_by_link(const StorePaths *paths, const char *link, Workspace *
         return true;
     if (!catalog_find(paths, name, workspace, error))
         return false;
-    if (*workspace && strcmp((*workspace)->link, link) != 0)
+    if (*workspace && strcmp((*workspace)->link, link) != 0 &&
+        strcmp((*workspace)->alias, link) != 0)
         g_clear_pointer(workspace, g_free);
     return true;
 }
@@ -247,9 +250,13 @@ static bool claim_link(const Workspace *draft, GError **error)
     if (other)
         return text_fail(error, "make the link %s: it belongs to workspace %s; choose another path",
                          draft->link, other->name);
-    if (link_state(draft) != LINK_MISSING)
-        return text_fail(error, "make the link %s: something is there already; choose another path",
-                         draft->link);
+
+    /* In wsfs's own directory, one to this project is from a store that was deleted, or a second
+     * one. */
+    bool is_usual = path_below(draft->link, paths->new_links_dir);
+    if (link_state(draft) == LINK_FOREIGN || (link_state(draft) == LINK_INTACT && !is_usual))
+        return text_fail(error, "make the link %s: something is there already; %s", draft->link,
+                         is_usual ? "move it away" : "choose another path");
 
     g_autofree char *entry = index_entry(paths, "by-link", draft->link);
     g_autofree char *index = g_path_get_dirname(entry);
@@ -264,9 +271,12 @@ bool catalog_publish(const Workspace *draft, GError **error)
 {
     /* Under the lock one name will do, and the next caller reuses what a killed one left. */
     g_autofree char *stage = workspace_dir(&draft->paths, ".new");
+    g_autofree char *setting = NULL;
 
-    if (!store_make_dir(stage, error) || !write_record(draft, stage, error) ||
-        !claim_link(draft, error) || !link_make(draft, error) || !index_project(draft, error))
+    if (!store_read_setting(&draft->paths, RULE_LINKS, &setting, error) ||
+        !link_check_place(draft, error) || !store_make_dir(stage, error) ||
+        !write_record(draft, stage, error) || !claim_link(draft, error) ||
+        !link_make(draft, error) || !index_project(draft, error))
         return false;
     return rename(stage, draft->dir) == 0 || text_fail_errno(error, "make %s", draft->dir);
 }
@@ -276,19 +286,32 @@ bool catalog_archive(const StorePaths *paths, const char *name, GError **error)
     g_autoptr(GError) cause = NULL;
     g_autoptr(Workspace) workspace = read_record(paths, name, &cause);
     g_autofree char *mark = file_of(paths, name, "archived");
-    g_autofree char *usual = g_build_filename(paths->links_dir, name, NULL);
 
     if (cause && cause->code == ERROR_NEWER)
         return text_fail(error, "%s", cause->message);
     /* The mark comes first: a link that outlives a kill is harmless, and a second call ends it. */
     if (!catalog_is_archived(paths, name) && !store_write_file(mark, "", error))
         return false;
-    if (!workspace)
-        return !g_file_test(usual, G_FILE_TEST_IS_SYMLINK) || link_remove(usual, error);
+    return catalog_remove_links(paths, name, workspace, error);
+}
+
+bool catalog_remove_links(const StorePaths *paths, const char *name, const Workspace *workspace,
+                          GError **error)
+{
+    g_autofree char *alias = g_build_filename(paths->links_dir, name, NULL);
+    g_autofree char *target = g_file_read_link(alias, NULL);
+
+    if (target && (!workspace || strcmp(target, workspace->link) == 0) &&
+        !link_remove(alias, error))
+        return false;
+
+    /* Of a damaged record, only the alias tells where the link is. */
+    const char *link = workspace ? workspace->link : target;
+    g_autofree char *holder = link ? name_by_link(paths, link) : NULL;
 
     /* A later workspace may have taken over the path. */
-    g_autofree char *holder = name_by_link(paths, workspace->link);
-    if (g_strcmp0(holder, name) != 0 || link_state(workspace) != LINK_INTACT)
+    if (g_strcmp0(holder, name) != 0 || (workspace ? link_state(workspace) != LINK_INTACT
+                                                   : !g_file_test(link, G_FILE_TEST_IS_SYMLINK)))
         return true;
-    return link_remove(workspace->link, error);
+    return link_remove(link, error);
 }

@@ -38,3 +38,7 @@ bool catalog_publish(const Workspace *draft, GError **error);
 
 /* Works on a damaged record too. The caller keeps runs out. */
 bool catalog_archive(const StorePaths *paths, const char *name, GError **error);
+
+/* Removes the link and its alias, where they are still its own. `workspace` is NULL if damaged. */
+bool catalog_remove_links(const StorePaths *paths, const char *name, const Workspace *workspace,
+                          GError **error);

@@ -11,7 +11,9 @@ typedef enum {
 
 LinkState link_state(const Workspace *workspace);
 
-/* Makes the link unless it is there. A foreign one is an error. */
+bool link_has_alias(const Workspace *workspace);
+
+/* Makes the link and its alias unless they are there. A foreign one is an error. */
 bool link_make(const Workspace *workspace, GError **error);
 bool link_remove(const char *link, GError **error);
 
@@ -20,3 +22,6 @@ char *link_locate(const char *path);
 
 /* Fails with the reason when the link is where a sandbox could not have it. */
 bool link_check_place(const Workspace *workspace, GError **error);
+
+/* Warns of each venv near the top of the project whose scripts name the link, which has gone. */
+void link_warn_of_venvs(const Workspace *workspace);

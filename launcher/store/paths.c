@@ -91,6 +91,35 @@ static char *find_runtime_dir(void)
     return g_strdup_printf("%s/wsfs-%u", tmp, geteuid());
 }
 
+bool store_read_setting(const StorePaths *paths, RuleVerb verb, char **dir, GError **error)
+{
+    g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_autofree char *file = g_build_filename(paths->config_dir, "policy", NULL);
+
+    *dir = NULL;
+    if (access(file, F_OK) == 0 && !rule_file_read(file, rules, error))
+        return false;
+    for (guint i = rules->len; !*dir && i-- > 0;) {
+        const Rule *rule = rules->pdata[i];
+
+        if (rule->verb == verb)
+            *dir = path_resolve(paths->home, path_below(rule->value, "~") ?: rule->value);
+    }
+    return true;
+}
+
+/* A fault in the rule file is reported where it matters: when a workspace is made or run. */
+static char *find_new_links_dir(const StorePaths *paths, bool store_is_moved)
+{
+    char *chosen = NULL;
+
+    if (!store_is_moved && store_read_setting(paths, RULE_LINKS, &chosen, NULL) && chosen)
+        return chosen;
+    if (store_is_moved || access(paths->home, W_OK) < 0)
+        return g_strdup(paths->links_dir);
+    return path_resolve(paths->home, STORE_USUAL_LINKS);
+}
+
 bool store_paths_init(StorePaths *paths, GError **error)
 {
     const char *home = g_get_home_dir();
@@ -109,6 +138,7 @@ bool store_paths_init(StorePaths *paths, GError **error)
         store_intern(moved && moved[0] ? path_resolve("/", moved)
                                        : xdg_dir("XDG_DATA_HOME", paths->home, ".local/share"));
     paths->links_dir = store_intern(g_build_filename(paths->data_dir, "links", NULL));
+    paths->new_links_dir = store_intern(find_new_links_dir(paths, moved && moved[0]));
     paths->state_dir = store_intern(g_build_filename(paths->data_dir, "state", NULL));
     paths->runtime_dir = store_intern(find_runtime_dir());
     return true;
@@ -208,6 +238,7 @@ bool store_check_project(const StorePaths *paths, const char *project, GError **
         {"/", false, "the whole filesystem"},
         {paths->home, false, "the whole home directory"},
         {paths->data_dir, true, "wsfs's own store"},
+        {paths->new_links_dir, true, "the directory of the workspaces' links"},
         {paths->runtime_dir, true, "the sockets of running sandboxes"},
         {"/dev", false, "the machine's devices"},
         {"/proc", true, "the machine's processes"},

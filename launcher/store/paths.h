@@ -1,23 +1,29 @@
 /* Where the store is, and the file operations that its parts share. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "policy/rules/rule.h"
 
 #define STORE_FORMAT 1
 
+/* In the home. It has no dot directory in its path, which many tools skip or refuse. */
+#define STORE_USUAL_LINKS "wsfs-links"
+
 /* Real paths. They need not exist yet. The strings are interned, so a copy needs no care. */
 typedef struct {
-    const char *home;        /* the user's */
-    const char *config_dir;  /* $XDG_CONFIG_HOME/wsfs */
-    const char *data_dir;    /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
-    const char *links_dir;   /* in data_dir */
-    const char *state_dir;   /* in data_dir: all else that wsfs stores, hidden from every sandbox */
-    const char *runtime_dir; /* on this machine alone, for sockets */
+    const char *home;          /* the user's */
+    const char *config_dir;    /* $XDG_CONFIG_HOME/wsfs */
+    const char *data_dir;      /* $WSFS_HOME, or $XDG_DATA_HOME/wsfs */
+    const char *links_dir;     /* in data_dir: leads to every workspace by its name */
+    const char *new_links_dir; /* where a new workspace's link goes; it may be links_dir */
+    const char *state_dir;     /* in data_dir: all else that wsfs stores; no sandbox sees it */
+    const char *runtime_dir;   /* on this machine alone, for sockets */
 } StorePaths;
 
-/* Reads the environment, and writes nothing. */
+/* Reads the environment and the user's rule file, and writes nothing. */
 bool store_paths_init(StorePaths *paths, GError **error);
+
+/* *dir is the real path that the user's rule file gives for `verb`, or NULL. */
+bool store_read_setting(const StorePaths *paths, RuleVerb verb, char **dir, GError **error);
 
 /* Fails when the store, if there is one, is someone else's or of another format. */
 bool store_check(const StorePaths *paths, GError **error);

@@ -96,18 +96,6 @@ static Workspace *make_automatic(const StorePaths *paths, const char *project, G
     return g_steal_pointer(&workspace);
 }
 
-/* With no workspace of its own, a project's history is that of its only named one. */
-static Workspace *find_only_named(const StorePaths *paths, const char *project, GError **error)
-{
-    g_autoptr(GPtrArray) names = catalog_names_of_project(paths, project);
-
-    if (names->len == 1)
-        return catalog_get(paths, names->pdata[0], error);
-    text_fail(error, "find the workspace of %s: %s; name one from `wsfs list` with -w", project,
-              names->len > 0 ? "it has several" : "it has none");
-    return NULL;
-}
-
 static Workspace *find_by_project(const StorePaths *paths, const char *dir, StoreIntent intent,
                                   GError **error)
 {
@@ -119,10 +107,20 @@ static Workspace *find_by_project(const StorePaths *paths, const char *dir, Stor
 
     g_autoptr(Workspace) workspace =
         find_automatic(paths, project, intent == STORE_HISTORY, &stored, error);
-    if (!workspace || stored || intent == STORE_PREVIEW)
+    if (!workspace || (stored && !workspace->archived))
         return g_steal_pointer(&workspace);
-    return intent == STORE_USE ? make_automatic(paths, project, error)
-                               : find_only_named(paths, project, error);
+
+    /* Without an automatic workspace, a project's only named one stands for it. */
+    g_autoptr(GPtrArray) names = catalog_names_of_project(paths, project);
+    if (names->len == 1)
+        return catalog_get(paths, names->pdata[0], error);
+    if (stored || intent == STORE_PREVIEW)
+        return g_steal_pointer(&workspace);
+    if (intent == STORE_USE)
+        return make_automatic(paths, project, error);
+    text_fail(error, "find the workspace of %s: %s; name one from `wsfs list` with -w", project,
+              names->len > 0 ? "it has several" : "it has none");
+    return NULL;
 }
 
 /* *inside is the caller's directory; NULL stands for the current one. */
@@ -175,7 +173,7 @@ static bool set_start(Workspace *workspace, const char *inside, GError **error)
 
 static bool restore_link(const Workspace *workspace, GError **error)
 {
-    if (link_state(workspace) == LINK_INTACT)
+    if (link_state(workspace) == LINK_INTACT && link_has_alias(workspace))
         return true;
 
     g_auto(Fd) lock = store_lock(&workspace->paths, error);

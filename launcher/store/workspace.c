@@ -14,8 +14,9 @@ Workspace *workspace_new(const StorePaths *paths, const char *name, const char *
         .paths = *paths,
         .name = g_intern_string(name),
         .project = g_intern_string(project),
-        .link =
-            store_intern(link ? g_strdup(link) : g_build_filename(paths->links_dir, name, NULL)),
+        .link = store_intern(link ? g_strdup(link)
+                                  : g_build_filename(paths->new_links_dir, name, NULL)),
+        .alias = store_intern(g_build_filename(paths->links_dir, name, NULL)),
         .start = "",
         .dir = dir,
         .home = store_intern(g_build_filename(dir, "home", NULL)),

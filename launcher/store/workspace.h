@@ -9,6 +9,7 @@ typedef struct {
     const char *name;
     const char *project; /* real */
     const char *link;    /* its parent is real */
+    const char *alias;   /* in links_dir: a symlink to the link, unless it is the link */
     const char
         *start;       /* the caller's directory relative to the project; "" at its top or outside */
     const char *dir;  /* in state_dir: all that is stored about it */

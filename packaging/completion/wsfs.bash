@@ -19,6 +19,7 @@ _wsfs_value() {
     -C | --directory) _filedir -d ;;
     -w | --workspace) _wsfs_workspaces ;;
     --profile | --include) _wsfs_offer claude codex copilot gemini opencode pi agent-settings none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
+    --start) _wsfs_offer link real ;;
     --net) _wsfs_offer host none profile ;;
     --no-guard) _wsfs_offer git-config git-hooks git-objects git-refs git-stash nested-repos path ;;
     --env) _wsfs_offer "$(compgen -e)" ;;

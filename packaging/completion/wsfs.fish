@@ -51,6 +51,8 @@ function __wsfs_add_option -a subcommand short long value about
             set -a flags -xa '(__wsfs_workspaces)'
         case 'profile=*' 'include=*'
             set -a flags -xa '(__wsfs_profiles)'
+        case 'start=*'
+            set -a flags -xa 'link real'
         case 'net=*'
             set -a flags -xa 'host none profile'
         case 'no-guard=*'

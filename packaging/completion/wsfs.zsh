@@ -25,6 +25,7 @@ local -A values=(
     --workspace _wsfs_workspaces
     --profile _wsfs_profiles
     --include _wsfs_profiles
+    --start '(link real)'
     --net '(host none profile)'
     --no-guard '(git-config git-hooks git-objects git-refs git-stash nested-repos path)'
     --env '_parameters -g "*export*"'

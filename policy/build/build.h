@@ -14,7 +14,7 @@ typedef struct {
     const char *home;           /* what `~` means */
     bool private_home;          /* see POLICY_FROM_HOME */
     const char *link;           /* the workspace's own link; only its parent is resolved */
-    const char *links_dir;      /* shows nothing but the own link, whatever is granted */
+    char *const *links_dirs;    /* hidden whatever is granted; the first is an empty directory */
     const GitLayout *git;       /* NULL for a plain directory */
     bool hide_git;              /* leave no repository to find: `wsfs check` */
     char *const *own_state;     /* wsfs's config, state and rule files: read-only, parents pinned */

@@ -167,8 +167,13 @@ static void guard_links(Builder *builder)
 {
     const PolicySpec *spec = builder->spec;
 
-    if (spec->links_dir)
-        add_guard(builder, spec->links_dir, &LINKS_ENTRY);
+    add_guards(builder, spec->links_dirs, &LINKS_ENTRY);
+    if (spec->links_dirs) {
+        RuleNode *first = table_node(builder->table, spec->links_dirs[0]);
+
+        first->ways = first->ways ?: g_ptr_array_new_with_free_func(g_free);
+        builder_open_way(builder, spec->links_dirs[0], true);
+    }
     if (spec->link) {
         g_autoptr(PathTrace) link = path_trace(spec->link, "", NULL, NULL);
 

@@ -128,6 +128,20 @@ static const char *check_ref(const char *value)
     return NULL;
 }
 
+static const char *check_start(const char *value)
+{
+    return g_str_equal(value, "link") || g_str_equal(value, "real") ? NULL
+                                                                    : "expected link or real";
+}
+
+static const char *check_directory(const char *value)
+{
+    RuleAnchor anchor = rule_anchor(value);
+
+    return anchor == ANCHOR_ROOT || anchor == ANCHOR_HOME ? NULL
+                                                          : "write ~/PATH or an absolute path";
+}
+
 static const char *check_empty(const char *value)
 {
     return *value ? "it takes no value" : NULL;
@@ -157,6 +171,8 @@ static const struct {
     [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},
     [RULE_LOCK] = {"lock", "~/.agent/login.lock", check_host_file},
     [RULE_PROGRAMS] = {"programs", "~/.agent/mcp.json", check_host_file},
+    [RULE_START] = {"start", "real", check_start},
+    [RULE_LINKS] = {"links", "~/work", check_directory},
     [RULE_GUARD] = {"guard", "path", NULL},
     [RULE_SKIPPED] = {"#", NULL, NULL},
 };

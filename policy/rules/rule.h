@@ -25,6 +25,8 @@ typedef enum {
     RULE_NESTED,
     RULE_PROTECT_REF,
     RULE_NO_GUARD,
+    RULE_START,
+    RULE_LINKS,
     RULE_INCLUDE,
     RULE_SEED,
     RULE_LOCK,

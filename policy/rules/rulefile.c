@@ -237,7 +237,7 @@ static Rule *parse_line(const char *line, const char *origin, GError **error)
         return NULL;
     if (rule_verb_takes_path(verb) && !check_path_line(value, rest == line, origin, error))
         return NULL;
-    if (verb == RULE_NET || verb == RULE_NO_GUARD)
+    if (verb == RULE_NET || verb == RULE_START || verb == RULE_NO_GUARD)
         for (char *c = value; *c; c++)
             *c = g_ascii_tolower(*c);
     return rule_new(verb, value, origin, error);

@@ -44,7 +44,7 @@ def test_xdg_directories_elsewhere(host):
         git config a.b; ls $XDG_CONFIG_HOME; pwd -P; stat -c %a $XDG_RUNTIME_DIR
         mkdir -p $XDG_CONFIG_HOME/app ${XDG_CACHE_HOME:-~/.cache}/app ${XDG_DATA_HOME:-~/.local/share}/app
     """
-    assert host.run(script, env=env) == f"c\ngit\n{host.tmp}/data/wsfs/links/{link_of(host, env=env).name}\n700\n"
+    assert host.run(script, env=env) == f"c\ngit\n{host.home}/wsfs-links/{link_of(host, env=env).name}\n700\n"
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_symlinks_on_path_lead_only_to_programs(host):
     (host.home / "venv").mkdir()
     (host.home / "venv/bin").symlink_to(host.home / "papers")
     env = {"PATH": f"{host.home}:{host.home}/.local/bin:{host.home}/venv/bin:{SYSTEM_PATH}"}
-    assert host.run("own; echo >>bin/own; ls ~", env=env) == "own\nproject\n"
+    assert host.run("own; echo >>bin/own; ls ~", env=env) == "own\nproject\nwsfs-links\n"
 
 
 @pytest.mark.parametrize(

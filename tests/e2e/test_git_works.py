@@ -111,7 +111,7 @@ def test_submodules(repo, made):
         cd ../../..; git commit -qam outer; git status -s""")
     assert output == "dir/\n"
     assert "renamed" in (repo.git_dir / "modules/libs/config/info/refs").read_text()
-    repo.sh("rm ~/.local/share/wsfs/links/*")
+    repo.sh("rm ~/wsfs-links/*")
     assert repo.sh("git status -s; git submodule -q foreach --recursive git log -1 --format=%s") == "middle\ndeep\n"
 
 

@@ -105,7 +105,7 @@ def test_starts_in_the_link(host):
     (host.project / "src/deep").mkdir(parents=True)
     start, variable = host.run("pwd -P; printenv PWD", cwd=host.project / "src/deep").splitlines()
     link = link_of(host)
-    assert link.parent == host.home / ".local/share/wsfs/links"
+    assert link.parent == host.home / "wsfs-links"
     assert link.is_symlink() and link.resolve() == host.project
     assert start == variable == f"{link}/src/deep"
     assert host.run("pwd -P", cwd=link / "src") == f"{link}/src\n"
@@ -123,7 +123,7 @@ def test_grant_over_the_links(host, grant):
     write(host.home / "other/file")
     host.run("true", cwd=host.home / "other")
     link = link_of(host)
-    output = host.run("pwd -P; test ! -L $PWD; ls ..; echo x >made; ls ~/other", grant, "~")
+    output = host.run("pwd -P; test ! -L $PWD; ls .. | grep project-; test ! -e ../other-*; echo x >made; ls ~/other", grant, "~")
     assert output == f"{link}\n{link.name}\nfile\n"
     assert (host.project / "made").exists()
 

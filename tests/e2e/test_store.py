@@ -40,7 +40,7 @@ def run_refused(host, words, *options, **more):
 def test_first_use_gives_a_stable_readable_name(host):
     (host.project / "src").mkdir()
     link = where(host)
-    assert link.parent == data_dir(host) / "links" and re.fullmatch("project-[0-9a-f]{6}", link.name)
+    assert link.parent == host.home / "wsfs-links" and re.fullmatch("project-[0-9a-f]{6}", link.name)
     assert link.readlink() == host.project
     assert where(host, cwd=host.project / "src") == link / "src"
     assert list(listing(host)) == [link.name]
@@ -53,8 +53,12 @@ def test_projects_with_one_base_name_differ(host):
 
 
 def test_an_automatic_name_that_is_taken_is_passed_over(host):
-    name = where(host).name
+    link = where(host)
+    name = link.name
     shutil.rmtree(data_dir(host))
+    assert where(host) == link
+    shutil.rmtree(data_dir(host))
+    link.unlink()
     (host.home / "other").mkdir()
     create(host, "-C", host.home / "other", name)
     assert where(host).name == f"{name}-2"
@@ -266,7 +270,7 @@ def test_a_repository_that_a_run_left_does_not_shed_the_rules(host):
     host.run("git init -q sub")
     assert host.run("pwd -P; test ! -e keys/a", "--hide", "sub/keys/a", cwd=host.project / "sub") == f"{link}/sub\n"
     create(host, "-C", "sub", "inner")
-    assert where(host, cwd=host.project / "sub").name.startswith("sub-")
+    assert where(host, cwd=host.project / "sub").name == "inner"
 
 
 def test_a_nested_worktree_is_its_own_workspace(host):
@@ -360,8 +364,8 @@ def test_a_kill_at_any_step_leaves_a_usable_store(host, calls):
 
 def test_a_start_reads_one_record_and_syncs_nothing(host):
     need_program("strace")
-    create(host, "other")
     name = where(host).name
+    create(host, "other")
     trace = host.tmp / "trace"
     checked(host.call("strace", "-o", trace, WSFS, "run", "true", env={"ASAN_OPTIONS": "detect_leaks=0"}))
     calls = trace.read_text()

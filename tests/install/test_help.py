@@ -52,8 +52,9 @@ def test_the_man_page_has_every_subcommand_and_option_and_no_other(host, prefix,
 
 def test_the_rules_page_has_every_verb(host, prefix, options):
     verbs = man_page(host, prefix / "share/man/man5/wsfs-rules.5").split("Verbs")[1].split("EXAMPLES")[0]
+    settings = {"--links"}
     others = {"--help", "--directory", "--workspace", "--policy", "--profile", "--json"}
-    assert {f"--{verb}" for verb in re.findall(r"^ {7}([a-z-]+)", verbs, re.M)} == set(options["run"]) - others
+    assert {f"--{verb}" for verb in re.findall(r"^ {7}([a-z-]+)", verbs, re.M)} - settings == set(options["run"]) - others
 
 
 @pytest.fixture(scope="module", params=SHELLS)

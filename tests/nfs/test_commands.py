@@ -20,7 +20,7 @@ def test_a_workspace_from_creation_to_archive(guest, home, client):
     before = guest.sh(modes)
 
     link = client.sh("git worktree add -q ../one; git worktree add -q ../two; wsfs create -C ../one one")
-    assert link == f"{home.path}/{STORE}/links/one\n"
+    assert link == f"{home.path}/wsfs-links/one\n"
     inside = client.start("-w one")
     assert inside.sh("pwd -P") == link
     work = "echo kept >~/note; echo all: >Makefile; git add .; git commit -qm inside; git worktree prune; git gc -q"

@@ -123,7 +123,7 @@ static void own_files_and_links(void **state G_GNUC_UNUSED)
 {
     sh("mkdir -p ~/data/links ~/state/homes ~/dots/wsfs; ln -s dots/wsfs ~/config\n"
        "ln -s ~/project ~/data/links/own");
-    fixture.spec.links_dir = at("~/data/links");
+    fixture.spec.links_dirs = (char *[]){(char *)at("~/data/links"), NULL};
     fixture.spec.link = at("~/data/links/own");
     fixture.spec.own_state = list_of(at("~/config"));
     fixture.spec.private_state = list_of(at("~/state"));

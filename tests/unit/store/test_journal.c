@@ -45,7 +45,7 @@ static int set_up(void **state)
 {
     Fixture *f = g_new0(Fixture, 1);
     char *top = g_dir_make_tmp("wsfs-journal-XXXXXX", NULL);
-    StorePaths paths = {top, top, top, top, top, top};
+    StorePaths paths = {top, top, top, top, top, top, top};
 
     f->top = top;
     f->workspace = workspace_new(&paths, "w", "/p", NULL);
