@@ -5,7 +5,6 @@
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
-#include "policy/base/fd.h"
 #include "policy/base/text.h"
 
 /* From within a link, the new workspace shares that one's project. */
@@ -38,19 +37,6 @@ static char *locate_link(const char *given, GError **error)
     return link_locate(absolute);
 }
 
-static bool publish(const Workspace *draft, GError **error)
-{
-    g_auto(Fd) lock = store_lock(&draft->paths, error);
-
-    if (lock < 0)
-        return false;
-    if (access(draft->dir, F_OK) == 0)
-        return text_fail(error, "create workspace %s: it exists already%s; choose another name",
-                         draft->name,
-                         catalog_is_archived(&draft->paths, draft->name) ? ", archived" : "");
-    return catalog_publish(draft, error);
-}
-
 static Workspace *create(const Options *options, const char *given_link, GError **error)
 {
     const char *name = options->arguments[0];
@@ -66,21 +52,8 @@ static Workspace *create(const Options *options, const char *given_link, GError 
         return NULL;
 
     g_autoptr(Workspace) draft = workspace_new(&paths, name, project, link);
-    return link_check_place(draft, error) && publish(draft, error) ? g_steal_pointer(&draft) : NULL;
-}
-
-static void print_link(const Workspace *workspace, bool as_json)
-{
-    if (as_json) {
-        json_object *report = output_report();
-
-        output_add_text(report, "name", workspace->name);
-        output_add_text(report, "project", workspace->project);
-        output_add_text(report, "link", workspace->link);
-        output_print(report);
-    } else {
-        output_path(workspace->link);
-    }
+    return link_check_place(draft, error) && catalog_add(draft, error) ? g_steal_pointer(&draft)
+                                                                       : NULL;
 }
 
 static int run_create(const Options *options, GError **error)
@@ -89,7 +62,7 @@ static int run_create(const Options *options, GError **error)
 
     if (!workspace)
         return -1;
-    print_link(workspace, options->json);
+    output_workspace(workspace, options->json);
     return 0;
 }
 

@@ -28,6 +28,7 @@ static const struct {
     {RULE_LOCK, "FILE", "Share this lock beside a writable file"},
     {RULE_PROGRAMS, "FILE", "Show the programs that these JSON settings start"},
     {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
+    {RULE_COPY, "PATTERN", "For a new task: bring these untracked files along"},
     {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
     {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},

@@ -131,3 +131,17 @@ json_object *output_run_json(const HistoryRun *run)
     output_add(object, "status", run->status < 0 ? NULL : json_object_new_int(run->status));
     return object;
 }
+
+void output_workspace(const Workspace *workspace, bool as_json)
+{
+    if (as_json) {
+        json_object *report = output_report();
+
+        output_add_text(report, "name", workspace->name);
+        output_add_text(report, "project", workspace->project);
+        output_add_text(report, "link", workspace->link);
+        output_print(report);
+    } else {
+        output_path(workspace->link);
+    }
+}

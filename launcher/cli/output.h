@@ -36,3 +36,6 @@ void output_path(const char *path);
 /* A run's number, time, outcome and command: as a line, and as an object. */
 void output_run(const HistoryRun *run);
 json_object *output_run_json(const HistoryRun *run);
+
+/* A workspace that was just made: its link, or as JSON also its name and project. */
+void output_workspace(const Workspace *workspace, bool as_json);

@@ -1,4 +1,4 @@
-/* What `run` and `bwrap` share. */
+/* What `run`, `new` and `bwrap` share. */
 #pragma once
 
 #include "launcher/plan/plan.h"

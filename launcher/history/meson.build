@@ -1,6 +1,7 @@
 launcher_sources += files(
   'effect.c',
   'history.c',
+  'progress.c',
   'recorder.c',
   'review.c',
 )

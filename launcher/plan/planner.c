@@ -47,7 +47,8 @@ static bool check_no_settings(const GPtrArray *rules, const char *usual, GError 
     for (guint i = 0; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
 
-        if (rule->verb == RULE_LINKS && !g_str_has_prefix(rule->origin, usual))
+        if ((rule->verb == RULE_LINKS || rule->verb == RULE_WORKTREE_DIR) &&
+            !g_str_has_prefix(rule->origin, usual))
             return text_fail(error, "%s: %s holds for all of wsfs; move the line to %s",
                              rule->origin, rule_verb_name(rule->verb), usual);
     }

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include "launcher/store/link.h"
+#include "launcher/store/live.h"
+#include "launcher/store/subtree.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
@@ -281,22 +283,9 @@ bool catalog_publish(const Workspace *draft, GError **error)
     return rename(stage, draft->dir) == 0 || text_fail_errno(error, "make %s", draft->dir);
 }
 
-bool catalog_archive(const StorePaths *paths, const char *name, GError **error)
-{
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(Workspace) workspace = read_record(paths, name, &cause);
-    g_autofree char *mark = file_of(paths, name, "archived");
-
-    if (cause && cause->code == ERROR_NEWER)
-        return text_fail(error, "%s", cause->message);
-    /* The mark comes first: a link that outlives a kill is harmless, and a second call ends it. */
-    if (!catalog_is_archived(paths, name) && !store_write_file(mark, "", error))
-        return false;
-    return catalog_remove_links(paths, name, workspace, error);
-}
-
-bool catalog_remove_links(const StorePaths *paths, const char *name, const Workspace *workspace,
-                          GError **error)
+/* Removes the link and its alias, where they are still its own. `workspace` is NULL if damaged. */
+static bool remove_links(const StorePaths *paths, const char *name, const Workspace *workspace,
+                         GError **error)
 {
     g_autofree char *alias = g_build_filename(paths->links_dir, name, NULL);
     g_autofree char *target = g_file_read_link(alias, NULL);
@@ -314,4 +303,84 @@ bool catalog_remove_links(const StorePaths *paths, const char *name, const Works
                                                    : !g_file_test(link, G_FILE_TEST_IS_SYMLINK)))
         return true;
     return link_remove(link, error);
+}
+
+bool catalog_archive(const StorePaths *paths, const char *name, GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(Workspace) workspace = read_record(paths, name, &cause);
+    g_autofree char *mark = file_of(paths, name, "archived");
+
+    if (cause && cause->code == ERROR_NEWER)
+        return text_fail(error, "%s", cause->message);
+    /* The mark comes first: a link that outlives a kill is harmless, and a second call ends it. */
+    if (!catalog_is_archived(paths, name) && !store_write_file(mark, "", error))
+        return false;
+    return remove_links(paths, name, workspace, error);
+}
+
+bool catalog_check_unused(const Workspace *draft, GError **error)
+{
+    return access(draft->dir, F_OK) < 0 ||
+           text_fail(error, "create workspace %s: it exists already%s; choose another name",
+                     draft->name,
+                     catalog_is_archived(&draft->paths, draft->name) ? ", archived" : "");
+}
+
+bool catalog_add(const Workspace *draft, GError **error)
+{
+    g_auto(Fd) lock = store_lock(&draft->paths, error);
+
+    return lock >= 0 && catalog_check_unused(draft, error) && catalog_publish(draft, error);
+}
+
+int catalog_lock_idle(const StorePaths *paths, const char *name, const char *verb, int *no_runs,
+                      GError **error)
+{
+    g_autofree char *dir = workspace_dir(paths, name);
+
+    if (!catalog_check_name(name, error) || !store_check(paths, error))
+        return -1;
+    if (access(dir, F_OK) < 0 && errno == ENOENT) {
+        text_fail(error, "%s workspace %s: there is none of that name; see `wsfs list`", verb,
+                  name);
+        return -1;
+    }
+
+    g_auto(Fd) lock = store_lock(paths, error);
+    *no_runs = lock < 0 ? -1 : live_exclude(dir, error);
+    if (*no_runs >= 0)
+        return g_steal_fd(&lock);
+    if (error && g_error_matches(*error, WSFS_ERROR, EAGAIN)) {
+        g_clear_error(error);
+        text_fail(error, "%s workspace %s: it is running; end its runs first", verb, name);
+    }
+    return -1;
+}
+
+bool catalog_delete(const StorePaths *paths, const char *name, GError **error)
+{
+    g_autoptr(Workspace) workspace = read_record(paths, name, NULL);
+    g_autofree char *dir = workspace_dir(paths, name);
+    /* Under the lock one name will do, and the next caller clears what a killed one left. */
+    g_autofree char *aside = workspace_dir(paths, ".removing");
+
+    if (!subtree_remove(aside, error))
+        return false;
+    if (rename(dir, aside) < 0)
+        return text_fail_errno(error, "remove %s", dir);
+    if (workspace) {
+        g_autofree char *by_link = index_entry(paths, "by-link", workspace->link);
+        g_autofree char *by_project = index_entry(paths, "by-project", workspace->project);
+        g_autofree char *entry = g_build_filename(by_project, name, NULL);
+        g_autofree char *holder = g_file_read_link(by_link, NULL);
+
+        if (g_strcmp0(holder, name) == 0)
+            unlink(by_link);
+        /* A project that stays remains known: its runs may have left repositories in it. */
+        if (unlink(entry) == 0 && access(workspace->project, F_OK) < 0)
+            rmdir(by_project);
+        rmdir(workspace->socket_dir);
+    }
+    return subtree_remove(aside, error);
 }

@@ -31,6 +31,19 @@ bool catalog_is_archived(const StorePaths *paths, const char *name);
 /* Sets the error for a run in an archived workspace, and returns false. */
 bool catalog_fail_archived(const char *name, GError **error);
 
+/* Fails if the draft's name is in use. */
+bool catalog_check_unused(const Workspace *draft, GError **error);
+
+/* Takes the store's lock, and stores a draft whose name is not in use. */
+bool catalog_add(const Workspace *draft, GError **error);
+
+/*
+ * Returns the store's lock, or -1, and keeps the workspace's runs out while *no_runs is open.
+ * `verb` starts the error for a workspace that is missing or running.
+ */
+int catalog_lock_idle(const StorePaths *paths, const char *name, const char *verb, int *no_runs,
+                      GError **error);
+
 /* The rest need store_lock(). */
 
 /* Stores a draft and makes its link, which replaces nothing. */
@@ -39,6 +52,5 @@ bool catalog_publish(const Workspace *draft, GError **error);
 /* Works on a damaged record too. The caller keeps runs out. */
 bool catalog_archive(const StorePaths *paths, const char *name, GError **error);
 
-/* Removes the link and its alias, where they are still its own. `workspace` is NULL if damaged. */
-bool catalog_remove_links(const StorePaths *paths, const char *name, const Workspace *workspace,
-                          GError **error);
+/* Deletes all that is stored of an archived workspace, which frees its name. */
+bool catalog_delete(const StorePaths *paths, const char *name, GError **error);

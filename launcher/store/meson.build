@@ -6,5 +6,7 @@ launcher_sources += files(
   'locate.c',
   'paths.c',
   'store.c',
+  'subtree.c',
+  'task.c',
   'workspace.c',
 )

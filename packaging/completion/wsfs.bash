@@ -6,7 +6,7 @@ _wsfs_offer() {
 }
 
 _wsfs_workspaces() {
-    _wsfs_offer "$(wsfs list 2>/dev/null | awk 'NR > 1 {print $1}')"
+    _wsfs_offer "$(wsfs list --names 2>/dev/null)"
 }
 
 # _wsfs_takes_value OPTION: whether $help shows it as --OPTION=VALUE.
@@ -19,6 +19,7 @@ _wsfs_value() {
     -C | --directory) _filedir -d ;;
     -w | --workspace) _wsfs_workspaces ;;
     --profile | --include) _wsfs_offer claude codex copilot gemini opencode pi agent-settings none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
+    --from) _wsfs_offer "$(git for-each-ref --format='%(refname:short)' 2>/dev/null)" ;;
     --start) _wsfs_offer link real ;;
     --net) _wsfs_offer host none profile ;;
     --no-guard) _wsfs_offer git-config git-hooks git-objects git-refs git-stash nested-repos path ;;
@@ -49,7 +50,7 @@ _wsfs() {
     fi
     help=$(wsfs "${words[1]}" --help 2>/dev/null) || return
 
-    [[ ${words[1]} == enter ]] && names=1
+    [[ ${words[1]} == enter || ${words[1]} == new ]] && names=1
     [[ $help == *COMMAND* ]] && for ((i = 2; i <= cword; i++)); do
         if [[ ${words[i]} == -- ]] && ((i < cword)); then
             _wsfs_command $((i + 1))
@@ -68,7 +69,7 @@ _wsfs() {
         _wsfs_offer "$(grep -oE '^  (-., )?--[a-z-]+' <<<"$help" | tr -d ,)"
     else
         case ${words[1]} in
-        enter | archive) _wsfs_workspaces ;;
+        enter | archive | rm) _wsfs_workspaces ;;
         mount | umount) _filedir -d ;;
         explain) _filedir ;;
         esac

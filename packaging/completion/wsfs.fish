@@ -1,7 +1,7 @@
 # fish completion for wsfs. Subcommands and options are read from --help.
 
 function __wsfs_workspaces
-    wsfs list 2>/dev/null | awk 'NR > 1 {print $1}'
+    wsfs list --names 2>/dev/null
 end
 
 function __wsfs_profiles
@@ -14,8 +14,8 @@ end
 # Prints the words of the sandboxed command so far, and fails while it has not begun.
 function __wsfs_command
     set -l words (commandline -opc)
-    contains -- "$words[2]" run check enter; or return
-    set -l names (count (string match enter -- $words[2]))
+    contains -- "$words[2]" run check enter new; or return
+    set -l names (count (string match -r '^(?:enter|new)$' -- $words[2]))
     set -e words[1..2]
     while set -q words[1]
         if test $words[1] = --
@@ -51,6 +51,8 @@ function __wsfs_add_option -a subcommand short long value about
             set -a flags -xa '(__wsfs_workspaces)'
         case 'profile=*' 'include=*'
             set -a flags -xa '(__wsfs_profiles)'
+        case 'from=*'
+            set -a flags -xa '(git for-each-ref --format="%(refname:short)" 2>/dev/null)'
         case 'start=*'
             set -a flags -xa 'link real'
         case 'net=*'
@@ -76,7 +78,7 @@ wsfs --help | string replace -rf '^  ([a-z]+)  +' '$1 ' | while read -l subcomma
         end
 end
 
-complete -c wsfs -n '__wsfs_in enter archive' -a '(__wsfs_workspaces)'
+complete -c wsfs -n '__wsfs_in enter archive rm' -a '(__wsfs_workspaces)'
 complete -c wsfs -n '__wsfs_in mount umount' -a '(__fish_complete_directories)'
 complete -c wsfs -n '__wsfs_in explain' -F
 complete -c wsfs -n '__wsfs_command >/dev/null' \

@@ -2,7 +2,11 @@
 # zsh completion for wsfs. Subcommands and options are read from --help.
 
 _wsfs_workspaces() {
-    compadd "$@" -- ${(f)"$(wsfs list 2>/dev/null | awk 'NR > 1 {print $1}')"}
+    compadd "$@" -- ${(f)"$(wsfs list --names 2>/dev/null)"}
+}
+
+_wsfs_refs() {
+    compadd "$@" -- ${(f)"$(git for-each-ref --format='%(refname:short)' 2>/dev/null)"}
 }
 
 _wsfs_profiles() {
@@ -25,6 +29,7 @@ local -A values=(
     --workspace _wsfs_workspaces
     --profile _wsfs_profiles
     --include _wsfs_profiles
+    --from _wsfs_refs
     --start '(link real)'
     --net '(host none profile)'
     --no-guard '(git-config git-hooks git-objects git-refs git-stash nested-repos path)'
@@ -41,7 +46,8 @@ done
 case $words[2] in
 run | check) specs+=('(-)1:command:_command_names -e' '*::argument:_normal') ;;
 enter) specs+=('1:workspace:_wsfs_workspaces' '*:::command:_normal') ;;
-archive) specs+=('1:workspace:_wsfs_workspaces') ;;
+new) specs+=('1:name: ' '*:::command:_normal') ;;
+archive | rm) specs+=('1:workspace:_wsfs_workspaces') ;;
 mount | umount) specs+=('1:directory:_files -/') ;;
 explain) specs+=('*:path:_files') ;;
 esac

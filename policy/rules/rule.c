@@ -142,6 +142,13 @@ static const char *check_directory(const char *value)
                                                           : "write ~/PATH or an absolute path";
 }
 
+static const char *check_pattern(const char *value)
+{
+    return rule_anchor(value) == ANCHOR_WORKSPACE
+               ? check_path(value)
+               : "write a pattern within the checkout, such as .env or ./config/*.key";
+}
+
 static const char *check_empty(const char *value)
 {
     return *value ? "it takes no value" : NULL;
@@ -173,6 +180,8 @@ static const struct {
     [RULE_PROGRAMS] = {"programs", "~/.agent/mcp.json", check_host_file},
     [RULE_START] = {"start", "real", check_start},
     [RULE_LINKS] = {"links", "~/work", check_directory},
+    [RULE_WORKTREE_DIR] = {"worktree-dir", "~/tasks", check_directory},
+    [RULE_COPY] = {"copy", ".env", check_pattern},
     [RULE_GUARD] = {"guard", "path", NULL},
     [RULE_SKIPPED] = {"#", NULL, NULL},
 };

@@ -27,6 +27,8 @@ typedef enum {
     RULE_NO_GUARD,
     RULE_START,
     RULE_LINKS,
+    RULE_WORKTREE_DIR,
+    RULE_COPY,
     RULE_INCLUDE,
     RULE_SEED,
     RULE_LOCK,

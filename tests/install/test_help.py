@@ -52,7 +52,7 @@ def test_the_man_page_has_every_subcommand_and_option_and_no_other(host, prefix,
 
 def test_the_rules_page_has_every_verb(host, prefix, options):
     verbs = man_page(host, prefix / "share/man/man5/wsfs-rules.5").split("Verbs")[1].split("EXAMPLES")[0]
-    settings = {"--links"}
+    settings = {"--links", "--worktree-dir"}
     others = {"--help", "--directory", "--workspace", "--policy", "--profile", "--json"}
     assert {f"--{verb}" for verb in re.findall(r"^ {7}([a-z-]+)", verbs, re.M)} - settings == set(options["run"]) - others
 
@@ -104,6 +104,9 @@ def test_every_subcommand_and_option_is_completed(offers, options):
         ("wsfs run -w al", "alpha"),
         ("wsfs review --workspace=al", "alpha"),
         ("wsfs archive al", "alpha"),
+        ("wsfs rm al", "alpha"),
+        ("wsfs new task --from ma", "main"),
+        ("wsfs new task -- sha256su", "sha256sum"),
         ("wsfs enter al", "alpha"),
         ("wsfs run -C sub", "subdirectory"),
         ("wsfs run --hide REA", "README"),

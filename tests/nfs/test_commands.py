@@ -115,3 +115,13 @@ def test_doctor_names_nfs_and_what_the_older_kernel_lacks(guest, client):
     assert "NFS" in report
     release = tuple(map(int, guest.sh("uname -r").split(".")[:2]))
     assert release >= (6, 12) or "abstract" in report
+
+
+def test_three_tasks_from_start_to_merge(guest, home, client):
+    work = "sh -ec 'echo work >$WSFS_WORKSPACE; git add .; git commit -qm work; echo kept >~/note'"
+    client.sh(f"for name in a b c; do wsfs new $name -- {work} & jobs=\"${{jobs:-}} $!\"; done; for job in $jobs; do wait $job; done")
+    rows = json.loads(client.sh("wsfs list --json"))["workspaces"]
+    assert [(row["name"], row["ahead"], row["uncommitted"]) for row in rows] == [(name, 1, 0) for name in "abc"]
+    client.sh("for name in a b c; do wsfs review -w $name; git merge -q --no-edit $name; wsfs rm $name; done")
+    assert client.sh("cat a b c; git branch; wsfs list --names") == "work\nwork\nwork\n* main\n"
+    assert guest.sh(f"find {home.on_server} -name '.nfs*' -o -name '*worktrees' -o -name note") == ""
