@@ -3,6 +3,7 @@
 import pytest
 
 from git_helpers import blocked, make_checkout, need_git, snapshot
+from harness import need
 
 REFS = "git for-each-ref --format='%(refname) %(objectname)'"
 FSCK = "git fsck --no-dangling --no-progress 2>&1"
@@ -169,6 +170,16 @@ def test_listed_reftables_stay(host):
     assert repo.sh(f"{FSCK}; {REFS}") == before
 
 
+@pytest.mark.parametrize("formats", [("files", "reftable"), ("reftable", "files")])
+def test_migrating_refs_fails_before_it_starts(host, formats):
+    need_git(host, 2, 48)
+    host.sh(f"git refs migrate --ref-format={formats[0]} 2>&1 || true; git clone -q --ref-format={formats[0]} . sub")
+    before = host.sh(f"{REFS}; git -C sub show-ref")
+    for where in (".", "sub"):
+        assert host.attempt(f"git -C {where} refs migrate --ref-format={formats[1]}").returncode != 0
+    assert host.sh(f"{FSCK}; {REFS}; git -C sub show-ref; find . -name 'ref_migration*'") == before
+
+
 @pytest.mark.parametrize("new_git", [False, True])
 def test_each_workspace_has_its_own_stash(host, new_git):
     repo = checkout(host, "linked", "new" if new_git else "files")
@@ -203,3 +214,27 @@ def test_each_workspace_has_its_own_stash(host, new_git):
     repo.sh("git stash drop -q 1")
     assert host.run("git stash pop -q; cat README", cwd=repo.sibling) == "b3\n"
     stashes("", "", "")
+
+
+def test_libgit2(host):
+    need(host.call("python3", "-c", "import pygit2").returncode == 0, "pygit2 is not installed")
+    repo = checkout(host, "main", "files")
+    repo.sh(f"cd {repo.sibling}; echo theirs >README; git stash -q")
+    (repo.top / "use.py").write_text("""if True:
+        import pygit2
+        repo = pygit2.Repository(".")
+        who, head = repo.default_signature, repo.head.peel()
+        new = repo.create_commit("HEAD", who, who, "two", head.tree_id, [head.id])
+        repo.branches["loose"].rename("renamed").set_target(new)
+        repo.compress_references()
+        repo.branches["packed"].delete()
+        open("README", "w").write("mine")
+        repo.stash(who)
+        repo.stash_pop()
+        try:
+            repo.branches["sibling"].set_target(new)
+        except (OSError, pygit2.GitError):
+            print("refused", open("README").read())""")
+    assert repo.run("python3 use.py") == "refused mine\n"
+    state = f"{FSCK}; git branch --format='%(refname:short) %(subject)'; git show stash:README"
+    assert repo.sh(state) == "linked first\nmain two\nrenamed two\nsibling work\ntheirs\n"

@@ -77,6 +77,7 @@ void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
 
 void git_shared_commit(GitShared *shared, const PolicyChange *change)
 {
+    git_stash_note(&shared->stash, change);
     if (!shared->refs)
         return;
 

@@ -20,8 +20,9 @@ GitStash git_stash_start(const GitSite *site)
 
     if (shared || !site->git_dir || !site->link || site->sealed)
         return (GitStash){.site = site};
-    return (GitStash){site, g_strconcat(MARK, strrchr(site->link, '/') + 1, "]", NULL),
-                      git_values_branch(site->git_dir)};
+    return (GitStash){.site = site,
+                      .mark = g_strconcat(MARK, strrchr(site->link, '/') + 1, "]", NULL),
+                      .first_branch = git_values_branch(site->git_dir)};
 }
 
 void git_stash_clear(GitStash *stash)
@@ -30,21 +31,19 @@ void git_stash_clear(GitStash *stash)
     g_free(stash->first_branch);
 }
 
-static bool is_either(const GitStash *stash, const char *path, const char *one, const char *other)
+static bool is_named(const GitStash *stash, const char *path, const char *name)
 {
-    const char *name = stash->mark && path ? path_below(path, stash->site->common_dir) : NULL;
-
-    return name && (g_str_equal(name, one) || g_str_equal(name, other));
+    return stash->mark && path && g_strcmp0(path_below(path, stash->site->common_dir), name) == 0;
 }
 
 bool git_stash_may_show(const GitStash *stash, const char *path)
 {
-    return is_either(stash, path, REF, LOG);
+    return is_named(stash, path, REF) || is_named(stash, path, LOG);
 }
 
 bool git_stash_is_in(const GitStash *stash, const char *dir)
 {
-    return is_either(stash, dir, "refs", "logs/refs");
+    return is_named(stash, dir, "refs") || is_named(stash, dir, "logs/refs");
 }
 
 /* Git's message is "WIP on BRANCH: ..." or "On BRANCH: ...". */
@@ -119,14 +118,23 @@ GBytes *git_stash_content(const GitStash *stash, const GitItem *item, GBytes *st
     if (top)
         return item->kind == ITEM_REF ? git_pointer_format("", top) : git_reflog_format(seen);
     /*
-     * With no entry, both files are absent. But after it has dropped the last one, git has to find
-     * a blank log and the ref: it then deletes the ref, which puts that right on the host.
+     * With no entry, both files are absent. But libgit2 adds only to a log that it finds, and after
+     * dropping the last entry git has to find a blank log and the ref, which it then deletes.
      */
-    if (item->kind == ITEM_REFLOG)
-        return g_bytes_new_static("\n", ref_is_behind(stash, entries));
-    if (!stored || ref_is_behind(stash, entries) || path_type(stash->site->common_dir, REF ".lock"))
-        return NULL;
-    return g_bytes_new(NULL, 0);
+    if (stash->locked || (stash->dropped && ref_is_behind(stash, entries)))
+        return item->kind == ITEM_REF ? NULL : g_bytes_new_static("\n", 1);
+    return stored ? g_bytes_new(NULL, 0) : NULL;
+}
+
+void git_stash_note(GitStash *stash, const PolicyChange *change)
+{
+    if (is_named(stash, change->path, REF ".lock")) {
+        stash->locked = change->op == POLICY_CREATE || change->op == POLICY_LINK;
+        if (change->op == POLICY_CREATE)
+            stash->dropped = false;
+    } else if (is_named(stash, change->to, LOG)) {
+        stash->dropped = true;
+    }
 }
 
 static bool is_packed_refs(const GitStash *stash, const GitItem *item)

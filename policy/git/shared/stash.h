@@ -5,12 +5,16 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "policy/git/shared/item.h"
 
 typedef struct {
     const GitSite *site;
-    char *mark;         /* stands before the committer's name; NULL where the stash is shared */
-    char *first_branch; /* that the run started on, or NULL */
+    char *mark;          /* stands before the committer's name; NULL where the stash is shared */
+    char *first_branch;  /* that the run started on, or NULL */
+    atomic_bool locked;  /* by this run */
+    atomic_bool dropped; /* it has rewritten the log since it last took the lock */
 } GitStash;
 
 GitStash git_stash_start(const GitSite *site);
@@ -30,3 +34,6 @@ bool git_stash_decide(const GitStash *stash, const PolicyChange *change, const G
 /* The same for new content; `after` is NULL for a removal. It may set a replacement. */
 bool git_stash_validate(const GitStash *stash, const GitItem *item, GBytes *after,
                         PolicyDecision *decision);
+
+/* The run has made this change of names. */
+void git_stash_note(GitStash *stash, const PolicyChange *change);
