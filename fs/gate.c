@@ -201,7 +201,7 @@ int gate_commit(Call *call, int result)
 
     watcher_settle(&call->expected[0], result);
     watcher_settle(&call->expected[1], result);
-    if (result >= 0 && at->path && kind != CHANGE_OPEN && kind != CHANGE_REDRAFT) {
+    if (result >= 0 && at->path && kind != CHANGE_OPEN) {
         tell_policy(call);
         carry_note_change(at, &call->source, call->change.type);
     }

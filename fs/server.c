@@ -8,6 +8,7 @@
 #include "fs/cache/pages.h"
 #include "fs/core/notifier.h"
 #include "fs/core/pool.h"
+#include "fs/direct.h"
 #include "fs/ops/locks.h"
 #include "fs/ops/ops.h"
 #include "fs/ops/session.h"
@@ -53,6 +54,17 @@ static int start(Fs *fs)
     return result < 0 ? result : notifier_start(fs->page_notifier);
 }
 
+/* A git that is killed with the run leaves its locks. */
+static void remove_leftovers(const FsConfig *config)
+{
+    g_auto(GStrv) paths = policy_leftovers(config->policy);
+    Direct *direct = *paths ? direct_new(config) : NULL;
+
+    for (char **path = paths; *path; path++)
+        direct_remove(direct, *path);
+    g_clear_pointer(&direct, direct_free);
+}
+
 int fs_serve(const FsConfig *config)
 {
     /* Only the main arena gives freed nodes back to the system. */
@@ -65,5 +77,6 @@ int fs_serve(const FsConfig *config)
         result = pool_run(fs->pool);
     misses_finish(fs);
     pthread_rwlock_wrlock(&fs->observing);
+    remove_leftovers(config);
     return result;
 }

@@ -108,7 +108,7 @@ static int redraft(Call *call, Handle *handle, int fd, GBytes *content, Fd *kept
             gate_begin(call, (Change){.kind = CHANGE_REDRAFT, .type = S_IFREG, .handle = handle});
     if (result < 0)
         return result;
-    if (!handle && call->decision.validation != VALIDATE_INDEX)
+    if (!handle && call->decision.validation < VALIDATE_INDEX)
         return gate_commit(call, -EROFS);
     return gate_commit(call, put_copy(&call->at, content, &st, 0, kept));
 }

@@ -4,6 +4,7 @@
 
 #include "policy/base/text.h"
 #include "policy/git/change.h"
+#include "policy/git/leftover.h"
 #include "policy/git/shown.h"
 #include "policy/git/validate.h"
 #include "policy/parts.h"
@@ -127,6 +128,8 @@ void policy_commit(const Policy *policy, const PolicyChange *change)
 {
     const Table *table = policy->table;
 
+    if (change->op != POLICY_ATTRIBUTES)
+        git_leftover_note(policy->git, change);
     if (change->op == POLICY_WRITE || change->op == POLICY_ATTRIBUTES)
         return;
     if (table->claims && change->op != POLICY_LINK)
@@ -135,6 +138,11 @@ void policy_commit(const Policy *policy, const PolicyChange *change)
         claim_if_temporary(table, change->to, change->type, true);
     git_discovery_note(policy->git, change);
     git_shared_commit(policy->shared, change);
+}
+
+GStrv policy_leftovers(const Policy *policy)
+{
+    return git_leftover_list(policy->git);
 }
 
 /* On the host, any directory may hold a repository or another worktree. */

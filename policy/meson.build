@@ -24,6 +24,7 @@ policy_sources = files(
   'git/guard.c',
   'git/keys.c',
   'git/layout.c',
+  'git/leftover.c',
   'git/native.c',
   'git/repo.c',
   'git/role.c',

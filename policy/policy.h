@@ -44,6 +44,9 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change);
 /* Tells the policy of a change that was allowed and has been made. POLICY_CARRY needs none. */
 void policy_commit(const Policy *policy, const PolicyChange *change);
 
+/* The files to remove when the run ends, such as git's locks, in that order. */
+GStrv policy_leftovers(const Policy *policy);
+
 /* Whether a directory rename that was allowed also needs POLICY_CARRY for everything below it. */
 bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 

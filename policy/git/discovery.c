@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "policy/base/open.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
@@ -13,8 +14,8 @@
 /*
  * A snapshot is used unchecked for a moment, so that a burst of changes shares its stat calls. That
  * gives nothing away: a write in that time might as well have come before the host's change. A new
- * one costs a path lookup for every ancestor, so the moment grows with the square of the depth: it
- * is 3 ms for ordinary paths, and a quarter of a second at depth 1,000.
+ * one takes a look at every ancestor, so the moment grows with the depth: it is 3 ms for ordinary
+ * paths, and a tenth of a second at depth 1,000.
  */
 static gint64 oldest_usable(const char *dir)
 {
@@ -22,7 +23,7 @@ static gint64 oldest_usable(const char *dir)
 
     for (; *dir; dir++)
         depth += *dir == '/';
-    return g_get_monotonic_time() - 3000 - depth * depth / 4;
+    return g_get_monotonic_time() - 3000 - MAX(depth - 16, 0) * 100;
 }
 
 static void snapshot_clear(void *data)
@@ -119,6 +120,22 @@ static const char *sign_of_bare(const GitSite *site, const char *dir)
     return path_below(dir, site->workspace) ? "worktrees" : "HEAD";
 }
 
+/* Moves *fd, unless that is closed, from the parent of `dir` to `dir`: no long path is walked
+ * again. */
+static bool surely_adds_nothing(const GitSite *site, const char *dir, Fd *fd)
+{
+    g_auto(Fd) parent = *fd;
+    const char *sign = sign_of_bare(site, dir);
+    struct stat st;
+
+    *fd = parent < 0 ? open_real(dir, O_PATH | O_DIRECTORY)
+                     : open_beneath(parent, strrchr(dir, '/') + 1, O_PATH | O_DIRECTORY, 0);
+    if (*fd < 0)
+        return *fd == -ENOENT;
+    return sys(fstatat(*fd, ".git", &st, AT_SYMLINK_NOFOLLOW)) == -ENOENT &&
+           (!sign || sys(fstatat(*fd, sign, &st, AT_SYMLINK_NOFOLLOW)) == -ENOENT);
+}
+
 /* Takes over `outer`, and returns it or a copy with what `dir` itself adds. */
 static GitSnapshot *extend(GitDiscovery *git, GitSnapshot *outer, const char *dir)
 {
@@ -199,7 +216,7 @@ static GitSnapshot *snapshot_of_root(GitDiscovery *git)
 }
 
 /* `dir` is "" for the root, and is changed only for the time of the call. */
-static GitSnapshot *snapshot_of(GitDiscovery *git, char *dir, gint64 oldest)
+static GitSnapshot *snapshot_of(GitDiscovery *git, char *dir, gint64 oldest, Fd *fd)
 {
     GitSnapshot *snapshot = g_hash_table_lookup(git->snapshots, dir);
     char *slash = strrchr(dir, '/');
@@ -208,9 +225,9 @@ static GitSnapshot *snapshot_of(GitDiscovery *git, char *dir, gint64 oldest)
         return g_atomic_rc_box_acquire(snapshot);
     if (slash) {
         *slash = '\0';
-        snapshot = snapshot_of(git, dir, oldest);
+        snapshot = snapshot_of(git, dir, oldest, fd);
         *slash = '/';
-        if (!g_str_equal(dir, git->site.workspace))
+        if (!surely_adds_nothing(&git->site, dir, fd) && !g_str_equal(dir, git->site.workspace))
             snapshot = extend(git, snapshot, dir);
     } else {
         snapshot = snapshot_of_root(git);
@@ -229,7 +246,8 @@ GitSnapshot *git_discovery_snapshot(GitDiscovery *git, const char *path, bool is
 
     gint64 oldest = oldest_usable(dir);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&git->lock);
-    return snapshot_of(git, dir, oldest);
+    g_auto(Fd) fd = -1;
+    return snapshot_of(git, dir, oldest, &fd);
 }
 
 bool git_discovery_was_made(GitDiscovery *git, const char *git_dir)
@@ -291,6 +309,7 @@ GitDiscovery *git_discovery_new(const GitSite *site)
     git->snapshots = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, git_snapshot_unref);
     git->repos = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, git_repo_unref);
     git->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    git->leftovers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     git->modules = g_ptr_array_new_with_free_func(git_repo_unref);
     git->first = git_discovery_snapshot(git, site->workspace, true);
     /* They lack the submodules. */
@@ -304,6 +323,7 @@ void git_discovery_free(GitDiscovery *git)
     g_hash_table_unref(git->snapshots);
     g_hash_table_unref(git->repos);
     g_hash_table_unref(git->made);
+    g_hash_table_unref(git->leftovers);
     g_ptr_array_unref(git->modules);
     g_mutex_clear(&git->lock);
     g_strfreev(git->site.alternates);

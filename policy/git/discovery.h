@@ -31,6 +31,7 @@ typedef struct {
     GHashTable *snapshots; /* directory to GitSnapshot */
     GHashTable *repos;     /* directory to GitRepo; "" has the user's config */
     GHashTable *made;      /* the identities of the git directories that this run has made */
+    GHashTable *leftovers; /* path to inode number; see leftover.h */
     GPtrArray *modules;    /* of GitRepo: the submodules that name files, which may be anywhere */
     bool modules_closed;   /* a mode may keep some from being found */
     gint64 modules_expire;

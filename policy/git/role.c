@@ -141,7 +141,9 @@ static GitRole hook_role(const char *name, bool among_refs)
 {
     if (among_refs)
         return matches_any(name, git_hook_names) ? GIT_HOOK : GIT_DATA;
-    return g_str_has_suffix(name, ".sample") && !strchr(name, '/') ? GIT_SAMPLE : GIT_HOOK;
+    /* The second is in the template of gitoxide, which jj uses. */
+    bool is_sample = g_str_has_suffix(name, ".sample") || g_str_equal(name, "docs.url");
+    return is_sample && !strchr(name, '/') ? GIT_SAMPLE : GIT_HOOK;
 }
 
 static bool is_stored_object(const char *name)

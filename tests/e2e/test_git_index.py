@@ -26,13 +26,17 @@ def test_paths_that_leave_the_checkout(repo):
     before = snapshot(repo.git_dir / "index")
     box = repo.start()
     blocked(box, *(f"cp made{number + 1} $G/new; mv $G/new $G/index" for number in range(len(paths))))
-    blocked(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index", "cp made0 $G/index", "truncate -s 40 $G/index")
+    blocked(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index", "cat made0 1<>$G/index", "truncate -s 40 $G/index")
     blocked(box, "ln -f $G/new $G/index", "ln $G/index $G/twin", "mv $G/index $G/away")
     blocked(box, f"mv $G/new $G/sharedindex.{'1' * 40}", "mv $G/new $G/index.lock")
     box.sh("touch -c $G/index")
     assert snapshot(repo.git_dir / "index") == before
     box.sh("cp made0 $G/new; exec 3<>$G/new; touch -d @1000 $G/new; mv $G/new $G/index; cat made1 >&3 || true")
     assert repo.sh("git ls-files; stat -c %Y $G/index") == "inside\n1000\n"
+    box.sh("cp made1 $G/index")
+    assert "index file corrupt" in repo.sh("git ls-files 2>&1 || true")
+    box.sh("cp made0 $G/index")
+    assert repo.sh("git ls-files") == "inside\n"
     box.stop()
     log = repo.host.wsfs("log", cwd=repo.top).stdout
     assert "git-pointers" in log and all(f"index entry '{path}'" in log for path in paths)

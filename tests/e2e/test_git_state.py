@@ -101,3 +101,14 @@ def test_a_config_that_is_too_large_is_named(host):
     blocked(box, "sleep 0.01; touch z")
     box.stop()
     assert ".git/config: File too large" in host.wsfs("log").stdout
+
+
+def test_no_lock_outlives_the_run_that_made_it(repo):
+    bare = repo.remotes / "origin"
+    locks = f"$G/index.lock $G/MERGE_RR $C/gc.pid $C/gc.pid.lock $C/refs/heads/x.lock $C/packed-refs.new {bare}/HEAD.lock"
+    repo.sh("touch $C/gc.log.lock")
+    box = repo.start()
+    box.sh(f"touch {locks} Cargo.lock $G/HEAD.lock; cat $G/index >$G/index.lock; cat $G/index.lock >/dev/null")
+    repo.sh("touch $G/mine; mv $G/mine $G/HEAD.lock")
+    box.stop()
+    assert repo.sh(f"ls {locks} 2>/dev/null || true; rm Cargo.lock $G/HEAD.lock $C/gc.log.lock") == ""
