@@ -5,6 +5,7 @@
 #include "launcher/plan/bwrap.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
@@ -171,6 +172,10 @@ static bool translate(const Translation *work, const char *project, GError **err
             return false;
     }
     add_variables(work);
+
+    /* Harnesses put a helper in front of the command that needs it. It would change root's uid. */
+    if (!bwrap->disable_userns && geteuid() != 0)
+        add_rule(work, RULE_NESTED, "", "option", NULL);
     return !bwrap->unshare_net || add_rule(work, RULE_NET, "none", "option", error);
 }
 
@@ -182,18 +187,18 @@ static bool has_mount_below(const Plan *plan, const char *path)
     return false;
 }
 
-static bool is_one_of(const char *verdict, const char *const *names)
-{
-    return g_strv_contains(names, verdict);
-}
-
 /* Why the plan does not do what the flag asks, or NULL. */
 static const char *shortfall(const Plan *plan, const BwrapMount *mount)
 {
     static const char *const writable[] = {"rw", "native", "judged", "held", NULL};
     static const char *const own[] = {"hidden", "passage", "private", "fresh", NULL};
+    static const char *const kernel_dirs[] = {"/proc", "/dev", "/dev/pts", "/dev/mqueue", NULL};
     const char *verdict = explanation_for(plan, mount->real).name;
 
+    if (mount->kind == BWRAP_MASK && system_is_kernel(mount->real))
+        return g_strv_contains(kernel_dirs, mount->real)
+                   ? NULL
+                   : "wsfs masks nothing in /proc, /sys or /dev";
     if (is_root(mount) || system_is_kernel(mount->real))
         return NULL;
     if (mount->kind == BWRAP_SYMLINK) {
@@ -204,14 +209,14 @@ static const char *shortfall(const Plan *plan, const BwrapMount *mount)
     }
     if (mount->kind == BWRAP_DIR)
         return has_mount_below(plan, mount->real) ||
-                       (!is_one_of(verdict, own) && path_type("/", mount->real) == S_IFDIR)
+                       (!g_strv_contains(own, verdict) && path_type("/", mount->real) == S_IFDIR)
                    ? NULL
                    : "wsfs makes no directory there; use /tmp";
     if (mount->kind == BWRAP_MASK)
-        return is_one_of(verdict, own) ? NULL : "a rule of wsfs's shows it";
+        return g_strv_contains(own, verdict) ? NULL : "a rule of wsfs's shows it";
     if (g_str_equal(verdict, "hidden"))
         return "wsfs hides it; see 'wsfs explain'";
-    return mount->kind == BWRAP_RO && is_one_of(verdict, writable)
+    return mount->kind == BWRAP_RO && g_strv_contains(writable, verdict)
                ? "a rule of wsfs's makes it writable"
                : NULL;
 }

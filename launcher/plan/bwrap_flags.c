@@ -48,6 +48,18 @@ static BwrapMount *add_mount(Bwrap *bwrap, const Flag *flag, BwrapKind kind, con
     return mount;
 }
 
+/* Harnesses mask a path with /dev/null, or with an empty file or directory. */
+static bool is_empty(const char *real)
+{
+    g_autoptr(GDir) dir = g_dir_open(real, 0, NULL);
+    struct stat st;
+
+    if (dir)
+        return !g_dir_read_name(dir);
+    return strcmp(real, "/dev/null") == 0 ||
+           (stat(real, &st) == 0 && S_ISREG(st.st_mode) && st.st_size == 0);
+}
+
 static const char *take_bind(Bwrap *bwrap, const Flag *flag)
 {
     g_autofree char *source = hostpath_resolve_here(flag->values[0]);
@@ -61,7 +73,8 @@ static const char *take_bind(Bwrap *bwrap, const Flag *flag)
         return errno == ENOENT && g_str_has_suffix(flag->name, "-try") ? NULL : g_strerror(errno);
     if (strcmp(source, target) != 0) {
         /* The private home takes the place of one that the harness keeps. */
-        if (strcmp(source, "/dev/null") != 0 && (strcmp(target, home) != 0 || kind == BWRAP_RO))
+        if (kind == BWRAP_RO ? !is_empty(source)
+                             : strcmp(target, home) != 0 && strcmp(source, "/dev/null") != 0)
             return "wsfs shows a path only where the host has it";
         kind = BWRAP_MASK;
     }
@@ -104,11 +117,13 @@ static const char *take_remount(Bwrap *bwrap, const Flag *flag)
     for (guint i = 0; i < bwrap->mounts->len; i++) {
         BwrapMount *mount = bwrap->mounts->pdata[i];
 
-        if (strcmp(mount->real, real) == 0 &&
-            (mount->kind == BWRAP_RW || mount->kind == BWRAP_DEVICES))
+        if (strcmp(mount->real, real) != 0 || mount->kind > BWRAP_MASK)
+            continue;
+        if (mount->kind != BWRAP_MASK)
             mount->kind = BWRAP_RO;
+        return NULL;
     }
-    return NULL;
+    return strcmp(real, "/") == 0 ? NULL : "no earlier flag mounts it";
 }
 
 static const char *take_variable(Bwrap *bwrap, const Flag *flag)

@@ -49,6 +49,17 @@ static char *expand(const char *value)
     return value[0] == '/' ? g_strdup(value) : g_build_filename(".ssh", value, NULL);
 }
 
+/* A grant of a directory above ~/.ssh leaves that hidden. */
+static bool is_writable(const Plan *plan, const char *real)
+{
+    g_autofree char *store = path_resolve(plan->home, ".ssh");
+
+    for (char **dir = plan->writable; *dir; dir++)
+        if (path_below(real, *dir) && (path_below(*dir, store) || !path_below(real, store)))
+            return true;
+    return false;
+}
+
 /* Returns the content of the files that it grants for the first time. */
 static char *grant_matches(const Search *search, const char *value, const char *suffix)
 {
@@ -61,8 +72,7 @@ static char *grant_matches(const Search *search, const char *value, const char *
         g_autofree char *real = tools_resolve(search->plan, *path);
 
         /* What a run can write must not choose the files that the next one sees. */
-        g_autofree char *text =
-            real && !plan_may_be_planted(search->plan, real) ? read_public(real) : NULL;
+        g_autofree char *text = real && !is_writable(search->plan, real) ? read_public(real) : NULL;
         if (!text)
             continue;
         plan_grant(search->plan, *path, REASON);
@@ -178,8 +188,9 @@ static void append_proxy(GString *text, const NetPlan *net)
 {
     g_autofree char *direct = net_plan_unproxied(net, ",!");
 
-    g_string_append_printf(text, "Match host *%s%s\n\tProxyCommand wsfs connect %%h %%p\n",
-                           *direct ? ",!" : "", direct);
+    g_string_append_printf(
+        text, "Match host *%s%s\n\tProxyCommand " PLAN_BIN_DIR "/wsfs connect %%h %%p\n",
+        *direct ? ",!" : "", direct);
 }
 
 /* Ssh takes the first value that it finds, so the end of the system's file holds defaults. */
@@ -197,7 +208,7 @@ void ssh_want_mounts(const Plan *plan, GPtrArray *wanted)
     if (is_granted_here(plan, known))
         g_string_append(defaults, "Match all\n\tUserKnownHostsFile ~/.ssh/known_hosts.wsfs "
                                   "~/.ssh/known_hosts ~/.ssh/known_hosts2\n");
-    if (plan->net.proxy_port)
+    if (plan->net.proxy_port && plan->mode != PLAN_SEALED) /* a check has no wsfs inside */
         append_proxy(defaults, &plan->net);
     if (defaults->len == 0)
         return;

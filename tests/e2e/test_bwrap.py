@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import WSFS, checked, eventually, need_program, refused
+from harness import IS_ROOT, WSFS, checked, eventually, need_program, refused
 from plan_support import write
 
 
@@ -32,11 +32,12 @@ def test_a_harness_gets_what_bubblewrap_gives(host):
     for path in "notes cache/a cache/sub/a masked/a masked/kept/a project/README project/.env project/docs/a".split():
         write(host.home / path, "text\n")
     home, project = host.home, host.project
+    empty = write(host.tmp / "empty")
     flags = f"""--ro-bind {home}/cache/a {home}/cache/a {usual(host)} --unshare-all --die-with-parent --new-session
         --cap-drop ALL --bind {home}/cache {home}/cache --bind-try /absent /absent --bind {home}/cache/sub {home}/cache/sub
         --remount-ro {home}/cache/sub --perms 555 --tmpfs {home}/masked --ro-bind {home}/masked/kept {home}/masked/kept
         --ro-bind /dev/null {project}/.env --ro-bind {project}/docs {project}/docs --chdir {project}/docs
-        --setenv SET a --unsetenv GONE --unsetenv https_proxy"""
+        --ro-bind {empty} {home}/notes --setenv SET a --unsetenv GONE --unsetenv https_proxy"""
     env = {"KEPT": "k", "GONE": "g", "https_proxy": "http://me:secret@a.localhost"}
     theirs = checked(host.call("bwrap", *flags.split(), "sh", "-ec", PROBE, env=env)).stdout
     assert "rw cache/a\nr cache/sub/a\n masked/a\nr masked/kept/a\n" in theirs
@@ -91,12 +92,17 @@ def test_a_flag_that_cannot_be_honoured_is_named(host):
     for flag in (
         f"--bind {host.project} /work", "--bind / /", "--dev-bind /dev /dev", "--ro-bind /absent /absent", "--uid 12345",
         "--cap-add", "--overlay", "--size", "--info-fd", "--tmpfs /etc", "--proc /p", "--symlink /usr /other", "--dir /new",
-        "--seccomp 0", "--args 9", "--disable-userns",
+        "--tmpfs /proc/sys", "--remount-ro /usr", "--seccomp 0", "--args 9", "--disable-userns",
     ):
         refused(bwrap(host, f"{usual(host)} {flag}", "touch ran"), flag)
     refused(host.wsfs("bwrap", "--setenv", "A"), "--setenv A: a value is missing")
     refused(host.wsfs("bwrap", "--unshare-all"), "COMMAND is missing")
     assert not (host.project / "ran").exists()
+
+
+def test_user_namespaces_are_allowed_unless_disabled(host):
+    assert bwrap(host, usual(host), "unshare -U true").returncode == IS_ROOT
+    assert bwrap(host, f"{usual(host)} --disable-userns", "unshare -U true").returncode == 1
 
 
 def test_die_with_parent(host):

@@ -41,6 +41,8 @@ def test_ssh_brings_public_files_and_no_private_key(host, agent):
     assert host.run(script, "--socket", agent["SSH_AUTH_SOCK"], "--env=SSH_AUTH_SOCK", env=agent) == public
     host.run("test ! -e ~/.ssh/work.pub; test ! -s ~/.ssh/config", env=agent)
     host.run("test ! -e ~/.ssh/config", "--ssh", "--hide=~/.ssh/config", env=agent)
+    host.run("test ! -e ~/.ssh/config -a ! -e ~/.ssh/work.pub", "--ssh", "--hide=~/.ssh", env=agent)
+    host.run("test -r ~/.ssh/work.pub -a ! -w ~/.ssh/known_hosts -a ! -e ~/.ssh/work", "--ssh", "--rw=~", env=agent)
 
     assert "names no agent" in str(plan_of(host, "--ssh")["warnings"])
     write(host.home / ".ssh/config", f"IdentityAgent {agent['SSH_AUTH_SOCK']}\n")
