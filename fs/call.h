@@ -26,8 +26,17 @@ typedef struct {
     Handle *handle;        /* whose open has allowed the change, or NULL */
     bool replaces;         /* a rename finds a file at the new name */
     bool exchanges;        /* and swaps the two */
+    bool hold;             /* it is held even where the policy would let it through */
     const Carry *carry;    /* a directory's rename, as it was checked ahead; or NULL */
 } Change;
+
+/* Between hold_redirect() and hold_commit(). */
+typedef struct {
+    bool locked; /* the table of held paths */
+    bool had_held_source;
+    bool staged; /* the source is a copy of the file of that name in `origin` */
+    Fd origin;
+} Holding;
 
 typedef struct {
     Fs *fs;
@@ -40,6 +49,7 @@ typedef struct {
     /* The gate's, from gate_begin() on. */
     Change change;
     PolicyDecision decision;
+    Holding holding;
     Expectation expected[2];
     struct stat before;
 } Call;

@@ -47,8 +47,10 @@ static int check_entry(Walk *walk, DIR *dir, const char *below, const struct dir
     PolicyChange change = {.op = POLICY_CARRY, .type = type, .path = from, .to = to};
     PolicyDecision decision = policy_decide(walk->from->fs->config.policy, &change);
 
-    if (!decision.error && decision.validation)
+    if (!decision.error && decision.validation) {
         decision.error = EROFS;
+        decision.hold = decision.rule->holds;
+    }
     if (decision.error)
         *walk->decision = decision;
     if (S_ISDIR(type))
@@ -92,6 +94,12 @@ static Fd open_directory(Walk *walk, const char *below)
     return result < 0 ? result : fd_reopen(fd, O_RDONLY | O_DIRECTORY);
 }
 
+/* What is to be held does not end the walk: something else may yet be refused. */
+static bool is_refused(const PolicyDecision *decision)
+{
+    return decision->error && !decision->hold;
+}
+
 static int check_directory(Walk *walk, const char *below)
 {
     g_auto(Fd) fd = open_directory(walk, below);
@@ -103,7 +111,7 @@ static int check_directory(Walk *walk, const char *below)
     int result = dir ? 0 : -errno;
     if (dir)
         fd = -1;
-    while (dir && result == 0 && !walk->decision->error) {
+    while (dir && result == 0 && !is_refused(walk->decision)) {
         errno = 0;
         const struct dirent *entry = readdir(dir);
         if (!entry)
@@ -126,7 +134,7 @@ static int check_tree(const ViewPath *from, const char *to, GArray *opened,
     if (from->dir_fd < 0)
         return -EROFS;
     g_ptr_array_add(pending, g_strdup(""));
-    while (result == 0 && !decision->error && pending->len > 0) {
+    while (result == 0 && !is_refused(decision) && pending->len > 0) {
         g_autofree char *below = g_ptr_array_steal_index(pending, pending->len - 1);
 
         result = check_directory(&walk, below);

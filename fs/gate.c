@@ -4,6 +4,7 @@
 
 #include "fs/cache/cache.h"
 #include "fs/carry.h"
+#include "fs/hold/hold.h"
 #include "fs/record/report.h"
 
 static const struct {
@@ -41,9 +42,13 @@ static PolicyChange describe(const Call *call, bool backwards)
     };
 }
 
+/* A change that is to be held has no error from here on. */
 static int obey(Call *call)
 {
-    if (call->decision.error) {
+    if (hold_allows(call->fs, &call->decision))
+        call->decision.error = 0;
+    /* On EXDEV the caller copies, so that is no refusal. */
+    if (call->decision.error && call->decision.error != EXDEV) {
         call->event.kind = FS_EVENT_REFUSED;
         call->event.sight.rule = call->decision.rule;
     }
@@ -71,11 +76,17 @@ static int decide(Call *call, bool backwards)
     PolicyDecision *decision = &call->decision;
     bool can_validate =
         kinds[change->kind].can_validate && S_ISREG(asked.type) && !change->exchanges;
+    bool held_forwards = backwards && decision->hold;
 
     *decision = policy_decide(call->fs->config.policy, &asked);
-    if (!decision->error && decision->validation && !can_validate)
+    if (decision->validation && !can_validate && !decision->error) {
         decision->error = EROFS;
-    if (decision->error)
+        decision->hold = decision->rule->holds;
+    }
+    /* libgit2 tries to link a lock into place, and renames it when that fails. */
+    if (change->kind == CHANGE_LINK && event_is_lock_of(asked.path, asked.to))
+        decision->hold = false;
+    if (!hold_allows(call->fs, decision))
         return obey(call);
     if (would_join_trees(call, from))
         return -EXDEV;
@@ -86,7 +97,19 @@ static int decide(Call *call, bool backwards)
     int result = 0;
     if (asked.op == POLICY_RENAME && S_ISDIR(asked.type))
         result = carry_check(from, asked.to, change->carry, decision);
-    return result < 0 ? result : obey(call);
+    result = result < 0 ? result : obey(call);
+    decision->hold |= held_forwards;
+    if (!can_validate)
+        decision->validation = VALIDATE_NOTHING;
+    return result;
+}
+
+static int hold(Call *call, int fd)
+{
+    int result = hold_redirect(call, fd);
+
+    call->decision.hold = false;
+    return call->decision.error ? obey(call) : result;
 }
 
 static int open_directories(Call *call)
@@ -140,6 +163,8 @@ int gate_begin(Call *call, Change change)
         result = call->req && request_is_from_outside(call->req) ? -EPERM : decide(call, false);
         if (result == 0 && change.exchanges)
             result = decide(call, true);
+        if (result == 0)
+            result = hold(call, -1);
     }
     if (result == 0 && kinds[change.kind].changes_names)
         result = open_directories(call);
@@ -147,7 +172,7 @@ int gate_begin(Call *call, Change change)
         result = view_path_make_backing(&call->at);
     if (result == 0)
         announce(call);
-    return result;
+    return result < 0 ? hold_commit(call, result) : result;
 }
 
 /* The journal hears of the first write through a handle. Only then is the file's path needed. */
@@ -165,6 +190,7 @@ static int commit_write(Call *call, Handle *handle, int result)
     if (report) {
         call_find_path(call);
         call->at.st = st;
+        call->event.held = call->at.held;
         call_did(call, FS_EVENT_WRITE);
     }
     return result;
@@ -201,7 +227,8 @@ int gate_commit(Call *call, int result)
 
     watcher_settle(&call->expected[0], result);
     watcher_settle(&call->expected[1], result);
-    if (result >= 0 && at->path && kind != CHANGE_OPEN) {
+    result = hold_commit(call, result);
+    if (result >= 0 && at->path && !call->event.held && kind != CHANGE_OPEN) {
         tell_policy(call);
         carry_note_change(at, &call->source, call->change.type);
     }
@@ -225,17 +252,37 @@ int gate_commit(Call *call, int result)
     return after < 0 ? after : result;
 }
 
-int gate_validate(Call *call, GBytes *before, GBytes **after)
+static bool starts_with(GBytes *content, GBytes *start)
 {
-    PolicyValidation validation = call->decision.validation;
+    size_t size = g_bytes_get_size(start);
 
-    call->decision = policy_validate(call->fs->config.policy, call->at.path, before, *after);
-    call->decision.validation = validation;
-    if (call->decision.replacement) {
+    return size == 0 ||
+           (g_bytes_get_size(content) >= size &&
+            memcmp(g_bytes_get_data(content, NULL), g_bytes_get_data(start, NULL), size) == 0);
+}
+
+int gate_validate(Call *call, int fd, GBytes *before, GBytes **after)
+{
+    PolicyDecision *decision = &call->decision;
+    PolicyValidation validation = decision->validation;
+
+    *decision = policy_validate(call->fs->config.policy, call->at.path, before, *after);
+    if (decision->replacement) {
         g_bytes_unref(*after);
-        *after = g_steal_pointer(&call->decision.replacement);
+        *after = g_steal_pointer(&decision->replacement);
     }
-    return obey(call);
+    if (!decision->error && fd >= 0 && decision->append_only && !starts_with(*after, before)) {
+        decision->error = EROFS;
+        decision->hold = decision->rule->holds;
+    }
+
+    int result = obey(call);
+    if (result == 0 && decision->hold)
+        result = hold(call, fd);
+    if (result == 0 && call->change.kind == CHANGE_RENAME)
+        result = open_directories(call);
+    decision->validation = validation;
+    return result;
 }
 
 PolicyDecision gate_would_write(const ViewPath *at, mode_t type)
@@ -246,6 +293,9 @@ PolicyDecision gate_would_write(const ViewPath *at, mode_t type)
         .type = inside ? S_IFREG : type & S_IFMT,
         .path = inside ? inside : at->path,
     };
+    PolicyDecision decision = policy_decide(at->fs->config.policy, &change);
 
-    return policy_decide(at->fs->config.policy, &change);
+    if (hold_allows(at->fs, &decision))
+        decision.error = 0;
+    return decision;
 }

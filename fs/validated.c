@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/uio.h>
 
+#include "fs/core/replace.h"
 #include "fs/gate.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -23,62 +23,16 @@ static char *resized(GBytes *old, size_t kept, size_t size)
     return content;
 }
 
-static bool starts_with(GBytes *content, GBytes *start)
+/* `fd` is a handle's or the call's own. */
+static int replace_content(Call *call, const int *fd, GBytes *before, GBytes **after)
 {
-    size_t size = g_bytes_get_size(start);
-
-    return size == 0 ||
-           (g_bytes_get_size(content) >= size &&
-            memcmp(g_bytes_get_data(content, NULL), g_bytes_get_data(start, NULL), size) == 0);
-}
-
-static int replace_content(Call *call, int fd, GBytes *before, GBytes **after)
-{
-    int result = gate_validate(call, before, after);
+    int result = gate_validate(call, *fd, before, after);
 
     if (result < 0 || g_bytes_equal(before, *after))
         return result;
-    if (call->decision.append_only && !starts_with(*after, before))
-        return -EROFS;
 
-    g_auto(Fd) file = fd_reopen(fd, O_WRONLY);
+    g_auto(Fd) file = fd_reopen(*fd, O_WRONLY);
     return file < 0 ? file : file_write(file, *after);
-}
-
-/* Git distrusts the entries that are as new as their index, so the time is kept. */
-static int fill(int fd, GBytes *content, const struct stat *like)
-{
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, like->st_mtim};
-    int result = file_write(fd, content);
-
-    if (result == 0)
-        result = sys(fchmod(fd, like->st_mode & ACCESSPERMS));
-    return result < 0 ? result : sys(futimens(fd, times));
-}
-
-/* Puts a new file at the path in one step. It stays open in *kept, unless that is NULL. */
-static int put_copy(const ViewPath *to, GBytes *content, const struct stat *like, unsigned flags,
-                    Fd *kept)
-{
-    guint64 unique;
-    int result = sys(getrandom(&unique, sizeof unique, 0));
-
-    if (result < 0)
-        return result;
-
-    g_autofree char *scratch =
-        g_strdup_printf(POLICY_SCRATCH_PREFIX "%" G_GINT64_MODIFIER "x", unique);
-    g_auto(Fd) fd = open_beneath(to->dir_fd, scratch, O_RDWR | O_CREAT | O_EXCL, 0600);
-    result = fd < 0 ? fd : fill(fd, content, like);
-    if (result == 0 && kept)
-        *kept = g_steal_fd(&fd);
-    else if (result == 0)
-        result = sys(close(g_steal_fd(&fd)));
-    if (result == 0)
-        result = sys(renameat2(to->dir_fd, scratch, to->dir_fd, to->name, flags));
-    if (result < 0)
-        unlinkat(to->dir_fd, scratch, 0);
-    return result;
 }
 
 /* Reads an index, with the true signature if it has a draft's. */
@@ -110,7 +64,7 @@ static int redraft(Call *call, Handle *handle, int fd, GBytes *content, Fd *kept
         return result;
     if (!handle && call->decision.validation < VALIDATE_INDEX)
         return gate_commit(call, -EROFS);
-    return gate_commit(call, put_copy(&call->at, content, &st, 0, kept));
+    return gate_commit(call, replace_file(call->at.dir_fd, call->at.name, content, &st, 0, kept));
 }
 
 /* Puts a readable copy in the place of a draft. One that does not pass may be unfinished. */
@@ -190,7 +144,7 @@ static int write_content(Call *call, Handle *handle, const char *data, size_t si
     char *content = resized(before, kept, length);
     memcpy(content + start, data, size);
     g_autoptr(GBytes) after = g_bytes_new_take(content, length);
-    result = replace_content(call, handle->fd, before, &after);
+    result = replace_content(call, &handle->fd, before, &after);
     if (result < 0)
         return result;
     handle->content = CONTENT_FOUND;
@@ -214,16 +168,16 @@ int validated_write(Call *call, Handle *handle, const char *data, size_t size, o
 int validated_truncate(Call *call, off_t size)
 {
     g_autoptr(GBytes) before = NULL;
-    int fd = call->at.fd;
-    int result =
-        (size_t)size > POLICY_CONTENT_LIMIT ? -EFBIG : file_read(fd, POLICY_CONTENT_LIMIT, &before);
+    int result = (size_t)size > POLICY_CONTENT_LIMIT
+                     ? -EFBIG
+                     : file_read(call->at.fd, POLICY_CONTENT_LIMIT, &before);
 
     if (result < 0)
         return result;
 
     g_autoptr(GBytes) after =
         g_bytes_new_take(resized(before, g_bytes_get_size(before), size), size);
-    return replace_content(call, fd, before, &after);
+    return replace_content(call, &call->at.fd, before, &after);
 }
 
 /* A descriptor on the draft at the call's path, if it has the masked signature; else negative. */
@@ -301,8 +255,8 @@ int validated_rename(Call *call, unsigned flags)
     fd_clear(&old);
     if (result < 0)
         return result == -EINVAL || result == -EISDIR ? -EROFS : result;
-    if ((result = gate_validate(call, before, &after)) < 0 ||
-        (result = put_copy(to, after, &st, flags, NULL)) < 0)
+    if ((result = gate_validate(call, -1, before, &after)) < 0 ||
+        (result = replace_file(to->dir_fd, to->name, after, &st, flags, NULL)) < 0)
         return result;
     return sys(unlinkat(from->dir_fd, from->name, 0));
 }
@@ -314,7 +268,8 @@ int validated_remove(Call *call)
     struct stat st;
     int result = sys(fstatat(at->dir_fd, at->name, &st, AT_SYMLINK_NOFOLLOW));
 
-    if (result < 0 || (result = gate_validate(call, NULL, &rest)) < 0)
+    if (result < 0 || (result = gate_validate(call, -1, NULL, &rest)) < 0)
         return result;
-    return rest ? put_copy(at, rest, &st, 0, NULL) : sys(unlinkat(at->dir_fd, at->name, 0));
+    return rest ? replace_file(at->dir_fd, at->name, rest, &st, 0, NULL)
+                : sys(unlinkat(at->dir_fd, at->name, 0));
 }

@@ -58,6 +58,8 @@ static void ask_table(const Table *table, const PolicyChange *change, const Matc
             rights_deny(&rights[0], MAY_MOVE,
                         (Denial){from->rule, from->access == POLICY_RO ? EROFS : EACCES,
                                  "it would move away from its rule"});
+        if (rights[0].denied)
+            table_limit(table, to, change->to, change->type, &rights[1]);
         return;
     }
     table_limit(table, from, change->path, change->type, &rights[0]);
@@ -67,7 +69,8 @@ static void ask_table(const Table *table, const PolicyChange *change, const Matc
 
 static PolicyDecision refuse(const Denial *denial)
 {
-    PolicyDecision decision = {.error = denial->error, .rule = denial->rule};
+    PolicyDecision decision = {
+        .error = denial->error, .hold = denial->rule->holds, .rule = denial->rule};
 
     g_strlcpy(decision.detail, denial->detail ?: "", sizeof decision.detail);
     return decision;
@@ -86,7 +89,7 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
         table_walk(policy->table, change->to, S_ISDIR(change->type), &target);
     ask_table(policy->table, change, &from, to, rights);
     const Denial *denial = rights_check(change, &rights[0], &rights[1]);
-    if (denial)
+    if (denial && !denial->rule->holds)
         return refuse(denial);
 
     /* Git on the host never works in the private home. */
@@ -95,13 +98,20 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
 
     g_auto(GitChange) git = {0};
     git_change_weigh(policy->git, change, &git);
-    denial = rights_check(change, &git.from.rights, &git.to.rights);
-    if (denial)
-        return refuse(denial);
+    const Denial *guarded = rights_check(change, &git.from.rights, &git.to.rights);
+    if (guarded && !guarded->rule->holds)
+        return refuse(guarded);
 
     PolicyDecision decision = {.validation = git.validation,
                                .rule = git.validation ? git.validated_by : to->rule};
     git_shared_decide(policy->shared, change, &decision);
+    if (decision.error || (!denial && !guarded))
+        return decision;
+
+    decision = refuse(denial ?: guarded);
+    /* A draft that is held as an index has yet to become readable. */
+    if (change->op == POLICY_RENAME && git.validation == VALIDATE_INDEX)
+        decision.validation = VALIDATE_INDEX;
     return decision;
 }
 
@@ -112,7 +122,20 @@ PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *b
 
     if (!decision.error)
         git_shared_validate(policy->shared, path, after, &decision);
+    decision.hold = decision.error && decision.rule->holds;
     return decision;
+}
+
+bool policy_is_git_config(const Policy *policy, const char *path)
+{
+    const Rule *rule = policy_see(policy, path, false).rule;
+
+    /* No other built-in rule holds. */
+    if (rule->verb == RULE_HOLD && rule->source == RULE_FROM_WSFS)
+        return true;
+
+    g_auto(GitEnd) end = git_end_by_disk(policy->git, path, false);
+    return end.at.role == GIT_CONFIG;
 }
 
 static void claim_if_temporary(const Table *table, const char *path, mode_t type, bool claimed)
@@ -189,7 +212,7 @@ char *policy_remedy(const Policy *policy, const Rule *rule, const char *path)
         g_autofree char *existing = nearest_existing(path);
         return g_file_test(existing, G_FILE_TEST_EXISTS) ? text_option("rw", existing) : NULL;
     }
-    if (rule->verb != RULE_RO && rule->verb != RULE_HIDE)
+    if (rule->verb != RULE_RO && rule->verb != RULE_HIDE && rule->verb != RULE_HOLD)
         return NULL;
 
     g_auto(Match) match;

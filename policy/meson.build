@@ -16,6 +16,7 @@ policy_sources = files(
   'git/discovery.c',
   'git/disk.c',
   'git/format/config.c',
+  'git/format/config_edit.c',
   'git/format/index.c',
   'git/format/packed_refs.c',
   'git/format/pointer.c',

@@ -54,5 +54,8 @@ bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after);
 
+/* Whether a file there is read as git's config: a repository's, or one of the user's files. */
+bool policy_is_git_config(const Policy *policy, const char *path);
+
 /* The option that would allow what `rule` refused at `path`, such as "--rw /srv/x"; or NULL. */
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path);

@@ -21,8 +21,7 @@ ino_t cache_inode_number(const Fs *fs, dev_t dev, ino_t ino)
     return dev == fs->workspace_dev ? ino : ino ^ (((dev * 0x9e3779b97f4a7c15ULL) >> 49 | 1) << 48);
 }
 
-/* Filesystems on which every change raises an inotify event on this machine. */
-static bool is_local(int fd)
+bool cache_is_local(int fd)
 {
     static const unsigned local[] = {
         EXT4_SUPER_MAGIC,
@@ -55,7 +54,7 @@ static bool is_remote(const ViewPath *at)
         return at->dir->remote;
 
     g_auto(Fd) fd = view_path_reach(at);
-    return !is_local(fd);
+    return !cache_is_local(fd);
 }
 
 static double attribute_lifetime(const ViewPath *at, const Node *node)
@@ -65,7 +64,8 @@ static double attribute_lifetime(const ViewPath *at, const Node *node)
     /* An event may have come, and found no node, since the attributes were taken. */
     if (!at->node && at->dir->missed_events != at->missed_events)
         return 0;
-    if (at->replaced || at->shown || (is_dir && at->sight.cache != POLICY_CACHE_WATCHED))
+    if (at->replaced || at->shown || at->held ||
+        (is_dir && at->sight.cache != POLICY_CACHE_WATCHED))
         return 0;
     /* A write through another link raises its event in a directory that we may not watch. */
     if (!node->attached || node->remote || (!is_dir && at->st.st_nlink > 1))
@@ -138,6 +138,8 @@ Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry)
         negative_cache_forget(fs, at->dir, at->name);
     }
     node->lookups++;
+    if (at->held)
+        node->held = true;
     bool wants_watch = watcher_wants(fs, node);
     *entry = (struct fuse_entry_param){
         .ino = node_id(fs, node),

@@ -12,6 +12,9 @@ StampHash cache_settled_stamp(const struct stat *st, bool remote);
 /* The inode number in the view, where all filesystems share one device number. */
 ino_t cache_inode_number(const Fs *fs, dev_t dev, ino_t ino);
 
+/* Whether every change on that filesystem raises an inotify event on this machine. */
+bool cache_is_local(int fd);
+
 /* Gives the kernel a reference to the node for a name that view_path_stat() has found. */
 Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry);
 

@@ -2,8 +2,11 @@
 
 #include <poll.h>
 
+#include "fs/cache/cache.h"
 #include "fs/cache/reconcile.h"
 #include "fs/cache/watcher.h"
+#include "fs/core/lifetime.h"
+#include "policy/base/open.h"
 
 /* Events gather for this long, so that a burst costs one wake-up and a rename arrives whole. */
 #define GATHER_MICROSECONDS 1000
@@ -45,7 +48,7 @@ static void note(Fs *fs, const struct inotify_event *event, GArray *changes)
 static void digest(Fs *fs, const char *events, size_t length)
 {
     g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(HostChange));
-    bool overflowed = false;
+    bool overflowed = false, held_changed = false;
 
     for (size_t done = 0; done < length;) {
         const struct inotify_event *event = (const struct inotify_event *)&events[done];
@@ -53,6 +56,7 @@ static void digest(Fs *fs, const char *events, size_t length)
         HOLD(&fs->lock);
         done += sizeof *event + event->len;
         note(fs, event, changes);
+        held_changed |= event->wd == fs->held_watch;
         if (event->mask & IN_Q_OVERFLOW) {
             g_hash_table_remove_all(fs->expected_events);
             overflowed = true;
@@ -60,6 +64,8 @@ static void digest(Fs *fs, const char *events, size_t length)
     }
     for (guint i = 0; i < changes->len; i++)
         reconcile_change(fs, &g_array_index(changes, HostChange, i));
+    if (fs->config.held && (held_changed || overflowed))
+        reconcile_held(fs);
     if (overflowed)
         reconcile_everything(fs);
 }
@@ -87,11 +93,34 @@ static void *run(void *data)
     return NULL;
 }
 
+static void *poll_held(void *fs)
+{
+    for (;;) {
+        reconcile_held(fs);
+        g_usleep((gulong)(LIFETIME_SHORT * G_USEC_PER_SEC));
+    }
+    return NULL;
+}
+
+/* Another machine's changes to the table raise no event. */
+static void watch_held(Fs *fs)
+{
+    int dir = fs->config.held->dir;
+
+    if (fs->inotify >= 0 && cache_is_local(dir))
+        fs->held_watch = inotify_add_watch(fs->inotify, fd_path(dir).text, IN_MODIFY | IN_MOVED_TO);
+    if (fs->held_watch > 0)
+        g_ptr_array_unref(held_table_take_news(fs->config.held->table));
+    else
+        thread_start(poll_held, fs);
+}
+
 void events_start(Fs *fs)
 {
-    if (fs->config.watches == 0)
-        return;
-    fs->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (fs->config.watches > 0)
+        fs->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (fs->config.held)
+        watch_held(fs);
     if (fs->inotify >= 0 && thread_start(run, fs) < 0)
         fd_clear(&fs->inotify);
 }

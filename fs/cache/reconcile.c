@@ -243,6 +243,33 @@ void reconcile_everything(Fs *fs)
     }
 }
 
+/* A reference to the node that the kernel has for the directory, or NULL. */
+static Node *find_directory(Fs *fs, const char *path)
+{
+    g_auto(GStrv) names = g_strsplit(path + 1, "/", -1);
+    Node *node = node_from_id(fs, FUSE_ROOT_ID);
+
+    HOLD(&fs->lock);
+    for (char **name = names; node && *name; name++)
+        node = node_find(fs, node, *name);
+    return node && S_ISDIR(node->type) ? node_ref(node) : NULL;
+}
+
+void reconcile_held(Fs *fs)
+{
+    g_autoptr(GPtrArray) paths = held_table_take_news(fs->config.held->table);
+
+    for (guint i = 0; i < paths->len; i++) {
+        g_autofree char *above = g_path_get_dirname(paths->pdata[i]);
+        HostChange change = {.dir = find_directory(fs, above),
+                             .name = strrchr(paths->pdata[i], '/') + 1,
+                             .mask = IN_CREATE};
+
+        if (change.dir)
+            reconcile_change(fs, &change);
+    }
+}
+
 void reconcile_permissions(Fs *fs, Node *node, const struct stat *st)
 {
     if (!S_ISDIR(st->st_mode) || (st->st_mode & (S_IRUSR | S_IXUSR)) == (S_IRUSR | S_IXUSR))

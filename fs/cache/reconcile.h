@@ -18,6 +18,9 @@ typedef struct {
 /* Takes over the change's references. */
 void reconcile_change(Fs *fs, const HostChange *change);
 
+/* For what other processes have changed in the table of held paths. */
+void reconcile_held(Fs *fs);
+
 /* For when events were lost. */
 void reconcile_everything(Fs *fs);
 

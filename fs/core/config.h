@@ -2,12 +2,14 @@
 #pragma once
 
 #include "fs/core/event.h"
+#include "fs/core/held.h"
 
 typedef struct {
     const Policy *policy;
     const char *workspace; /* real; its filesystem keeps its inode numbers in the view */
     const char *home;      /* real; with `home_fd`, backs POLICY_FROM_HOME */
     int home_fd;           /* the private home, or -1 */
+    const Held *held;      /* the workspace's; with NULL, what would be held is refused */
 
     int fuse_fd;  /* /dev/fuse, mounted without default_permissions; the server takes it over */
     int spare_fd; /* a second, unused open of /dev/fuse from the same user namespace; likewise */

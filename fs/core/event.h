@@ -40,14 +40,14 @@ typedef struct {
     const char *remedy;     /* of a refusal, if it is not the one that the policy would name */
     int flags;              /* of the open that made a file, or of a rename */
     const GPtrArray *names; /* a listing, if exact. Of char *: a byte of d_type, then the name */
+    bool held;              /* a change that did not reach the host */
     int error;              /* the positive errno answered, or 0 */
 } FsEvent;
 
 /* Whether a rename or link comes from the lock file of its destination, as git's do. */
-static inline bool event_is_from_lock(const FsEvent *event)
+static inline bool event_is_lock_of(const char *from, const char *path)
 {
-    return g_str_has_prefix(event->from, event->path) &&
-           g_str_equal(event->from + strlen(event->path), ".lock");
+    return g_str_has_prefix(from, path) && g_str_equal(from + strlen(path), ".lock");
 }
 
 /* Called from many threads at once, in the server's confined process. */

@@ -45,6 +45,7 @@ typedef struct {
     Notifier *page_notifier; /* never does, so a handler can wait for it */
     Notifier *prefetch_notifier;
     Fd inotify;                  /* or -1 */
+    int held_watch;              /* on the table of held paths, if positive */
     GHashTable *watches;         /* inotify watch to Node */
     GHashTable *expected_events; /* see cache/watcher.h */
     GSList *carries;             /* see carry.h */

@@ -100,7 +100,8 @@ static int duplicate(Fs *fs, Node *node, bool *writes)
     node->size_unsure |= !best;
     if (!best)
         return node->removed ? -ESTALE : -EBADF;
-    *writes = handle_writes(best) || node->removed;
+    /* A removal that is held leaves the host's file where it was. */
+    *writes = handle_writes(best) || (node->removed && !node->held);
     return sys(fcntl(best->fd, F_DUPFD_CLOEXEC, 0));
 }
 

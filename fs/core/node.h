@@ -31,6 +31,7 @@ struct Node {
     bool remote;            /* other machines can change it; constant */
     bool attached;          /* still what its name leads to, as far as we know */
     bool removed;           /* deleted through the view */
+    atomic_bool held;       /* has stood for a held file, or for one that was being held */
     uint8_t found;          /* lookups in a directory, up to its prefetch */
     bool size_unsure;       /* the kernel may have been told another file's size for it */
     bool shrunk;   /* the kernel was told a smaller size than before, and may have discarded it */

@@ -8,6 +8,31 @@
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 
+static void set_place(ViewPath *at, HeldPlace place)
+{
+    if (at->held != (place >= HELD_HERE))
+        fd_clear(&at->dir_fd);
+    at->held = place >= HELD_HERE;
+    at->merged = place == HELD_MERGED;
+    /* Either side may change next, and no one watch sees both. */
+    if (place != HELD_NOT) {
+        at->sight.cache = POLICY_CACHE_NEVER;
+        at->dir_key.watch = 0;
+    }
+}
+
+void view_path_resolve_held(ViewPath *at)
+{
+    if (at->sight.source != POLICY_FROM_HOME && at->sight.access != POLICY_ANCESTOR)
+        set_place(at, held_resolve(at->fs->config.held, at->path));
+}
+
+void view_path_turn_to_store(ViewPath *at)
+{
+    set_place(at, HELD_HERE);
+    g_clear_pointer(&at->shown, g_bytes_unref);
+}
+
 static void start(ViewPath *at, Fs *fs, Node *node, const char *name)
 {
     *at = VIEW_PATH_NONE;
@@ -25,6 +50,7 @@ static void start(ViewPath *at, Fs *fs, Node *node, const char *name)
     at->sight = policy_see(fs->config.policy, at->path, !name && S_ISDIR(node->type));
     if (at->sight.cache != POLICY_CACHE_WATCHED || at->sight.source != POLICY_FROM_HOST)
         at->dir_key.watch = 0;
+    view_path_resolve_held(at);
 }
 
 void view_path_of_name(ViewPath *at, Fs *fs, Node *dir, const char *name)
@@ -54,7 +80,7 @@ static int open_backing(const ViewPath *at, const char *path, int flags)
     const Fs *fs = at->fs;
 
     if (at->sight.source != POLICY_FROM_HOME)
-        return open_beneath(fs->root_fd, path + 1, flags, 0);
+        return open_beneath(at->held ? fs->config.held->files : fs->root_fd, path + 1, flags, 0);
 
     const char *below = fs->config.home_fd < 0 ? NULL : path_below(path, fs->config.home);
     return below ? open_beneath(fs->config.home_fd, below, flags, 0) : -ENOENT;
@@ -100,7 +126,7 @@ int view_path_open_dir(ViewPath *at)
     if (fstat(dir, &st) < 0)
         return -errno;
     /* Git removes and remakes directories of refs all the time, and only ever means the path. */
-    at->replaced = at->dir->dev != 0 && !is_node(at->fs, at->dir, &st);
+    at->replaced = (at->dir->dev != 0 || at->held) && !is_node(at->fs, at->dir, &st);
     if (at->replaced && at->sight.cache == POLICY_CACHE_WATCHED && !changes_tree(at, path))
         return -ESTALE;
     at->dir_fd = g_steal_fd(&dir);
@@ -188,8 +214,12 @@ static int show(ViewPath *at, int found)
         return 0;
     if (found != 0 && found != -ENOENT)
         return found;
+
+    g_autoptr(GBytes) merged = at->merged ? held_merge_config(at->fs->config.held, at->path) : NULL;
     g_clear_pointer(&at->shown, g_bytes_unref);
-    at->shown = policy_shown_content(at->fs->config.policy, at->path, stored);
+    if (at->sight.source == POLICY_FROM_SHOWN)
+        at->shown = policy_shown_content(at->fs->config.policy, at->path, merged ?: stored);
+    at->shown = at->shown ?: g_steal_pointer(&merged);
     if (!at->shown)
         return found;
     if (stored && g_bytes_get_size(at->shown) == 0)
@@ -251,7 +281,7 @@ static int stat_backing(ViewPath *at, bool with_fd)
 static int find_name(ViewPath *at, bool with_fd)
 {
     const Policy *policy = at->fs->config.policy;
-    bool shown = at->sight.source == POLICY_FROM_SHOWN;
+    bool shown = at->sight.source == POLICY_FROM_SHOWN || at->merged;
 
     /* What is hidden as a file and as a directory is not even touched: it may be a hung mount. */
     if (at->sight.access == POLICY_HIDDEN &&
@@ -269,6 +299,8 @@ static int find_name(ViewPath *at, bool with_fd)
         return result;
     if (S_ISDIR(at->st.st_mode))
         at->sight = policy_see(policy, at->path, true);
+    if (at->held)
+        at->sight.cache = POLICY_CACHE_NEVER;
     if (at->sight.access == POLICY_ANCESTOR)
         make_up_ancestor(at);
     return at->sight.access == POLICY_HIDDEN ? -ENOENT : 0;
@@ -312,7 +344,7 @@ int view_path_open(ViewPath *at, int flags)
     bool near = flags == O_PATH && at->dir_fd >= 0;
     int result = keep_fd(at, near ? view_path_reach(at)
                                   : stale_if_diverted(open_backing(at, at->path, flags)));
-    if (at->sight.source == POLICY_FROM_SHOWN && (flags & O_ACCMODE) == O_RDONLY)
+    if ((at->sight.source == POLICY_FROM_SHOWN || at->merged) && (flags & O_ACCMODE) == O_RDONLY)
         result = show(at, result);
     if (result < 0)
         return result;
@@ -344,6 +376,9 @@ int view_path_open_node(ViewPath *at, bool to_change)
 
 int view_path_open_listing(ViewPath *at)
 {
+    /* The names that are held in it come from the table. */
+    if (at->held && S_ISDIR(held_type(at->fs->root_fd, at->path)))
+        return open_beneath(at->fs->root_fd, at->path + 1, O_RDONLY | O_DIRECTORY, 0);
     if (at->sight.access != POLICY_ANCESTOR)
         return fd_reopen(at->fd, O_RDONLY | O_DIRECTORY);
     if (at->sight.source != POLICY_FROM_HOME)

@@ -14,6 +14,8 @@ typedef struct {
     char *path;
     const char *name; /* the end of `path` */
     PolicySight sight;
+    bool held;              /* it is backed by the store of held files */
+    bool merged;            /* see HELD_MERGED */
     bool replaced;          /* the path now leads to another file, or directory, than the node's */
     uint16_t missed_events; /* the directory's count when this was made */
     unsigned changes;       /* Fs.changes then */
@@ -30,6 +32,12 @@ void view_path_of_name(ViewPath *at, Fs *fs, Node *dir, const char *name);
 void view_path_of_node(ViewPath *at, Fs *fs, Node *node);
 void view_path_clear(ViewPath *at);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewPath, view_path_clear)
+
+/* Finds out again whether the path is held. */
+void view_path_resolve_held(ViewPath *at);
+
+/* From now on it is backed by the store, whatever the host does. `fd` and `st` stay as they are. */
+void view_path_turn_to_store(ViewPath *at);
 
 /* Sets `dir_fd`, after checking that it is still the directory that the node stands for. */
 int view_path_open_dir(ViewPath *at);

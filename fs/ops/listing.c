@@ -126,7 +126,8 @@ static int by_offset(gconstpointer one, gconstpointer other)
 static int read_listing(Listing *listing, ViewPath *dir)
 {
     Fs *fs = dir->fs;
-    g_auto(GStrv) added = policy_added_names(fs->config.policy, dir->path);
+    g_auto(GStrv) added = held_add_names(fs->config.held, dir->path,
+                                         policy_added_names(fs->config.policy, dir->path));
 
     pthread_mutex_lock(&fs->lock);
     dir->node->has_pages = true;
@@ -221,7 +222,7 @@ static void describe(const ViewPath *dir, const Entry *entry, struct fuse_entry_
         return;
     view_path_of_name(&at, dir->fs, dir->node, entry->name);
     at.dir_fd = dir->fd;
-    if (at.sight.source == dir->sight.source && view_path_stat(&at) == 0)
+    if (at.sight.source == dir->sight.source && !at.held && view_path_stat(&at) == 0)
         cache_enter(&at, described);
     at.dir_fd = -1;
 }

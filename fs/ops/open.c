@@ -7,6 +7,7 @@
 #include "fs/core/handle.h"
 #include "fs/core/pool.h"
 #include "fs/gate.h"
+#include "fs/hold/hold.h"
 #include "fs/ops/locks.h"
 #include "fs/ops/ops.h"
 #include "fs/record/report.h"
@@ -79,7 +80,8 @@ static int open_backing(Call *call, int flags, bool is_retry)
     }
 
     /* The path led to this node a moment ago, or it is /proc/self/fd/N, or a mount's root. */
-    g_auto(Fd) borrowed = at->shown ? -1 : handle_borrow(call->fs, at->node, changes(flags));
+    bool may_borrow = !at->shown && !(at->held && changes(flags));
+    g_auto(Fd) borrowed = !may_borrow ? -1 : handle_borrow(call->fs, at->node, changes(flags));
     return borrowed >= 0 ? reopen(at, borrowed, flags) : result;
 }
 
@@ -126,6 +128,8 @@ static bool needs_flush(Fs *fs, const Handle *handle)
     bool is_new = (handle->flags & (O_ACCMODE | O_EXCL)) == (O_WRONLY | O_EXCL);
 
     return handle->node->remote || handle->validation == VALIDATE_INDEX_IN_PLACE ||
+           handle->validation == VALIDATE_CONTENT ||
+           (handle->node->held && handle_writes(handle)) ||
            (!is_new && (handle_writes(handle) || locks_exist(fs, handle->node)));
 }
 
@@ -308,6 +312,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_fi
 
     if (result == 0)
         result = validated_close(req, "flush", handle);
+    hold_close(req, handle, false);
     locks_flush(fs, handle->node, info->lock_owner);
     report_operation(fs, handle->node, "flush", result);
     fuse_reply_err(req, -result);
@@ -320,6 +325,7 @@ static void op_release(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_
 
     /* A mapping is written out after the last FLUSH. */
     validated_close(req, "release", handle);
+    hold_close(req, handle, true);
     locks_release(fs, handle);
     report_operation(fs, handle->node, "release", 0);
     handle_free(fs, handle);

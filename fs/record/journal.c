@@ -203,7 +203,7 @@ static bool refreshes_index(const FsEvent *event)
     if (!event->sight.in_git_dir || event->st->st_nlink > 1)
         return false;
     if (event->from)
-        return g_str_has_suffix(path, "/index") && event_is_from_lock(event);
+        return g_str_has_suffix(path, "/index") && event_is_lock_of(event->from, event->path);
     return g_str_has_suffix(path, "/index") || g_str_has_suffix(path, "/index.lock");
 }
 

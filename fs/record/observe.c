@@ -4,7 +4,7 @@
 static bool is_link_of_lock(const FsEvent *event)
 {
     return event->sight.rule->verb == RULE_GUARD && strcmp(event->op, "link") == 0 &&
-           event_is_from_lock(event);
+           event_is_lock_of(event->from, event->path);
 }
 
 static void observe_refusal(Journal *journal, const FsEvent *event)
@@ -51,6 +51,7 @@ void journal_observe(void *journal, const FsEvent *event)
     else if (event->kind == FS_EVENT_FAILED || event->kind == FS_EVENT_LOST)
         journal_add_refusal(
             journal, &(JournalRefusal){event->op, event->path, "failed", .detail = event->detail});
-    else if (kind == RECORD_MODE ? event->st->st_mode != event->before->st_mode : kind)
+    else if (!event->held &&
+             (kind == RECORD_MODE ? event->st->st_mode != event->before->st_mode : kind))
         observe_change(journal, kind, event);
 }

@@ -14,6 +14,7 @@ static const struct {
     {RULE_RO, "PATH", "Show a path or pattern read-only"},
     {RULE_RW, "PATH", "Show a path or pattern writable"},
     {RULE_HIDE, "PATH", "Hide a path or pattern"},
+    {RULE_HOLD, "PATH", "Keep changes to it from the host until accepted"},
     {RULE_NATIVE, "PATH", "Bind a directory at full speed, without rules"},
     {RULE_SOCKET, "PATH", "Allow one Unix socket"},
     {RULE_SSH, NULL, "Allow ssh-agent, with ssh's settings and public keys"},

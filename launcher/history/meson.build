@@ -1,5 +1,6 @@
 launcher_sources += files(
   'effect.c',
+  'held_list.c',
   'history.c',
   'progress.c',
   'recorder.c',

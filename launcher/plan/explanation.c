@@ -61,7 +61,7 @@ static Explanation by_policy(const Plan *plan, const char *path, bool for_sandbo
     if (decision.error && type == S_IFREG && is_replaceable(plan, path))
         return by_rule("judged", decision.rule);
     if (decision.error)
-        return by_rule("ro", decision.rule);
+        return by_rule(decision.hold ? "held" : "ro", decision.rule);
     return decision.validation ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
 }
 

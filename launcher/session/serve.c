@@ -10,6 +10,7 @@
 
 #include "fs/record/observe.h"
 #include "fs/server.h"
+#include "launcher/history/held_list.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
@@ -20,6 +21,7 @@
 typedef struct {
     const ServerHooks *hooks;
     Journal *journal;
+    Held *held; /* the server's threads use it until the process ends */
     Landlock landlock;
     FsConfig config;
 } Server;
@@ -120,6 +122,16 @@ static bool open_private_home(Server *server, const char *path, GError **error)
     return landlock_grant(&server->landlock, server->config.home_fd, LANDLOCK_WRITE_TREE, error);
 }
 
+/* A check depends on the host's files alone, and git on the host works in a mount. */
+static bool open_held(Server *server, const Plan *plan, GError **error)
+{
+    if (plan->mode != PLAN_RUN)
+        return true;
+    if (!(server->config.held = server->held = held_store_open(plan->workspace, error)))
+        return false;
+    return landlock_grant(&server->landlock, server->held->dir, LANDLOCK_WRITE_TREE, error);
+}
+
 /* Half of the user's watches, so that editors keep theirs; WSFS_WATCHES says otherwise. */
 static unsigned watch_allowance(void)
 {
@@ -157,7 +169,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
     };
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
-           grant_trees(&server->landlock, plan, error) &&
+           grant_trees(&server->landlock, plan, error) && open_held(server, plan, error) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }
 

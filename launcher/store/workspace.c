@@ -20,6 +20,7 @@ Workspace *workspace_new(const StorePaths *paths, const char *name, const char *
         .start = "",
         .dir = dir,
         .home = store_intern(g_build_filename(dir, "home", NULL)),
+        .held = store_intern(g_build_filename(dir, "held", NULL)),
         .check_home = store_intern(g_build_filename(dir, "check-home", NULL)),
         .check_dir = store_intern(g_build_filename(dir, "checks", NULL)),
         .socket_dir = store_intern(g_strdup_printf("%s/%.16s", paths->runtime_dir, digest)),

@@ -14,6 +14,7 @@ typedef struct {
         *start;       /* the caller's directory relative to the project; "" at its top or outside */
     const char *dir;  /* in state_dir: all that is stored about it */
     const char *home; /* the private home */
+    const char *held; /* see fs/core/held.h */
     const char *check_home; /* the home of `wsfs check` */
     const char *check_dir;  /* for its records */
     const char

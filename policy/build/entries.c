@@ -17,7 +17,8 @@ static Effect effect_of(const Rule *rule)
 {
     if (rule->verb == RULE_HIDE)
         return EFFECT_HIDE;
-    return rule->verb == RULE_RO ? EFFECT_RO : EFFECT_RW;
+    /* To the host, what is held is read-only. */
+    return rule->verb == RULE_RO || rule->verb == RULE_HOLD ? EFFECT_RO : EFFECT_RW;
 }
 
 static Target *add_target(Builder *builder, const Rule *rule, const char *base, const char *path)
@@ -261,7 +262,7 @@ static bool add_doubtful(Builder *builder, Target *target, const char *link, GEr
 
     if (rule->verb == RULE_NATIVE)
         return builder_fail(error, rule, "%s", why);
-    if (rule->verb == RULE_RO || rule->verb == RULE_HIDE)
+    if (effect_of(rule) != EFFECT_RW)
         add_entries(builder, target, REACH_TIGHTEN);
     if (rule->verb != RULE_HIDE && !path_below(trace->real, builder->spec->workspace))
         builder_warn(builder, rule, "grants nothing: %s", why);

@@ -2,6 +2,8 @@
 
 static bool overrides(const Denial *new, const Denial *old)
 {
+    if (old->rule->holds != new->rule->holds)
+        return old->rule->holds;
     return old->rule->liftable && !new->rule->liftable;
 }
 

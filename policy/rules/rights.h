@@ -39,7 +39,10 @@ typedef struct {
     Denial why[RIGHT_COUNT];
 } Rights;
 
-/* The first denial of a right counts, but one that can be lifted gives way to one that cannot. */
+/*
+ * The first denial of a right counts. But one that holds gives way to one that refuses, and one
+ * that can be lifted to one that cannot.
+ */
 void rights_deny(Rights *rights, unsigned denied, Denial denial);
 
 /* Why the change lacks a right at its path or at its new name; NULL if it lacks none. */

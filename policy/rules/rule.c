@@ -162,6 +162,7 @@ static const struct {
     [RULE_RO] = {"ro", "./docs", check_path},
     [RULE_RW] = {"rw", "~/.cache/ccache", check_path},
     [RULE_HIDE] = {"hide", ".env", check_path},
+    [RULE_HOLD] = {"hold", ".vscode", check_path},
     [RULE_NATIVE] = {"native", "./target", check_path},
     [RULE_SOCKET] = {"socket", "/run/postgresql/.s.PGSQL.5432", check_path},
     [RULE_SSH] = {"ssh", NULL, check_empty},
@@ -213,6 +214,7 @@ Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **er
     bool expands = rule_verb_takes_path(verb) && g_str_has_prefix(value, "${");
 
     rule->verb = verb;
+    rule->holds = verb == RULE_HOLD;
     rule->value = expands ? variable_expand(value, &why) : g_strdup(value);
     if (why) {
         rule->verb = RULE_SKIPPED;

@@ -13,6 +13,7 @@ typedef enum {
     RULE_RO,
     RULE_RW,
     RULE_HIDE,
+    RULE_HOLD,
     RULE_NATIVE,
     RULE_SOCKET,
     RULE_SSH,
@@ -53,6 +54,7 @@ typedef struct {
     const char *reason; /* why a built-in rule or guard exists, or NULL */
     RuleSource source;
     bool liftable; /* a guard that `--no-guard VALUE` lifts */
+    bool holds;    /* what it keeps from the host is held, where the workspace can hold */
     bool inferred; /* from a symlink that a run may have left: it shows no credential store */
 } Rule;
 

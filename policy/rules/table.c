@@ -89,7 +89,10 @@ static void apply(Match *match, const Entry *entry)
         match->hider = NULL;
         match->home_hidden = false;
     }
-    if (!match->grant || entry->firm || entry->rank >= match->grant->rank)
+    /* A firm `hold` is there to keep changes from the host, which a later `ro` does too. */
+    bool firm =
+        entry->firm && !(entry->rule->holds && match->grant && match->grant->effect == EFFECT_RO);
+    if (!match->grant || firm || entry->rank >= match->grant->rank)
         match->grant = entry;
 }
 

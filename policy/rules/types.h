@@ -73,6 +73,7 @@ typedef enum {
 
 typedef struct {
     int error; /* 0 allows; else the positive errno to answer */
+    bool hold; /* or, in place of that error, make the change where the host does not see it */
     PolicyValidation validation;
     bool spares;      /* a file that would be removed or replaced stays, and the call succeeds */
     const Rule *rule; /* never NULL; lives as long as the policy */

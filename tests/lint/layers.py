@@ -25,6 +25,8 @@ LAYERS = [
     "fs/server",
     "fs/ops/",
     "fs/",
+    "fs/hold/",
+    "fs/call",
     "fs/cache/",
     "fs/record/",
     "fs/core/",

@@ -1,0 +1,62 @@
+/*
+ * Which paths a workspace holds, and what the host had at each. All its runs share the table, as a
+ * file that they append to under a lock. Every function is thread-safe.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "policy/base/fd.h"
+#include "policy/base/stamp.h"
+
+/* The most paths that a workspace holds. */
+#define HELD_LIMIT 10000
+
+typedef enum {
+    HELD_ACTIVE = '+',
+    HELD_OVERRULED = '!', /* the host changed the path; only a review still shows the held file */
+    HELD_ACCEPTED = '=',  /* kept so that undoing the accept can hold it again */
+} HeldState;
+
+/* One that the table hands out is constant, but for its last two fields. */
+typedef struct {
+    const char *path;
+    HeldState state;
+    gint64 time;      /* when it was put in the table, in microseconds */
+    const char *base; /* what the host had; see held_describe() */
+
+    /* For a git config, which is held by key; else NULL. */
+    const char *config; /* the host's text */
+    const char *keys;   /* those that are not to reach the host, each ended by a newline */
+    const char *lost;   /* as a config: held settings whose keys the host has changed since */
+
+    _Atomic StampHash same, other; /* stamps on the host that were found to be `base`, and not */
+} HeldEntry;
+
+void held_entry_unref(HeldEntry *entry);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(HeldEntry, held_entry_unref)
+
+typedef struct HeldTable HeldTable;
+
+/* The table in `dir`, which must stay open. EPROTO for one of another format. */
+int held_table_open(int dir, HeldTable **table);
+void held_table_free(HeldTable *table);
+
+unsigned held_table_size(HeldTable *table);
+
+/* A reference, or NULL. */
+HeldEntry *held_table_find(HeldTable *table, const char *path);
+
+/* References to the entries below `dir`, each directory before what is in it. NULL if none. */
+GPtrArray *held_table_below(HeldTable *table, const char *dir);
+
+/* Catches up, and returns the paths that other processes have changed since the last call. */
+GPtrArray *held_table_take_news(HeldTable *table);
+
+/* Excludes other threads and processes, and catches up. The last two functions need it. */
+int held_table_lock(HeldTable *table);
+void held_table_unlock(HeldTable *table);
+
+/* Stores a copy, with the present time. */
+int held_table_put(HeldTable *table, const HeldEntry *entry);
+int held_table_remove(HeldTable *table, const char *path);

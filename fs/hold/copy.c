@@ -1,0 +1,197 @@
+#include "fs/hold/copy.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "fs/core/replace.h"
+#include "fs/hold/config.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
+#include "policy/git/format/config_edit.h"
+
+static int refuse_full(Call *call, const char *why)
+{
+    static const Rule limit = {RULE_GUARD, "held-limit", RULE_BUILT_IN,
+                               .reason = "holding is for hooks and settings"};
+
+    call->decision = (PolicyDecision){.error = ENOSPC, .rule = &limit};
+    g_strlcpy(call->decision.detail, why, sizeof call->decision.detail);
+    return -ENOSPC;
+}
+
+mode_t hold_view_type(const Held *held, const char *path)
+{
+    return held_type(held_resolve(held, path) >= HELD_HERE ? held->files : held->host, path);
+}
+
+static int add_names(GHashTable *paths, int tree, const char *dir)
+{
+    struct stat st;
+    g_auto(Fd) fd = held_reach(tree, dir, &st);
+
+    if (fd < 0 || !S_ISDIR(st.st_mode))
+        return fd >= 0 || fd == -ENOENT ? 0 : fd;
+
+    g_autoptr(GDir) listing = g_dir_open(fd_path(fd).text, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        g_hash_table_add(paths, g_build_filename(dir, name, NULL));
+    return listing ? 0 : sys_fail(EACCES);
+}
+
+GPtrArray *hold_list(const Held *held, const char *dir)
+{
+    g_autoptr(GHashTable) set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_auto(GStrv) entered = held_add_names(held, dir, NULL);
+    GHashTableIter each;
+    void *path;
+
+    if (add_names(set, held->host, dir) < 0 || add_names(set, held->files, dir) < 0)
+        return NULL;
+    for (GStrv name = entered; name && *name; name++)
+        g_hash_table_add(set, g_build_filename(dir, *name, NULL));
+
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    for (g_hash_table_iter_init(&each, set); g_hash_table_iter_next(&each, &path, NULL);)
+        g_ptr_array_add(paths, path);
+    g_hash_table_steal_all(set);
+    return paths;
+}
+
+Fd hold_make_way(const Held *held, const char *path)
+{
+    g_autofree char *dir = g_path_get_dirname(path);
+    struct stat st;
+    g_auto(Fd) fd = held_reach(held->files, dir, &st);
+
+    if (fd >= 0 ? S_ISDIR(st.st_mode) : fd != -ENOENT)
+        return g_steal_fd(&fd);
+
+    /* A file in the way is one that the host has overruled with a directory. */
+    g_auto(Fd) above = hold_make_way(held, dir);
+    const char *name = strrchr(dir, '/') + 1;
+    int result = above < 0 ? above : fd >= 0 ? held_drop(held, dir) : 0;
+    if (result == 0)
+        result = sys(mkdirat(above, name, 0700)) ?: sys(fchmodat(above, name, 0700, 0));
+    return result < 0 ? result : held_reach(held->files, dir, NULL);
+}
+
+static int copy_special(int fd, const struct stat *st, int dir, const char *name)
+{
+    char target[PATH_MAX] = "";
+
+    if (S_ISLNK(st->st_mode))
+        return readlinkat(fd, "", target, sizeof target - 1) < 0
+                   ? -errno
+                   : sys(symlinkat(target, dir, name));
+
+    int result =
+        sys(S_ISDIR(st->st_mode) ? mkdirat(dir, name, 0700) : mknodat(dir, name, st->st_mode, 0));
+    /* A directory may be there already, for what is held in it. */
+    return result < 0 && result != -EEXIST ? result
+                                           : sys(fchmodat(dir, name, st->st_mode & ALLPERMS, 0));
+}
+
+int hold_copy(Call *call, int fd, int dir, const char *name)
+{
+    g_autoptr(GBytes) content = NULL;
+    struct stat st;
+
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    if (!S_ISREG(st.st_mode))
+        return copy_special(fd, &st, dir, name);
+
+    int result = file_read(fd, HELD_FILE_LIMIT, &content);
+    if (result == -EFBIG)
+        return refuse_full(call, "a file of over 64 MiB cannot be held");
+    return result ?: replace_file(dir, name, content, &st, 0, NULL);
+}
+
+static int check_room(Call *call, const char *path)
+{
+    HeldTable *table = call->fs->config.held->table;
+    g_autoptr(HeldEntry) old = held_table_find(table, path);
+
+    if (old || held_table_size(table) < HELD_LIMIT)
+        return 0;
+    return refuse_full(call, "the workspace holds " G_STRINGIFY(
+                                 HELD_LIMIT) " paths; see `wsfs accept` and `wsfs discard`");
+}
+
+int hold_enter(Call *call, const char *path)
+{
+    const FsConfig *config = &call->fs->config;
+    g_autofree char *base = held_describe(config->held->host, path);
+    g_autofree char *text = NULL;
+    int result = base ? check_room(call, path) : -errno;
+
+    if (result < 0)
+        return result;
+    if (policy_is_git_config(config->policy, path))
+        text = *base ? held_read_text(config->held->host, path) : g_strdup("");
+    if (text && !git_config_is_valid(text))
+        g_clear_pointer(&text, g_free);
+    return held_table_put(
+        config->held->table,
+        &(HeldEntry){.path = path, .state = HELD_ACTIVE, .base = base, .config = text});
+}
+
+/* What the store has there is left over from an entry that no longer counts. */
+static int clear_way(const Held *held, const char *path, bool is_dir)
+{
+    if (is_dir)
+        return S_ISDIR(held_type(held->files, path)) ? 0 : held_remove_files(held, path);
+    return held_drop_below(held, path) ?: held_remove_files(held, path);
+}
+
+int hold_take(Call *call, const char *path)
+{
+    const Held *held = call->fs->config.held;
+    g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
+    g_auto(Fd) dir = hold_make_way(held, path);
+
+    if (dir < 0)
+        return dir;
+    if (entry && held_resolve(held, path) >= HELD_HERE)
+        return entry->config ? hold_config_begin(call, entry) : 0;
+
+    struct stat st;
+    g_auto(Fd) fd = held_reach(held->host, path, &st);
+    int result = fd < 0 && fd != -ENOENT ? fd : check_room(call, path);
+    if (result == 0)
+        result = clear_way(held, path, fd >= 0 && S_ISDIR(st.st_mode));
+    if (result == 0 && fd >= 0)
+        result = hold_copy(call, fd, dir, strrchr(path, '/') + 1);
+    return result ?: hold_enter(call, path);
+}
+
+/* Under Fs.lock, which keeps the handles open. They are few, and this is rare. */
+static int move_handles(const Node *node, const struct stat *old, int fd)
+{
+    struct stat st;
+
+    for (const Handle *handle = node->handles; handle; handle = handle->next) {
+        if (handle->closing || fstat(handle->fd, &st) < 0 || st.st_dev != old->st_dev ||
+            st.st_ino != old->st_ino)
+            continue;
+
+        g_auto(Fd) copy = fd_reopen(fd, handle->flags & O_ACCMODE);
+        if (copy < 0 || dup3(copy, handle->fd, O_CLOEXEC) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+int hold_follow(Fs *fs, Node *node, const struct stat *old, int fd)
+{
+    struct stat st;
+    int result = sys(fstat(fd, &st));
+
+    HOLD(&fs->lock);
+    if (result < 0 || (st.st_mode & S_IFMT) != node->type ||
+        (result = move_handles(node, old, fd)) < 0)
+        return result;
+    if (node_is(node, old) && !node_is(node, &st))
+        node_adopt(fs, node, &st);
+    return 0;
+}

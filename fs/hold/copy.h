@@ -1,0 +1,25 @@
+/* Entering the host's files in the store, for hold.c. Everything here needs the table's lock. */
+#pragma once
+
+#include "fs/call.h"
+
+/* The S_IFMT bits of what the view has at the path, or 0. */
+mode_t hold_view_type(const Held *held, const char *path);
+
+/* The paths in `dir` that the host, the store's tree or the table has. NULL with errno. */
+GPtrArray *hold_list(const Held *held, const char *dir);
+
+/* O_PATH on the store's directory for the one that holds `path`, made if need be. */
+Fd hold_make_way(const Held *held, const char *path);
+
+/* Copies the file, symlink, FIFO or bare directory `fd` to `name` in `dir`. */
+int hold_copy(Call *call, int fd, int dir, const char *name);
+
+/* Enters the path with what the host has there now, and leaves the store's tree alone. */
+int hold_enter(Call *call, const char *path);
+
+/* Makes the path held, with what the view has there now. */
+int hold_take(Call *call, const char *path);
+
+/* Makes the node, and its handles on the file `old`, stand for the store's copy `fd`. */
+int hold_follow(Fs *fs, Node *node, const struct stat *old, int fd);

@@ -1,0 +1,8 @@
+/* What a workspace holds, as the user is to see it. */
+#pragma once
+
+#include "fs/core/held.h"
+#include "launcher/store/workspace.h"
+
+/* Makes the workspace's store of held files if need be. */
+Held *held_store_open(const Workspace *workspace, GError **error);
