@@ -6,6 +6,7 @@ fs_sources = files(
   'cache/prefetch.c',
   'cache/reconcile.c',
   'cache/replay.c',
+  'cache/warm.c',
   'cache/watcher.c',
   'call.c',
   'carry.c',

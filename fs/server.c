@@ -6,6 +6,7 @@
 
 #include "fs/cache/events.h"
 #include "fs/cache/pages.h"
+#include "fs/cache/warm.h"
 #include "fs/core/notifier.h"
 #include "fs/core/pool.h"
 #include "fs/direct.h"
@@ -74,7 +75,7 @@ int fs_serve(const FsConfig *config)
     int result = start(fs);
 
     if (result == 0)
-        result = pool_run(fs->pool);
+        result = pool_run(fs->pool, warm_resume);
     misses_finish(fs);
     pthread_rwlock_wrlock(&fs->observing);
     remove_leftovers(config);

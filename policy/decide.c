@@ -4,6 +4,7 @@
 
 #include "policy/base/text.h"
 #include "policy/git/change.h"
+#include "policy/git/disk.h"
 #include "policy/git/leftover.h"
 #include "policy/git/shown.h"
 #include "policy/git/validate.h"
@@ -45,6 +46,22 @@ GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *sto
 {
     return git_shown_content(&policy->git->site, path, stored)
                ?: git_shared_content(policy->shared, path, stored);
+}
+
+GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most)
+{
+    const GitSite *site = &policy->git->site;
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GBytes) content =
+        most && site->git_dir ? git_file_follow(site->git_dir, "index", GIT_FILE_LIMIT) : NULL;
+    g_autoptr(GString) why = g_string_new(NULL);
+
+    if (content &&
+        !git_index_allow(
+            &(GitIndex){content, git_hash_of_repository(site->common_dir), .paths = paths}, why))
+        most = 0;
+    g_ptr_array_set_size(paths, (int)MIN(paths->len, most));
+    return paths;
 }
 
 /* Changes. */

@@ -57,5 +57,8 @@ PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *b
 /* Whether a file there is read as git's config: a repository's, or one of the user's files. */
 bool policy_is_git_config(const Policy *policy, const char *path);
 
+/* Up to `most` of the paths that git tracks, relative to the workspace. They are only a hint. */
+GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most);
+
 /* The option that would allow what `rule` refused at `path`, such as "--rw /srv/x"; or NULL. */
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path);

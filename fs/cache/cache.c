@@ -123,6 +123,12 @@ static double entry_lifetime(const ViewPath *at, const Node *node)
         return 0;
     if (at->sight.cache == POLICY_CACHE_NEVER && !S_ISDIR(node->type))
         return 0;
+    if (at->sight.cache == POLICY_CACHE_AT_REST && !S_ISDIR(node->type)) {
+        Stamp stamp = stamp_of(&at->st);
+
+        if (lifetime_in(at->dir) != LIFETIME_LONG || stamp_unsettled_for(&stamp, true))
+            return 0;
+    }
     return lifetime_in(at->dir);
 }
 
@@ -216,6 +222,24 @@ void cache_mark_own(Fs *fs, Node *node, const struct stat *st)
 {
     HOLD(&fs->lock);
     node->own_stamp = stamp_hash(st);
+}
+
+bool cache_is_own(Fs *fs, const Node *node)
+{
+    HOLD(&fs->lock);
+    return node->own_stamp != 0;
+}
+
+void cache_expire_locked(const ViewPath *at)
+{
+    if (!at->sight.in_git_dir || !g_str_has_suffix(at->name, ".lock"))
+        return;
+
+    g_autofree char *name = g_strndup(at->name, strlen(at->name) - strlen(".lock"));
+    HOLD(&at->fs->lock);
+    const Node *node = node_find(at->fs, at->dir, name);
+    if (node)
+        cache_expire_node(at->fs, node);
 }
 
 void cache_remove(const ViewPath *at)

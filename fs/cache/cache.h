@@ -46,6 +46,12 @@ int cache_change_end(Fs *fs, Node *node, int fd, struct stat *st);
 /* The same for a file that the view has just made. */
 void cache_mark_own(Fs *fs, Node *node, const struct stat *st);
 
+/* Whether the view has made or changed it. */
+bool cache_is_own(Fs *fs, const Node *node);
+
+/* If the new file is one of git's locks: its holder gets no cached attributes of what it locks. */
+void cache_expire_locked(const ViewPath *at);
+
 /* The name at `at`, which was the file `at->st`, was removed or replaced through the view. */
 void cache_remove(const ViewPath *at);
 

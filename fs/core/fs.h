@@ -17,6 +17,7 @@ typedef struct Listings Listings;
 typedef struct Locks Locks;
 typedef struct Misses Misses;
 typedef struct Replay Replay;
+typedef struct Warm Warm;
 
 typedef struct {
     FsConfig config;
@@ -53,6 +54,7 @@ typedef struct {
     Listings *listings;
     Locks *locks;
     Misses *misses;
+    Warm *warm;          /* NULL until the view is first idle */
     Handle *no_file;     /* what a replayed open gets */
     Replay *replay;      /* the one under way, or NULL */
     const Node *touched; /* see node_set_touched() */

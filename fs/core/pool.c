@@ -28,6 +28,7 @@ struct Pool {
     atomic_bool listening; /* a worker waits on the device */
     atomic_bool monitor_sleeps;
     atomic_uint served, drained; /* requests, and times that the queue was found empty */
+    atomic_uint sandbox_requests;
     atomic_bool may_spin;
     atomic_int failure;
     atomic_bool ended;
@@ -91,6 +92,8 @@ static void serve(Pool *pool, const struct fuse_buf *request)
 {
     bool release = is_release(request);
 
+    if (((const struct fuse_in_header *)request->mem)->pid != 0)
+        pool->sandbox_requests++;
     if (!decline_statx(pool, request))
         fuse_session_process_buf(pool->fs->session, request);
     pool->served++;
@@ -99,6 +102,11 @@ static void serve(Pool *pool, const struct fuse_buf *request)
         if (--pool->releases == 0)
             pthread_cond_broadcast(&pool->released);
     }
+}
+
+unsigned pool_sandbox_requests(const Pool *pool)
+{
+    return pool->sandbox_requests;
 }
 
 void pool_await_releases(Pool *pool)
@@ -204,8 +212,9 @@ static bool pause_monitor(Pool *pool, int milliseconds)
 }
 
 /* The monitor ticks only while requests come, so an idle view costs nothing. */
-static bool sleep_while_idle(Pool *pool)
+static bool sleep_while_idle(Pool *pool, void (*on_idle)(Fs *fs))
 {
+    on_idle(pool->fs);
     nodes_trim(pool->fs);
     pool->monitor_sleeps = true;
     return !pool->listening || pause_monitor(pool, -1);
@@ -235,6 +244,7 @@ static bool stop_notifiers(const Fs *fs)
 static void wind_down(Pool *pool)
 {
     while (!stop_notifiers(pool->fs)) {
+        pool->sandbox_requests++;
         pool_share(pool);
         g_usleep(100);
     }
@@ -249,7 +259,7 @@ static void wind_down(Pool *pool)
         g_usleep(100);
 }
 
-int pool_run(Pool *pool)
+int pool_run(Pool *pool, void (*on_idle)(Fs *fs))
 {
     unsigned served = 0, drained = 0, quiet = 0;
 
@@ -267,7 +277,7 @@ int pool_run(Pool *pool)
         quiet = progress || !pool->listening ? 0 : quiet + 1;
         served = pool->served;
         drained = pool->drained;
-        if (quiet > QUIET_TICKS && !sleep_while_idle(pool))
+        if (quiet > QUIET_TICKS && !sleep_while_idle(pool, on_idle))
             break;
     }
     wind_down(pool);

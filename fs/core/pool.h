@@ -9,8 +9,14 @@
 
 Pool *pool_new(Fs *fs);
 
-/* Serves until Fs.config.stop_fd says so or the view is unmounted. */
-int pool_run(Pool *pool);
+/*
+ * Serves until Fs.config.stop_fd says so or the view is unmounted. `on_idle` is called, always by
+ * this thread, whenever no request has come for a moment.
+ */
+int pool_run(Pool *pool, void (*on_idle)(Fs *fs));
+
+/* A number that moves with each request from inside the sandbox, and when serving is to end. */
+unsigned pool_sandbox_requests(const Pool *pool);
 
 /* The calling handler is about to block: has another worker take the next request. */
 void pool_share(Pool *pool);

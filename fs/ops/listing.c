@@ -210,12 +210,13 @@ static guint first_after(const GArray *entries, off_t offset)
     return low;
 }
 
-/* Looks the entry up ahead of the caller, except in git's directories, where it would not last. */
+/* Looks the entry up ahead of the caller, except where that would not last. */
 static void describe(const ViewPath *dir, const Entry *entry, struct fuse_entry_param *described)
 {
     g_auto(ViewPath) at = VIEW_PATH_NONE;
 
-    if (is_dots(entry) || dir->fd < 0 || dir->replaced || dir->sight.cache != POLICY_CACHE_WATCHED)
+    if (is_dots(entry) || dir->fd < 0 || dir->replaced ||
+        (dir->sight.cache != POLICY_CACHE_WATCHED && dir->sight.cache != POLICY_CACHE_AT_REST))
         return;
     /* Nobody has asked for it, and it may be hung. */
     if (S_ISDIR(entry->type) && open_is_mount(dir->fd, entry->name))

@@ -120,12 +120,17 @@ static int truncate_at_open(Call *call, Handle *handle)
 }
 
 /*
- * A FLUSH at each close releases POSIX locks and brings NFS's late errors. Plain reads and new
- * files on a local disk go without; a lock taken through one ends with its RELEASE.
+ * A FLUSH at each close releases POSIX locks and brings NFS's late errors. On a local disk, plain
+ * reads go without, and so do new files that are unlikely to be locked: git's, those made with
+ * O_EXCL only to be written, and those written into a directory that the run has made. A lock taken
+ * through one ends with its RELEASE.
  */
-static bool needs_flush(Fs *fs, const Handle *handle)
+static bool needs_flush(const Call *call, const Handle *handle)
 {
-    bool is_new = (handle->flags & (O_ACCMODE | O_EXCL)) == (O_WRONLY | O_EXCL);
+    Fs *fs = call->fs;
+    bool is_plain_output = (handle->flags & O_ACCMODE) == O_WRONLY &&
+                           ((handle->flags & O_EXCL) || cache_is_own(fs, call->at.dir));
+    bool is_new = handle->content == CONTENT_OWN && (is_plain_output || call->at.sight.in_git_dir);
 
     return handle->node->remote || handle->validation == VALIDATE_INDEX_IN_PLACE ||
            handle->validation == VALIDATE_CONTENT ||
@@ -169,7 +174,7 @@ static int make_handle(Call *call, Node *node, struct fuse_file_info *info)
     info->keep_cache = pages_check_at_open(call->fs, handle, &at->st, alone);
     info->fh = (uintptr_t)handle;
     info->direct_io = handle->direct;
-    info->noflush = !needs_flush(call->fs, handle);
+    info->noflush = !needs_flush(call, handle);
     if (call->event.kind == FS_EVENT_CREATE)
         return 0;
     int result = flags & O_TRUNC ? truncate_at_open(call, handle) : 0;
@@ -262,6 +267,7 @@ static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
         return result;
 
     Node *node = cache_enter(&call->at, entry);
+    cache_expire_locked(&call->at);
     if (!existed)
         cache_mark_own(call->fs, node, &call->at.st);
     else

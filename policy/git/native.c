@@ -28,7 +28,8 @@ static bool avoids(const GitIndex *index, const char *git_dir, const char *const
     if (!git_index_avoids(index, dirs, &base_name, why) ||
         (base_name && !read_stored(git_dir, base_name, &base, why)))
         return false;
-    return !base || git_index_avoids(&(GitIndex){base, index->hash, true}, dirs, NULL, why);
+    return !base ||
+           git_index_avoids(&(GitIndex){.content = base, index->hash, true}, dirs, NULL, why);
 }
 
 bool git_native_allow_index(const GitSite *site, bool own, const GitIndex *index,
@@ -62,7 +63,7 @@ static bool checkout_avoids(const char *top, const char *dir, GString *why)
 
     g_autofree char *common = git_pointer_read(git_dir, "commondir", "");
     g_autofree char *common_dir = path_resolve(git_dir, common ? common : ".");
-    GitIndex index = {content, git_hash_of_repository(common_dir), false};
+    GitIndex index = {.content = content, git_hash_of_repository(common_dir), false};
     const char *const dirs[] = {path_below(dir, top), NULL};
     return avoids(&index, git_dir, dirs, why);
 }

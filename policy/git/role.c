@@ -24,7 +24,7 @@ typedef struct {
  */
 static const Row rows[] = {
     /* Without these, git skips the directory and uses the next that looks like a repository. */
-    {"HEAD", GIT_HEAD, GIT_DATA, NEVER},
+    {"HEAD", GIT_HEAD, GIT_DATA, POLICY_CACHE_AT_REST},
     {"objects", GIT_FRAME, GIT_DATA, WATCHED},
     {"refs", GIT_FRAME, GIT_DATA, NEVER},
     /* Settings name programs. The host's git renames whatever is in the lock into place. */
@@ -170,6 +170,8 @@ static void classify(GitPath *at, const char *name, bool among_refs)
             at->cache = row->cache;
         return;
     }
+    if (!at->in_module && matches(name, "refs/*") && !g_str_has_suffix(name, ".lock"))
+        at->cache = POLICY_CACHE_AT_REST;
     if (!among_refs && is_stored_object(name))
         at->cache = POLICY_CACHE_PRESENT;
 }

@@ -47,7 +47,7 @@ static guint hash_edge(gconstpointer data)
     guint hash = g_direct_hash(key->from) + key->kind;
 
     for (size_t i = 0; i < key->text.length; i++)
-        hash = hash * 33 + (unsigned char)key->text.text[i];
+        hash = (hash ^ (unsigned char)key->text.text[i]) * 16777619U; /* FNV-1a */
     return hash;
 }
 

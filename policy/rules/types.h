@@ -32,6 +32,7 @@ typedef enum {
 typedef enum {
     POLICY_CACHE_WATCHED, /* until a watch or a timeout says otherwise */
     POLICY_CACHE_PRESENT, /* git's object store: a file that exists, but no absence or listing */
+    POLICY_CACHE_AT_REST, /* a ref: the same, if a watch sees it and it has not just changed */
     POLICY_CACHE_NEVER,   /* where a stale answer could lose an update */
 } PolicyCache;
 

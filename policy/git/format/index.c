@@ -30,6 +30,7 @@ typedef struct {
     const uint8_t *base; /* its id; NULL unless the index is split */
     GString *name;       /* of the last entry */
     GString *why;
+    GPtrArray *paths;
 } Reader;
 
 static size_t left(const Span *span)
@@ -158,6 +159,8 @@ static bool read_entry(Reader *reader, Span *span, bool starts_block)
         return false;
 
     uint32_t mode = number_at(entry + MODE_OFFSET);
+    if (reader->paths && reader->paths->len < reader->count && name->len > 0)
+        g_ptr_array_add(reader->paths, g_strdup(name->str));
     reader->has_nameless |= name->len == 0;
     return (name->len == 0 && !S_ISDIR(mode)) || allow_path(reader, name->str, mode);
 }
@@ -294,6 +297,7 @@ bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **bas
                      .shared = index->shared,
                      .avoided = dirs,
                      .name = name,
+                     .paths = index->paths,
                      .why = why};
 
     g_string_assign(why, hash ? "not valid as a git index" : "the object format is unclear");

@@ -26,7 +26,8 @@ bool git_index_has_signature(GBytes *content);
 typedef struct {
     GBytes *content;
     GitHash hash;
-    bool shared; /* it is the base of a split index */
+    bool shared;      /* it is the base of a split index */
+    GPtrArray *paths; /* NULL, or gets the path of each entry as it is read */
 } GitIndex;
 
 /* `why` is set on a refusal. */

@@ -8,14 +8,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void judge(GBytes *content, GitHash hash)
 {
     g_autoptr(GString) why = g_string_new(NULL);
-    bool allowed = git_index_allow(&(GitIndex){content, hash, false}, why);
+    bool allowed = git_index_allow(&(GitIndex){.content = content, hash, false}, why);
 
     g_assert(allowed == (why->len == 0));
-    g_assert(allowed || !git_index_allow(&(GitIndex){content, hash, true}, why));
+    g_assert(allowed || !git_index_allow(&(GitIndex){.content = content, hash, true}, why));
 
     const char *const dirs[] = {"a", "b/c", NULL};
     g_autofree char *base = NULL;
-    bool avoids = git_index_avoids(&(GitIndex){content, hash, false}, dirs, &base, why);
+    bool avoids = git_index_avoids(&(GitIndex){.content = content, hash, false}, dirs, &base, why);
     g_assert(allowed || !avoids);
 }
 

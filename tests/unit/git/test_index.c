@@ -65,7 +65,7 @@ static bool passes(GString *index, GitHash hash, bool shared)
 
     add_filler(index, 0, hash);
     g_autoptr(GBytes) content = g_string_free_to_bytes(index);
-    return git_index_allow(&(GitIndex){content, hash, shared}, why);
+    return git_index_allow(&(GitIndex){.content = content, hash, shared}, why);
 }
 
 static GString *with_path(unsigned version, GitHash hash, unsigned mode, const char *path)
@@ -205,7 +205,7 @@ static bool avoids(GString *index, bool shared)
 
     add_filler(index, 0, GIT_HASH_SHA1);
     g_autoptr(GBytes) content = g_string_free_to_bytes(index);
-    GitIndex terms = {content, GIT_HASH_SHA1, shared};
+    GitIndex terms = {.content = content, GIT_HASH_SHA1, shared};
     assert_true(git_index_allow(&terms, why));
     return git_index_avoids(&terms, dirs, NULL, why);
 }
