@@ -21,11 +21,8 @@ static void note_absent(Call *call, struct fuse_entry_param *entry)
     call->event.kind = is_hidden && !is_not_granted ? FS_EVENT_REFUSED : FS_EVENT_STAT;
     call->event.sight = at->sight;
     call->event.error = ENOENT;
-    /* A replay looks while the host is at work, and the sandbox may know better what came next. */
-    if (request_is_from_outside(call->req))
-        return;
     entry->entry_timeout = cache_enter_absent(at);
-    if (is_not_granted)
+    if (is_not_granted && !request_is_from_outside(call->req))
         misses_note(at);
 }
 

@@ -11,14 +11,8 @@
 
 static struct fuse_lowlevel_ops real;
 
-static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
-{
-    if (!replay_answer_lookup(req, dir, name))
-        real.lookup(req, dir, name);
-}
-
-/* The host has made the name already. */
-static bool answer_make(fuse_req_t req, fuse_ino_t dir, const char *name)
+/* With what the host has now. An absence is not cached: the host may be about to fill it. */
+static bool answer_name(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
     struct fuse_entry_param entry;
     g_auto(Call) call = {0};
@@ -33,21 +27,27 @@ static bool answer_make(fuse_req_t req, fuse_ino_t dir, const char *name)
     return true;
 }
 
+static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+    if (!replay_answer_lookup(req, dir, name) && !answer_name(req, dir, name))
+        real.lookup(req, dir, name);
+}
+
 static void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
 {
-    if (!answer_make(req, dir, name))
+    if (!answer_name(req, dir, name))
         real.mknod(req, dir, name, mode, device);
 }
 
 static void op_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
 {
-    if (!answer_make(req, dir, name))
+    if (!answer_name(req, dir, name))
         real.mkdir(req, dir, name, mode);
 }
 
 static void op_symlink(fuse_req_t req, const char *text, fuse_ino_t dir, const char *name)
 {
-    if (!answer_make(req, dir, name))
+    if (!answer_name(req, dir, name))
         real.symlink(req, text, dir, name);
 }
 
