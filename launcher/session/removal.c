@@ -202,6 +202,7 @@ static bool remove_task(const Removal *removal, const HostGit *git, GError **err
     const Workspace *workspace = removal->workspace;
     g_autofree char *parent = g_path_get_dirname(workspace->project);
     g_autofree char *aside = g_strdup_printf("%s/.%s.wsfs-removing", parent, workspace->name);
+    g_autofree char *entries = g_build_filename(removal->task->common_dir, "worktrees", NULL);
     g_autoptr(GError) kept = NULL;
 
     if (!subtree_remove(aside, error))
@@ -213,6 +214,9 @@ static bool remove_task(const Removal *removal, const HostGit *git, GError **err
     for (guint i = 0; i < removal->entries->len; i++)
         if (!subtree_remove(removal->entries->pdata[i], error))
             return false;
+
+    /* These go only if they are empty. */
+    rmdir(entries);
     if (g_str_has_suffix(parent, ".worktrees"))
         rmdir(parent);
 

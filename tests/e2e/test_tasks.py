@@ -25,7 +25,7 @@ def tree(host, name):
 def state(host):
     """All that a task adds to the machine."""
     return host.sh(
-        "git for-each-ref --format='%(refname)'; ls .git/worktrees 2>/dev/null || :\n"
+        "git for-each-ref --format='%(refname)'; find .git/worktrees 2>/dev/null || :\n"
         "find ~/*.worktrees ~/tasks ~/wsfs-links/* ~/.local/share/wsfs/links/* ~/.local/share/wsfs/state/*/* 2>/dev/null || :"
     )
 
