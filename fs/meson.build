@@ -8,6 +8,7 @@ fs_sources = files(
   'cache/replay.c',
   'cache/warm.c',
   'cache/watcher.c',
+  'cache/widening.c',
   'call.c',
   'carry.c',
   'core/handle.c',

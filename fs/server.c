@@ -7,6 +7,7 @@
 #include "fs/cache/events.h"
 #include "fs/cache/pages.h"
 #include "fs/cache/warm.h"
+#include "fs/cache/widening.h"
 #include "fs/core/notifier.h"
 #include "fs/core/pool.h"
 #include "fs/direct.h"
@@ -51,8 +52,10 @@ static int start(Fs *fs)
     if ((result = waiter_setup()) < 0 || (result = session_start(fs)) < 0)
         return result;
     events_start(fs);
-    result = notifier_start(fs->name_notifier);
-    return result < 0 ? result : notifier_start(fs->page_notifier);
+    if ((result = notifier_start(fs->name_notifier)) < 0 ||
+        (result = notifier_start(fs->page_notifier)) < 0)
+        return result;
+    return widening_start(fs);
 }
 
 /* A git that is killed with the run leaves its locks. */

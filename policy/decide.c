@@ -241,3 +241,11 @@ char *policy_remedy(const Policy *policy, const Rule *rule, const char *path)
     g_autofree char *value = exact_value(policy, path);
     return text_option("rw", value);
 }
+
+void policy_take_rules(const Policy *policy, const Policy *other)
+{
+    Table *table = other->table;
+
+    table->claims = policy->table->claims ?: table->claims;
+    ((Policy *)policy)->table = table;
+}

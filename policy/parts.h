@@ -6,7 +6,7 @@
 #include "policy/rules/table.h"
 
 struct Policy {
-    Table *table;
+    _Atomic(Table *) table; /* see policy_take_rules() */
     GitDiscovery *git;
     GitShared *shared;
 

@@ -62,3 +62,9 @@ GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most);
 
 /* The option that would allow what `rule` refused at `path`, such as "--rw /srv/x"; or NULL. */
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path);
+
+/*
+ * From now on `policy` answers by the rules of `other`, which was made from the same PolicySpec and
+ * must never be freed. What it has learnt during the run stays.
+ */
+void policy_take_rules(const Policy *policy, const Policy *other);

@@ -165,9 +165,8 @@ Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry)
 
 double cache_enter_absent(const ViewPath *at)
 {
-    /* A rename above it can bring a hidden name into view. */
     if (at->sight.access == POLICY_HIDDEN)
-        return LIFETIME_SHORT;
+        return negative_cache_add(at);
     if (at->dir_fd < 0)
         return 0; /* it is the directory that is missing */
     if (at->replaced || at->sight.cache != POLICY_CACHE_WATCHED || at->fs->config.exact)

@@ -37,8 +37,12 @@ double negative_cache_add(const ViewPath *at)
     Fs *fs = at->fs;
 
     HOLD(&fs->lock);
-    if (lifetime_in(at->dir) != LIFETIME_LONG)
-        return LIFETIME_SHORT;
+    /* A rename above it can bring a hidden name into view. */
+    double lifetime = at->sight.access == POLICY_HIDDEN ? LIFETIME_SHORT : lifetime_in(at->dir);
+    /* Wider rules are to show a name at once, however briefly it is remembered. */
+    if (lifetime != LIFETIME_LONG && at->sight.access != POLICY_HIDDEN &&
+        at->sight.source != POLICY_FROM_HOME)
+        return lifetime;
     if (g_hash_table_size(fs->negative_cache) >= MOST_ENTRIES)
         negative_cache_expire_all(fs);
 
@@ -46,7 +50,7 @@ double negative_cache_add(const ViewPath *at)
     NegativeEntry *entry = g_malloc(sizeof *entry + size);
     *entry = (NegativeEntry){.dir = at->dir, .name = memcpy(entry + 1, at->name, size)};
     g_hash_table_add(fs->negative_cache, entry);
-    return LIFETIME_LONG;
+    return lifetime;
 }
 
 void negative_cache_forget(Fs *fs, const Node *dir, const char *name)

@@ -23,5 +23,8 @@ typedef struct {
     unsigned watches; /* the most inotify watches to take from the user's allowance */
 
     FsObserver observer; /* or NULL */
-    void *observer_data;
+    /* Waits for wider rules, or returns NULL for good. Its next call says that they are in force.
+     */
+    const Policy *(*await_policy)(void *data); /* or NULL */
+    void *observer_data;                       /* for both */
 } FsConfig;

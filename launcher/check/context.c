@@ -15,6 +15,7 @@
 #include "policy/base/stamp.h"
 
 #define DIGEST_LENGTH 64
+#define RULES "the rules"
 
 /* Installing software changes one of these, wherever in the system directories it goes. */
 static const char *const INSTALLATION_MARKS[] = {
@@ -90,6 +91,18 @@ static char *rule_target(const Plan *plan, const Rule *rule)
     return path_resolve("/", path);
 }
 
+/*
+ * Variables and the network are inputs of their own. A check from inside also has the rules of a
+ * profile that only keep it from writing; the tracker doubts a run that meets one.
+ */
+static bool shapes_the_view(const Rule *rule)
+{
+    if (rule->source == RULE_FROM_PROFILE)
+        return rule->verb == RULE_HIDE;
+    return rule_verb_takes_path(rule->verb) || rule->verb == RULE_GUARD ||
+           rule->verb == RULE_NO_GUARD;
+}
+
 static void add_rules(GPtrArray *lines, const Plan *plan)
 {
     const GPtrArray *rules = policy_rules(plan->policy);
@@ -97,6 +110,8 @@ static void add_rules(GPtrArray *lines, const Plan *plan)
     g_autoptr(GString) value = g_string_new(plan->nested ? "nested" : "");
 
     for (guint i = 0; i < rules->len; i++) {
+        if (!shapes_the_view(rules->pdata[i]))
+            continue;
         g_autofree char *text = rule_text(rules->pdata[i]);
         g_autofree char *target = rule_target(plan, rules->pdata[i]);
 
@@ -109,7 +124,7 @@ static void add_rules(GPtrArray *lines, const Plan *plan)
         g_string_append_printf(value, "%d%d", tree->is_dir, tree->writable);
         append_field(value, tree->path);
     }
-    add(lines, "the rules", "", value->str, value->len);
+    add(lines, RULES, "", value->str, value->len);
 }
 
 static void add_mounts(GPtrArray *lines, const Plan *plan)
@@ -263,6 +278,13 @@ const char *context_difference(char *const *before, char *const *now)
     const char *name = first_missing(now, before);
 
     return name ? name : first_missing(before, now);
+}
+
+bool context_same_rules(char *const *before, char *const *now)
+{
+    while (strcmp(*now + DIGEST_LENGTH, RULES) != 0)
+        now++;
+    return g_strv_contains((const char *const *)before, *now);
 }
 
 char *context_leak(const Plan *plan)

@@ -12,5 +12,8 @@ GStrv context_capture(const Plan *plan);
 /* The name of the first input that differs, within one of the arguments; or NULL. */
 const char *context_difference(char *const *before, char *const *now);
 
+/* Whether the same files are in sight. */
+bool context_same_rules(char *const *before, char *const *now);
+
 /* Why no run under this plan can be verified, or NULL. */
 char *context_leak(const Plan *plan);

@@ -5,6 +5,7 @@ launcher_sources += files(
   'names.c',
   'record.c',
   'sealed.c',
+  'suggest.c',
   'tracked.c',
   'tracker.c',
   'transcript.c',

@@ -14,8 +14,8 @@
 /* How timeout(1) reports that it killed its command. */
 #define EXIT_TIMED_OUT 124
 
-static bool execute(const Plan *plan, GVariant *earlier, int result_fd, CheckRecord *record,
-                    bool *killed, GError **error)
+static bool execute(const Plan *plan, const Asker *asker, GVariant *earlier, int result_fd,
+                    CheckRecord *record, bool *killed, GError **error)
 {
     g_autoptr(Capture) capture = capture_start(record->merged, true, error);
     g_autoptr(Tracker) tracker = tracker_new(plan->policy, result_fd, earlier);
@@ -28,7 +28,8 @@ static bool execute(const Plan *plan, GVariant *earlier, int result_fd, CheckRec
     };
     JobExit result;
 
-    if (!capture || !session_run(plan, hooks, NULL, capture->stdio, &result, error))
+    if (!capture || !(asker ? session_run_within(asker, plan, hooks, capture->stdio, &result, error)
+                            : session_run(plan, hooks, NULL, capture->stdio, &result, error)))
         return false;
     record->status = result.status;
     record->refusals = result.refusals;
@@ -72,7 +73,8 @@ static char *find_doubt(const Plan *plan, int result_fd, CheckRecord *record, bo
     return verify_inputs(plan, result_fd, record);
 }
 
-CheckRecord *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error)
+CheckRecord *sealed_run(const Plan *plan, const Asker *asker, GVariant *earlier, bool *killed,
+                        GError **error)
 {
     g_autoptr(CheckRecord) record = check_record_new();
     g_auto(Fd) result_fd = memfd_create("wsfs-inputs", MFD_CLOEXEC);
@@ -84,7 +86,7 @@ CheckRecord *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GErro
     record->context = context_capture(plan);
     record->merged = transcript_streams_meet();
     record->ran_at = stamp_now() / NS_PER_SECOND;
-    if (!execute(plan, earlier, result_fd, record, killed, error))
+    if (!execute(plan, asker, earlier, result_fd, record, killed, error))
         return NULL;
     record->verified_at = stamp_now();
     record->doubt = find_doubt(plan, result_fd, record, *killed);

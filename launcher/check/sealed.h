@@ -2,10 +2,11 @@
 #pragma once
 
 #include "launcher/check/record.h"
-#include "launcher/plan/plan.h"
+#include "launcher/session/requests.h"
 
 /*
- * The output is passed on as it comes. `earlier` is for tracker_new(). *killed says that a signal
- * ended the command.
+ * The output is passed on as it comes. `asker` is NULL on the host. `earlier` is for tracker_new().
+ * *killed says that a signal ended the command.
  */
-CheckRecord *sealed_run(const Plan *plan, GVariant *earlier, bool *killed, GError **error);
+CheckRecord *sealed_run(const Plan *plan, const Asker *asker, GVariant *earlier, bool *killed,
+                        GError **error);

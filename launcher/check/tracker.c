@@ -337,7 +337,10 @@ static void dispatch(Tracker *tracker, const FsEvent *event)
     bool needs_stat = event->kind != FS_EVENT_STAT && event->kind != FS_EVENT_XATTR &&
                       event->kind != FS_EVENT_OTHER;
 
-    if (!failed && needs_stat && !event->st) {
+    if (event->kind == FS_EVENT_REFUSED && event->sight.rule->source == RULE_FROM_PROFILE &&
+        event->sight.rule->verb != RULE_HIDE) {
+        tracked_doubt(tracker, "the run's profile refused a change to %s", event->path);
+    } else if (!failed && needs_stat && !event->st) {
         tracked_doubt(tracker, "%s of %s was not recorded", event->op, event->path);
     } else if (!failed && event->kind == FS_EVENT_EXCHANGE) {
         doubt_own_input(tracker, event->path);

@@ -4,7 +4,8 @@
 #include <sys/wait.h>
 
 #include "launcher/check/transcript.h"
-#include "policy/base/text.h"
+#include "launcher/sandbox/channel.h"
+#include "launcher/session/enter_socket.h"
 
 #define PROJECT_MASK "<workspace>"
 
@@ -42,9 +43,9 @@ GStrv trial_normalize(GString *output, const char *link, const char *project)
 }
 
 /* The caller's own, with the values that `--env` sets. */
-static GStrv host_environment(const PlanRequest *request, const char *cwd)
+static GStrv caller_environment(const Plan *plan, const PlanRequest *request, const char *cwd)
 {
-    GStrv environment = g_environ_setenv(g_get_environ(), "PWD", cwd, true);
+    GStrv environment = g_environ_setenv(g_strdupv(plan->variables), "PWD", cwd, true);
 
     for (guint i = 0; i < request->rules->len; i++) {
         const Rule *rule = request->rules->pdata[i];
@@ -56,11 +57,46 @@ static GStrv host_environment(const PlanRequest *request, const char *cwd)
     return environment;
 }
 
+static int exit_status(int wait_status)
+{
+    return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
+}
+
+/* As `wsfs enter` does it. */
+static bool run_in_sandbox(const Plan *plan, const Asker *asker, const PlanRequest *request,
+                           CheckRecord *result, GError **error)
+{
+    g_auto(GStrv) environment = caller_environment(plan, request, plan->cwd);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(GArray) live = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(Capture) capture = capture_start(result->merged, false, error);
+    g_auto(Fd) channel =
+        capture ? enter_socket_connect(plan->workspace, asker->supervisor, live, error) : -1;
+    g_auto(Message) message = {0};
+
+    for (char **entry = environment; *entry; entry++) {
+        g_auto(GStrv) parts = g_strsplit(*entry, "=", 2);
+
+        g_strv_builder_add_many(builder, parts[0], parts[1], NULL);
+    }
+    g_auto(GStrv) variables = g_strv_builder_end(builder);
+    if (channel < 0 || !enter_socket_send(channel, plan->workspace, variables, plan->command,
+                                          capture->stdio, error))
+        return false;
+    do
+        if (!channel_receive(channel, &message) || message.kind == MESSAGE_FAILED)
+            return text_fail(error, "run the trial of %s: %s", plan->command[0],
+                             *message.text ? message.text : "the sandbox has ended");
+    while (message.kind != MESSAGE_EXITED);
+    result->status = exit_status(message.value);
+    return capture_finish(capture, &result->transcript, error);
+}
+
 static bool run_on_host(const Plan *plan, const PlanRequest *request, CheckRecord *result,
                         GError **error)
 {
     g_autofree char *cwd = g_build_filename(plan->workspace->project, plan->workspace->start, NULL);
-    g_auto(GStrv) environment = host_environment(request, cwd);
+    g_auto(GStrv) environment = caller_environment(plan, request, cwd);
     g_autoptr(Capture) capture = capture_start(result->merged, false, error);
     g_autoptr(GError) cause = NULL;
     int status;
@@ -76,7 +112,7 @@ static bool run_on_host(const Plan *plan, const PlanRequest *request, CheckRecor
     else if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return text_fail_errno(error, "wait for the trial of %s", plan->command[0]);
     else
-        result->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+        result->status = exit_status(status);
     return capture_finish(capture, &result->transcript, error);
 }
 
@@ -88,7 +124,7 @@ static GStrv lines_of(const Workspace *workspace, const CheckRecord *result, int
 }
 
 static bool compare_stream(const Workspace *workspace, const CheckRecord *sealed,
-                           const CheckRecord *host, int fd)
+                           const CheckRecord *host, const char *where, int fd)
 {
     g_auto(GStrv) inside = lines_of(workspace, sealed, fd);
     g_auto(GStrv) outside = lines_of(workspace, host, fd);
@@ -101,30 +137,31 @@ static bool compare_stream(const Workspace *workspace, const CheckRecord *sealed
         return true;
     text_warn("trial: DIFFERENT: line %zu of %s", i + 1, sealed->merged ? "the output" : name);
     text_warn("trial:   sealed:      %.200s", inside[i] ? inside[i] : "");
-    text_warn("trial:   on the host: %.200s", outside[i] ? outside[i] : "");
+    text_warn("trial:   %s: %.200s", where, outside[i] ? outside[i] : "");
     return false;
 }
 
-bool trial_run(const Plan *plan, const PlanRequest *request, const CheckRecord *sealed,
-               GError **error)
+bool trial_run(const Plan *plan, const Asker *asker, const PlanRequest *request,
+               const CheckRecord *sealed, GError **error)
 {
     g_autoptr(CheckRecord) host = check_record_new();
 
     host->merged = sealed->merged;
-    if (!run_on_host(plan, request, host, error))
+    if (!(asker ? run_in_sandbox(plan, asker, request, host, error)
+                : run_on_host(plan, request, host, error)))
         return false;
 
+    const char *where = asker ? "in this sandbox" : "on the host";
     bool same = host->status == sealed->status;
     if (!same)
-        text_warn("trial: DIFFERENT: status %d sealed, %d on the host", sealed->status,
-                  host->status);
+        text_warn("trial: DIFFERENT: status %d sealed, %d %s", sealed->status, host->status, where);
     if (!sealed->transcript || !host->transcript) {
         text_warn("trial: output past %d MiB is not compared", TRANSCRIPT_LIMIT_MIB);
         return true;
     }
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        same = compare_stream(plan->workspace, sealed, host, fd) && same;
+        same = compare_stream(plan->workspace, sealed, host, where, fd) && same;
     if (same)
-        text_warn("trial: SAME: status and output agree with a run on the host");
+        text_warn("trial: SAME: status and output agree with a run %s", where);
     return true;
 }

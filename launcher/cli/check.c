@@ -1,16 +1,20 @@
 /* `wsfs check`: run a command sealed, or replay a result that still holds. */
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "launcher/check/context.h"
 #include "launcher/check/facts.h"
 #include "launcher/check/sealed.h"
+#include "launcher/check/suggest.h"
 #include "launcher/check/transcript.h"
 #include "launcher/check/trial.h"
 #include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/plan/declared.h"
+#include "launcher/plan/planner.h"
 #include "launcher/session/session.h"
 #include "policy/base/text.h"
 
@@ -30,10 +34,10 @@ typedef struct {
 } Verdict;
 
 typedef struct {
-    bool status;
-    bool force;
-    bool trial;
-} Flags;
+    const Options *options;
+    const Asker *asker; /* with its request; both NULL on the host */
+    const Request *request;
+} Caller;
 
 static void verdict_clear(Verdict *verdict)
 {
@@ -101,32 +105,49 @@ static bool is_as_left(const Plan *plan, const CheckRecord *record, State judged
     return verdict.state == STATE_CURRENT;
 }
 
-static void print_json(const Verdict *verdict, const CheckRecord *record)
+static char *record_path(const Plan *plan)
 {
-    json_object *report = output_report();
-
-    output_add_text(report, "state", STATE_NAMES[verdict->state]);
-    output_add_text(report, "reason", verdict->state == STATE_CURRENT ? NULL : verdict->reason);
-    output_add_text(report, "changed", verdict->input);
-    if (verdict->state != STATE_UNVERIFIED) {
-        output_add_number(report, "status", record->status);
-        output_add_number(report, "time", record->ran_at);
-        output_add_number(report, "inputs", (gint64)facts_count(record->facts));
-    }
-    output_print(report);
+    return check_record_path(plan->workspace->check_dir, plan->cwd, plan->command);
 }
 
-static int report_status(const Plan *plan, const char *path, bool json)
+/* A record from other rules may name files that a sandbox cannot see, so for one it is no record.
+ */
+static CheckRecord *load_record(const Plan *plan)
 {
+    g_autofree char *path = record_path(plan);
     g_autoptr(CheckRecord) record = check_record_load(path);
-    g_auto(Verdict) verdict = judge(plan, record);
-    g_autofree char *reason = text_escape(verdict.reason);
+    g_auto(GStrv) context = plan->base && record->context ? context_capture(plan) : NULL;
 
-    if (json)
-        print_json(&verdict, record);
+    if (!context || context_same_rules(record->context, context))
+        return g_steal_pointer(&record);
+    CheckRecord *none = check_record_new();
+    none->doubt = g_strdup("the command has not run under these rules");
+    return none;
+}
+
+static void add_verdict(json_object *object, const Verdict *verdict, const CheckRecord *record)
+{
+    output_add_text(object, "state", STATE_NAMES[verdict->state]);
+    output_add_text(object, "reason", verdict->state == STATE_CURRENT ? NULL : verdict->reason);
+    output_add_text(object, "changed", verdict->input);
+    if (verdict->state != STATE_UNVERIFIED) {
+        output_add_number(object, "status", record->status);
+        output_add_number(object, "time", record->ran_at);
+        output_add_number(object, "inputs", (gint64)facts_count(record->facts));
+    }
+}
+
+/* Into `object`, or if that is NULL as a line that starts with `title`. */
+static State report_status(const Plan *plan, json_object *object, const char *title)
+{
+    g_autoptr(CheckRecord) record = load_record(plan);
+    g_auto(Verdict) verdict = judge(plan, record);
+
+    if (object)
+        add_verdict(object, &verdict, record);
     else
-        printf("%s: %s\n", STATE_NAMES[verdict.state], reason);
-    return (int)verdict.state;
+        output_line("%s%s: %s", title, STATE_NAMES[verdict.state], verdict.reason);
+    return verdict.state;
 }
 
 static void on_broken_pipe(int number)
@@ -140,14 +161,15 @@ static void survive_broken_pipes(void)
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = on_broken_pipe}, NULL);
 }
 
-static CheckRecord *run_and_store(const Plan *plan, const char *path, GVariant *earlier,
+static CheckRecord *run_and_store(const Plan *plan, const Asker *asker, GVariant *earlier,
                                   bool *killed, GError **error)
 {
+    g_autofree char *path = record_path(plan);
     g_autoptr(GError) unsaved = NULL;
 
     /* Should wsfs itself be killed, the earlier result must not pass for this run's. */
     unlink(path);
-    CheckRecord *record = sealed_run(plan, earlier, killed, error);
+    CheckRecord *record = sealed_run(plan, asker, earlier, killed, error);
     if (!record)
         return NULL;
     if (!check_record_save(record, path, &unsaved))
@@ -157,10 +179,10 @@ static CheckRecord *run_and_store(const Plan *plan, const char *path, GVariant *
     return record;
 }
 
-static CheckRecord *replay_or_run(const Plan *plan, const char *path, bool force, bool *killed,
+static CheckRecord *replay_or_run(const Plan *plan, const Asker *asker, bool force, bool *killed,
                                   GError **error)
 {
-    g_autoptr(CheckRecord) last = check_record_load(path);
+    g_autoptr(CheckRecord) last = load_record(plan);
     g_auto(Verdict) verdict = judge(plan, last);
 
     if (verdict.state == STATE_CURRENT && !force && (!last->merged || transcript_streams_meet())) {
@@ -172,52 +194,164 @@ static CheckRecord *replay_or_run(const Plan *plan, const char *path, bool force
 
     /* On NFS, a file that is unlinked while open lingers under another name. */
     g_clear_pointer(&last, check_record_free);
-    return run_and_store(plan, path, earlier, killed, error);
+    return run_and_store(plan, asker, earlier, killed, error);
 }
 
-static int check(const Plan *plan, const Options *options, const Flags *flags, const char *path,
-                 GError **error)
+/* Warnings and refusals tell which files the host has, so a sandbox gets neither. */
+static int check(const Plan *plan, const Caller *caller, GError **error)
 {
+    const Options *options = caller->options;
     bool killed = false;
 
     survive_broken_pipes();
-    plan_warn(plan);
-    g_autoptr(CheckRecord) result = replay_or_run(plan, path, flags->force, &killed, error);
+    if (!caller->asker)
+        plan_warn(plan);
+    g_autoptr(CheckRecord) result =
+        replay_or_run(plan, caller->asker, options_flag(options, "force"), &killed, error);
     if (!result)
         return -1;
-    if (result->refusals)
+    if (result->refusals && !caller->asker)
         fputs(result->refusals, stderr);
-    if (flags->trial && !killed && !trial_run(plan, &options->request, result, error))
+    if (options_flag(options, "trial") && !killed &&
+        !trial_run(plan, caller->asker, &options->request, result, error))
         return -1;
     return result->status;
 }
 
-static bool check_usage(const Options *options, const Flags *flags, GError **error)
+static Plan *plan_check(const Caller *caller, char *const *command, GError **error)
 {
+    if (!caller->asker)
+        return session_plan(&caller->options->request, PLAN_SEALED, command, error);
+
+    const Plan *run = caller->asker->plan;
+    const char *directory = caller->request->directory;
+    Workspace workspace = *run->workspace;
+    const PlanRequest request = {.rules = caller->options->request.rules,
+                                 .within = run,
+                                 .variables = caller->request->environment};
+    workspace.start =
+        path_below(directory, workspace.link) ?: path_below(directory, workspace.project);
+    if (!workspace.start) {
+        text_fail(error, "check in %s: it is not in the workspace, %s", directory, workspace.link);
+        return NULL;
+    }
+    return plan_new(g_memdup2(&workspace, sizeof workspace), &request, PLAN_SEALED, command, error);
+}
+
+static bool list_one(const Caller *caller, char *const *command, json_object *array, GError **error)
+{
+    g_autoptr(Plan) plan = plan_check(caller, command, error);
+    g_autofree char *text = declared_text(command);
+    g_autofree char *title = g_strconcat(text, ": ", NULL);
+    json_object *object = array ? output_append_object(array) : NULL;
+
+    if (object)
+        output_add_text(object, "command", text);
+    if (plan)
+        report_status(plan, object, title);
+    return plan != NULL;
+}
+
+static bool list(const Caller *caller, json_object *array, GError **error)
+{
+    g_autoptr(Plan) own = caller->asker ? NULL : plan_check(caller, NULL, error);
+
+    if (!own && !caller->asker)
+        return false;
+    g_autoptr(GPtrArray) checks = declared_checks(own ?: caller->asker->plan);
+    if (checks->len == 0 && !array)
+        text_warn("no check is declared; `wsfs check --suggest` prints lines for a rule file");
+    for (guint i = 0; i < checks->len; i++)
+        if (!list_one(caller, checks->pdata[i], array, error))
+            return false;
+    return true;
+}
+
+static bool suggest(const Options *options, json_object *array, GError **error)
+{
+    const char *dir = options->request.directory ?: ".";
+    g_autoptr(GPtrArray) found = suggest_checks(dir, error);
+
+    for (guint i = 0; found && i < found->len; i++) {
+        const Suggestion *suggestion = found->pdata[i];
+        json_object *object = array ? output_append_object(array) : NULL;
+
+        if (object) {
+            output_add_text(object, "command", suggestion->command);
+            output_add_text(object, "source", suggestion->source);
+        } else {
+            output_line("check %-32s # %s", suggestion->command, suggestion->source);
+        }
+    }
+    if (found && found->len == 0 && !array)
+        text_warn("no package.json, pyproject.toml, Makefile or justfile in %s names a check", dir);
+    return found != NULL;
+}
+
+/* For --status, --list and --suggest. */
+static int report(const Caller *caller, const char *kind, json_object *object, GError **error)
+{
+    if (strcmp(kind, "status") == 0) {
+        g_autoptr(Plan) plan = plan_check(caller, caller->options->arguments, error);
+
+        return plan ? (int)report_status(plan, object, "") : -1;
+    }
+    json_object *array = object ? output_add(object, "checks", json_object_new_array()) : NULL;
+    if (strcmp(kind, "list") == 0)
+        return list(caller, array, error) ? 0 : -1;
+    if (caller->asker) {
+        text_fail(error, "check --suggest: wsfs inside the sandbox does this by itself");
+        return -1;
+    }
+    return suggest(caller->options, array, error) ? 0 : -1;
+}
+
+/* *kind is the option that asks for a report, or NULL. */
+static bool check_usage(const Options *options, const char **kind, GError **error)
+{
+    static const char *const flags[] = {"status", "list", "suggest", "force", "trial"};
+    const size_t reports = 3;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        if (!options_flag(options, flags[i]))
+            continue;
+        if (*kind)
+            return text_fail(error, "check: --%s runs nothing; leave out --%s", *kind, flags[i]);
+        *kind = i < reports ? flags[i] : NULL;
+    }
+    if (*kind && strcmp(*kind, "status") != 0)
+        return !options->arguments[0] || text_fail(error, "check: --%s takes no command", *kind);
     if (!options->arguments[0])
         return text_fail(error, "check: no command given; see 'wsfs check --help'");
-    if (flags->status && (flags->force || flags->trial))
-        return text_fail(error, "check: --status runs nothing; leave out %s",
-                         flags->force ? "--force" : "--trial");
-    if (options->json && !flags->status)
-        return text_fail(error, "check: --json needs --status");
-    return true;
+    return *kind || !options->json ||
+           text_fail(error, "check: --json needs --status, --list or --suggest");
+}
+
+static int answer_check(const Asker *asker, const Request *request, const Options *options,
+                        GError **error)
+{
+    const Caller caller = {options, asker, request};
+    const char *kind = NULL;
+
+    if (!check_usage(options, &kind, error))
+        return -1;
+    if (!kind) {
+        g_autoptr(Plan) plan = plan_check(&caller, options->arguments, error);
+
+        return plan ? check(plan, &caller, error) : -1;
+    }
+    json_object *object = options->json ? output_report() : NULL;
+    int status = report(&caller, kind, object, error);
+    if (object && status >= 0)
+        output_print(object);
+    else
+        json_object_put(object);
+    return status;
 }
 
 static int run_check(const Options *options, GError **error)
 {
-    const Flags flags = {options_flag(options, "status"), options_flag(options, "force"),
-                         options_flag(options, "trial")};
-
-    if (!check_usage(options, &flags, error))
-        return -1;
-    g_autoptr(Plan) plan = session_plan(&options->request, PLAN_SEALED, options->arguments, error);
-    if (!plan)
-        return -1;
-    g_autofree char *path = check_record_path(plan->workspace->check_dir, plan->cwd, plan->command);
-    if (flags.status)
-        return report_status(plan, path, options->json);
-    return check(plan, options, &flags, path, error);
+    return answer_check(NULL, NULL, options, error);
 }
 
 const Subcommand cmd_check = {
@@ -229,6 +363,10 @@ const Subcommand cmd_check = {
     .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_COMMAND,
     .spec.own = {{"status", 0, NULL, "Run nothing; answer CURRENT, STALE or UNVERIFIED"},
                  {"force", 0, NULL, "Run even if the result is current"},
-                 {"trial", 0, NULL, "Also run WITHOUT the sandbox, and compare"}},
+                 {"trial", 0, NULL, "Also run WITHOUT the sandbox, and compare"},
+                 {"list", 0, NULL, "Show each declared check with its state"},
+                 {"suggest", 0, NULL, "List the project's type checks and linters; run none"}},
     .run = run_check,
+    .answer = answer_check,
+    .local_flag = "suggest",
 };

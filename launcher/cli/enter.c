@@ -1,9 +1,6 @@
 /* wsfs enter: a command in a sandbox that is already running. */
-#include <sys/mman.h>
-
 #include "launcher/cli/subcommand.h"
 #include "launcher/sandbox/channel.h"
-#include "launcher/sandbox/enter.h"
 #include "launcher/session/enter_socket.h"
 #include "launcher/session/job.h"
 #include "launcher/session/relay.h"
@@ -21,20 +18,6 @@ static GStrv terminal_variables(void)
         if (g_getenv(names[i]))
             g_strv_builder_add_many(variables, names[i], g_getenv(names[i]), NULL);
     return g_strv_builder_end(variables);
-}
-
-static bool send_request(int channel, const Workspace *workspace, char **command, GError **error)
-{
-    g_autofree char *directory = g_build_filename(workspace->link, workspace->start, NULL);
-    g_auto(GStrv) variables = terminal_variables();
-    g_autoptr(GVariant) request = g_variant_new(ENTER_REQUEST, directory, variables, command);
-    ssize_t size = (ssize_t)g_variant_get_size(request);
-    g_auto(Fd) file = memfd_create("request", MFD_CLOEXEC);
-    const int fds[] = {stdio[0], stdio[1], stdio[2], file};
-
-    if (file < 0 || write(file, g_variant_get_data(request), size) != size)
-        return text_fail_errno(error, "enter %s: write the request", workspace->name);
-    return channel_send_fds(channel, MESSAGE_ENTER, ENTER_PROTOCOL, fds, G_N_ELEMENTS(fds), error);
 }
 
 static void hear_signal(Job *job, Relay *relay)
@@ -122,8 +105,10 @@ static int enter(const Workspace *workspace, pid_t pid, char **command, GError *
     if (live->len > 1)
         tell_choice(workspace, live);
 
+    g_auto(GStrv) variables = terminal_variables();
     g_auto(Job) job;
-    if (!job_begin(&job, stdio, error) || !send_request(channel, workspace, command, error))
+    if (!job_begin(&job, stdio, error) ||
+        !enter_socket_send(channel, workspace, variables, command, stdio, error))
         return -1;
     job.channel = channel;
     return attend(&job, workspace->name, error);

@@ -235,6 +235,21 @@ static int run_explain(const Options *options, GError **error)
     return 0;
 }
 
+/* The option that lets the sandbox do more there, whether or not the host has such a file. */
+static char *remedy_for(const Plan *plan, const char *path, const Explanation *verdict)
+{
+    bool is_hidden = strcmp(verdict->name, "hidden") == 0;
+    bool is_read_only = strcmp(verdict->name, "ro") == 0;
+    const Rule *rule = verdict->rule;
+
+    if (strcmp(verdict->name, "private") == 0 ||
+        (is_hidden && (rule->verb == RULE_HIDE || rule == &GUARDS[GUARD_NOT_GRANTED])))
+        return text_option("ro", path);
+    return (is_hidden || is_read_only) && rule && rule != &GUARDS[GUARD_NOT_GRANTED]
+               ? policy_remedy(plan->policy, rule, path)
+               : NULL;
+}
+
 /* The plan and its warnings tell of the host's files, so a sandbox gets neither. */
 static int answer_explain(const Asker *asker, const Request *request, const Options *options,
                           GError **error)
@@ -253,15 +268,20 @@ static int answer_explain(const Asker *asker, const Request *request, const Opti
         g_autofree char *written = hostpath_expand(*argument, plan->home, request->directory);
         g_autofree char *path = NULL;
         Explanation verdict = explanation_for_sandbox(plan, written, &path);
+        g_autofree char *remedy = remedy_for(plan, path, &verdict);
+        g_autofree char *advice = remedy ? output_advice(plan->workspace, remedy) : NULL;
+        json_object *entry = add_path(paths, path, &verdict);
 
-        add_path(paths, path, &verdict);
+        output_add_text(entry, "remedy", remedy);
+        if (!options->json)
+            print_path(entry);
+        if (!options->json && advice)
+            output_line("  %s", advice);
     }
-    if (options->json) {
+    if (options->json)
         output_print(report);
-        return 0;
-    }
-    print_list(report, "paths", NULL, print_path);
-    json_object_put(report);
+    else
+        json_object_put(report);
     return 0;
 }
 

@@ -7,7 +7,7 @@
 #include "launcher/session/client.h"
 #include "policy/base/text.h"
 
-extern const Subcommand cmd_explain, cmd_log;
+extern const Subcommand cmd_check, cmd_explain, cmd_log;
 
 /* A verb is a subcommand with an `answer`, or has a handler that reads the words itself. */
 static const struct {
@@ -15,6 +15,7 @@ static const struct {
     const Subcommand *command;
     RequestHandler handler;
 } VERBS[] = {
+    {"check", &cmd_check, NULL},
     {"explain", &cmd_explain, NULL},
     {"log", &cmd_log, NULL},
 };
@@ -25,6 +26,18 @@ static bool fail_for_host(const char *name, GError **error)
                      name);
 }
 
+static bool check_rules(const Options *options, GError **error)
+{
+    const PlanRequest *given = &options->request;
+    bool has_rules = given->policy_files || given->profile;
+
+    for (guint i = 0; i < given->rules->len; i++)
+        has_rules |= ((const Rule *)given->rules->pdata[i])->verb != RULE_ENV;
+    return !has_rules ||
+           text_fail(error, "%s: inside a sandbox the rules are those of its run, plus --env",
+                     options->spec->name);
+}
+
 int inside_ask(const Subcommand *command, int argc, char **argv, GError **error)
 {
     /* A check's sandbox has no socket. */
@@ -33,8 +46,10 @@ int inside_ask(const Subcommand *command, int argc, char **argv, GError **error)
         return -1;
     }
     g_autoptr(Options) options = options_parse(&command->spec, argc, argv, error);
-    if (!options)
+    if (!options || !check_rules(options, error))
         return -1;
+    if (command->local_flag && options_flag(options, command->local_flag))
+        return command->run(options, error);
 
     const char *given = options->request.directory ?: ".";
     g_autofree char *directory = realpath(given, NULL);
@@ -46,36 +61,24 @@ int inside_ask(const Subcommand *command, int argc, char **argv, GError **error)
     return client_ask(&request, -1, error);
 }
 
-/* Each of these would have wsfs read the host's files, or another workspace's, for the sandbox. */
-static bool check_options(const Asker *asker, const Options *options, GError **error)
-{
-    const PlanRequest *given = &options->request;
-    const char *name = options->spec->name;
-    const char *other = NULL;
-
-    if (given->workspace && strcmp(given->workspace, asker->plan->workspace->name) != 0)
-        return text_fail(error, "%s -w %s: a sandbox can ask only about its own workspace, %s",
-                         name, given->workspace, asker->plan->workspace->name);
-    for (guint i = 0; i < given->rules->len; i++) {
-        const Rule *rule = given->rules->pdata[i];
-
-        if (rule->verb != RULE_ENV)
-            other = rule_verb_name(rule->verb);
-    }
-    if (given->policy_files || given->profile)
-        other = given->profile ? "profile" : "policy";
-    return !other || text_fail(error, "%s --%s: inside a sandbox the rules are those of its run",
-                               name, other);
-}
-
 static int answer_subcommand(const Subcommand *command, const Asker *asker, const Request *request,
                              GError **error)
 {
-    g_autoptr(Options) options =
-        options_parse(&command->spec, (int)g_strv_length(request->words), request->words, error);
+    const char *own = asker->plan->workspace->name;
+    OptionsSpec spec = command->spec;
 
-    if (!options || !check_options(asker, options, error))
+    /* Merely to parse another rule, wsfs would read the host's files or variables. */
+    spec.verbs = spec.takes & TAKES_RULES ? VERB_BIT(RULE_ENV) : 0;
+    spec.takes &= ~(unsigned)TAKES_RULES;
+    g_autoptr(Options) options =
+        options_parse(&spec, (int)g_strv_length(request->words), request->words, error);
+    if (!options)
         return -1;
+    if (options->request.workspace && strcmp(options->request.workspace, own) != 0) {
+        text_fail(error, "%s -w %s: a sandbox can ask only about its own workspace, %s", spec.name,
+                  options->request.workspace, own);
+        return -1;
+    }
     return command->answer(asker, request, options, error);
 }
 

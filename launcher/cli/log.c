@@ -43,8 +43,11 @@ static void print_refusal(const Log *log, const HistoryRefusal *refusal)
         g_string_append_printf(line, " [%s]", refusal->origin);
     if (*refusal->detail)
         g_string_append_printf(line, ": %s", refusal->detail);
-    if (*refusal->remedy)
-        g_string_append_printf(line, "; allow it with %s", refusal->remedy);
+    if (*refusal->remedy) {
+        g_autofree char *advice = output_advice(log->workspace, refusal->remedy);
+
+        g_string_append_printf(line, "; %s", advice);
+    }
     output_line("  %-8s %s", refusal->op, line->str);
 }
 

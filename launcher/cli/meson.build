@@ -3,6 +3,7 @@ subcommands = [
   'run',
   'bwrap',
   'enter',
+  'allow',
   'mount',
   'umount',
   'new',

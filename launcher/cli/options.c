@@ -28,10 +28,12 @@ static const struct {
     {RULE_SEED, "FILE", "Give the private home a copy of this file"},
     {RULE_LOCK, "FILE", "Share this lock beside a writable file"},
     {RULE_PROGRAMS, "FILE", "Show the programs that these JSON settings start"},
+    {RULE_FILE, "TEXT", "Add a small file under /.wsfs.d/files"},
     {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
     {RULE_COPY, "PATTERN", "For a new task: bring these untracked files along"},
     {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
+    {RULE_CHECK, "COMMAND", "Declare a check, which agents then run through `wsfs check`"},
     {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
 };
 
@@ -63,9 +65,15 @@ static void add_rule_entries(GOptionGroup *group, Options *options)
     add_entry(group,
               (GOptionEntry){"profile", 0, 0, G_OPTION_ARG_FILENAME, &options->request.profile,
                              "An agent's name, none or a profile of your own", "NAME"});
+}
+
+static void add_verb_entries(GOptionGroup *group, guint64 verbs)
+{
     for (size_t i = 0; i < G_N_ELEMENTS(RULE_OPTIONS); i++) {
         int flags = RULE_OPTIONS[i].value ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG;
 
+        if (!(verbs & VERB_BIT(RULE_OPTIONS[i].verb)))
+            continue;
         add_entry(group, (GOptionEntry){rule_verb_name(RULE_OPTIONS[i].verb), 0, flags,
                                         G_OPTION_ARG_CALLBACK, add_rule, RULE_OPTIONS[i].help,
                                         RULE_OPTIONS[i].value});
@@ -94,6 +102,7 @@ static GOptionGroup *group_new(const OptionsSpec *spec, Options *options)
                                         &options->request.workspace, "Use this workspace", "NAME"});
     if (spec->takes & TAKES_RULES)
         add_rule_entries(group, options);
+    add_verb_entries(group, spec->takes & TAKES_RULES ? G_MAXUINT64 : spec->verbs);
     if (spec->takes & TAKES_JSON)
         add_entry(group, (GOptionEntry){"json", 0, 0, G_OPTION_ARG_NONE, &options->json,
                                         "Print JSON", NULL});

@@ -11,6 +11,7 @@ typedef struct {
     const char *help;
 } OwnOption;
 
+#define VERB_BIT(verb) ((guint64)1 << (verb))
 #define OWN_OPTIONS_MAX 8
 
 typedef enum {
@@ -29,6 +30,7 @@ typedef struct {
     const char *arguments; /* "[--] [COMMAND...]" */
     const char *summary;   /* for its --help */
     unsigned takes;        /* of Takes */
+    guint64 verbs;         /* of VERB_BIT(): without TAKES_RULES, the verbs that are options */
     OwnOption own[OWN_OPTIONS_MAX];
 } OptionsSpec;
 

@@ -39,3 +39,7 @@ json_object *output_run_json(const HistoryRun *run);
 
 /* A workspace that was just made: its link, or as JSON also its name and project. */
 void output_workspace(const Workspace *workspace, bool as_json);
+
+/* "allow it with ...": the `wsfs allow` command for a remedy, or else the option for the next run.
+ */
+char *output_advice(const Workspace *workspace, const char *remedy);

@@ -17,4 +17,5 @@ typedef struct {
      */
     int (*answer)(const Asker *asker, const Request *request, const Options *options,
                   GError **error);
+    const char *local_flag; /* with this option, it needs only the view and runs inside; or NULL */
 } Subcommand;

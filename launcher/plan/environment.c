@@ -168,13 +168,13 @@ static GStrv put_own(const Plan *plan, GStrv environment)
 }
 
 /* A family of names leaves alone what wsfs has set, such as PATH in its safe order. */
-static GStrv put_rule(GStrv environment, const Rule *rule, GStrv own)
+static GStrv put_rule(const Plan *plan, GStrv environment, const Rule *rule, GStrv own)
 {
     bool is_family = g_str_has_suffix(rule->value, "*");
 
     if (strchr(rule->value, '='))
         return put(environment, rule->value);
-    for (char **entry = environ; *entry; entry++) {
+    for (char **entry = plan->variables; *entry; entry++) {
         if (!is_among(*entry, rule->value))
             continue;
         g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));
@@ -201,17 +201,28 @@ static GStrv put_git_config(const Plan *plan, GStrv environment)
     return count > 0 ? put(environment, total) : environment;
 }
 
+static char *without_own_dir(const char *path)
+{
+    GString *rest = g_string_new(path);
+
+    g_string_replace(rest, ":" PLAN_BIN_DIR, "", 0);
+    return g_string_free(rest, FALSE);
+}
+
 GStrv environment_new(const Plan *plan)
 {
     GStrv environment = g_new0(char *, 1);
 
-    for (char **entry = environ; *entry; entry++)
+    for (char **entry = plan->variables; *entry; entry++)
         if (is_allowed(plan, *entry))
             environment = put(environment, *entry);
     environment = put_own(plan, environment);
 
     const char *path = g_environ_getenv(environment, "PATH");
-    g_autofree char *ordered = searchpath_reorder(plan, path && *path ? path : SEARCHPATH_DEFAULT);
+    /* A sandbox's is in order already, and wsfs looks at no path on the host that it has chosen. */
+    g_autofree char *ordered =
+        plan->base && path ? without_own_dir(path)
+                           : searchpath_reorder(plan, path && *path ? path : SEARCHPATH_DEFAULT);
     /* Last, so that every name still finds what it finds on the host. */
     g_autofree char *whole =
         g_strconcat(ordered, plan->mode == PLAN_SEALED ? "" : ":" PLAN_BIN_DIR, NULL);
@@ -223,7 +234,7 @@ GStrv environment_new(const Plan *plan)
         const Rule *rule = plan->rules->pdata[i];
 
         if (rule->verb == RULE_ENV)
-            environment = put_rule(environment, rule, own);
+            environment = put_rule(plan, environment, rule, own);
     }
     environment = net_plan_java_options(&plan->net, environment);
     environment = sockets_environment(plan, environment);

@@ -2,6 +2,7 @@ launcher_sources += files(
   'agent_programs.c',
   'bwrap.c',
   'bwrap_flags.c',
+  'declared.c',
   'devices.c',
   'environment.c',
   'explanation.c',
@@ -10,6 +11,7 @@ launcher_sources += files(
   'installs.c',
   'links.c',
   'mounts.c',
+  'narrow.c',
   'net.c',
   'placement.c',
   'plan.c',
@@ -22,6 +24,7 @@ launcher_sources += files(
   'system.c',
   'tools.c',
   'user_gitconfig.c',
+  'widen.c',
 )
 
 # wsfs finds wsfs-proxy by a relative path, so an installation can be moved.

@@ -29,6 +29,12 @@ static bool is_option(const Rule *rule)
     return g_str_equal(rule->origin, "option");
 }
 
+/* It adds to a proxy's hosts, but gives no run a proxy. */
+static bool is_allowed_later(const Rule *rule)
+{
+    return g_str_has_prefix(rule->origin, RULE_ALLOWED);
+}
+
 static bool is_mode(const Rule *mode, const char *value)
 {
     return mode && g_str_equal(mode->value, value);
@@ -82,7 +88,7 @@ static bool add_host(NetPlan *net, const Rule *rule, const Rule *mode, bool mode
         return fail_at(rule, "--net host reaches every host; leave out one of the two", error);
 
     /* The order of options does not matter, but a later `net` overrides the lines of a file. */
-    bool overridden = mode_is_later && !is_option(rule);
+    bool overridden = mode_is_later && !is_option(rule) && !is_allowed_later(rule);
     if (is_mode(mode, "profile") || (rule->source != RULE_FROM_PROFILE && !overridden))
         g_ptr_array_add(net->hosts, (void *)rule);
     return true;
@@ -119,6 +125,14 @@ static const Rule *last_mode(const GPtrArray *rules)
     return NULL;
 }
 
+static bool asks_for_proxy(const GPtrArray *hosts)
+{
+    for (guint i = 0; i < hosts->len; i++)
+        if (!is_allowed_later(hosts->pdata[i]))
+            return true;
+    return false;
+}
+
 static guint16 free_port(const NetPlan *net)
 {
     guint16 port = FIRST_PROXY_PORT;
@@ -144,8 +158,10 @@ bool net_plan_init(NetPlan *net, const GPtrArray *rules, bool sealed, GError **e
     if (is_mode(mode, "profile") && is_option(mode) && net->hosts->len == 0)
         return fail_at(mode, "no profile in use lists a host; add --profile or --allow-host",
                        error);
-    if (net->hosts->len > 0 || is_mode(mode, "profile"))
+    if (asks_for_proxy(net->hosts) || is_mode(mode, "profile"))
         net->proxy_port = free_port(net);
+    else
+        g_ptr_array_set_size(net->hosts, 0);
     net->isolated = net->proxy_port || (mode ? !is_mode(mode, "host") : sealed);
 
     /* On the host's network both sides have the same loopback already. */

@@ -1,5 +1,7 @@
 #include "launcher/plan/plan.h"
 
+#include "launcher/plan/hostpath.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 void plan_free(Plan *plan)
@@ -15,6 +17,7 @@ void plan_free(Plan *plan)
     g_ptr_array_unref(plan->mounts);
     g_ptr_array_unref(plan->rules);
     g_ptr_array_unref(plan->warnings);
+    g_ptr_array_unref(plan->spec_lists);
     g_strfreev(plan->command);
     g_strfreev(plan->environment);
     g_strfreev(plan->git_files);
@@ -76,4 +79,14 @@ void plan_warn(const Plan *plan)
 {
     for (guint i = 0; i < plan->warnings->len; i++)
         text_warn("warning: %s", (const char *)plan->warnings->pdata[i]);
+}
+
+char *plan_granted_path(const Plan *plan, const Rule *rule)
+{
+    if (!rule_verb_takes_path(rule->verb) || rule->verb == RULE_HIDE ||
+        rule_anchor(rule->value) == ANCHOR_WORKSPACE)
+        return NULL;
+
+    g_autofree char *written = hostpath_expand(rule->value, plan->home, plan->caller_dir);
+    return path_resolve("/", written);
 }

@@ -47,6 +47,8 @@ typedef enum {
                      environment plus --env, and the workspace's check home */
 } PlanMode;
 
+typedef struct Plan Plan;
+
 /* What the command line asks of a plan. */
 typedef struct {
     char *directory; /* -C, or NULL */
@@ -54,10 +56,15 @@ typedef struct {
     char *profile;
     GStrv policy_files;
     GPtrArray *rules; /* of Rule, in the order given */
+    /* For a check from inside: the run, whose rules replace all but `rules`; the asker's variables.
+     */
+    const Plan *within;
+    GStrv variables;
 } PlanRequest;
 
-typedef struct {
+struct Plan {
     PlanMode mode;
+    const Plan *base; /* see PlanRequest.within */
     Workspace *workspace;
     GitLayout *git; /* or NULL */
     Policy *policy;
@@ -67,6 +74,7 @@ typedef struct {
     const char *top;          /* the workspace's link, or with `start real` its project */
     char *cwd;                /* inside: in `top` */
     GStrv command;
+    char **variables;  /* the caller's, which `environment` is taken from */
     GStrv environment; /* complete */
     NetPlan net;
     bool nested;
@@ -79,7 +87,9 @@ typedef struct {
     GPtrArray *rules;    /* of Rule, weakest first: built in, profile, files, options */
     GStrv writable;      /* see policy_writable_paths() */
 
-} Plan;
+    PolicySpec spec;       /* what `policy` was made from */
+    GPtrArray *spec_lists; /* of GStrv: backs it */
+};
 
 void plan_free(Plan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Plan, plan_free)
@@ -102,3 +112,6 @@ bool plan_may_be_planted(const Plan *plan, const char *path);
 /* Append a built-in rule, and one that is `ro`. For use before the policy is made. */
 void plan_add_rule(Plan *plan, RuleVerb verb, const char *value, const char *reason);
 void plan_grant(Plan *plan, const char *path, const char *reason);
+
+/* The real path that the rule grants outside the workspace, or NULL. */
+char *plan_granted_path(const Plan *plan, const Rule *rule);

@@ -7,6 +7,7 @@
 #include "launcher/plan/environment.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
+#include "launcher/plan/narrow.h"
 #include "launcher/plan/placement.h"
 #include "launcher/plan/programs.h"
 #include "launcher/plan/searchpath.h"
@@ -14,6 +15,7 @@
 #include "launcher/plan/ssh.h"
 #include "launcher/plan/system.h"
 #include "launcher/plan/tools.h"
+#include "launcher/plan/widen.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -55,6 +57,15 @@ static bool check_no_settings(const GPtrArray *rules, const char *usual, GError 
     return true;
 }
 
+static bool take_from_run(const PlanRequest *request, GPtrArray *rules, GPtrArray *own_state)
+{
+    narrow_copy_rules(request->within, rules);
+    g_ptr_array_extend(rules, request->rules, rule_copy, NULL);
+    for (char *const *path = request->within->spec.own_state; *path; path++)
+        g_ptr_array_add(own_state, g_strdup(*path));
+    return true;
+}
+
 /* Reads the rules that people wrote, weakest first, and notes the files that they come from. */
 static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
                        GPtrArray *own_state, GError **error)
@@ -62,10 +73,13 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
     const char *config_dir = plan->workspace->paths.config_dir;
     g_autofree char *usual = g_build_filename(config_dir, "policy", NULL);
 
+    if (request->within)
+        return take_from_run(request, rules, own_state);
     g_ptr_array_add(own_state, hostpath_absolute(usual));
     if (!read_profile(plan, request, rules, error) ||
         ((path_type(config_dir, "policy") || (errno != ENOENT && errno != ENOTDIR)) &&
-         !rule_file_read(usual, rules, error)))
+         !rule_file_read(usual, rules, error)) ||
+        !widen_read_saved(plan->workspace, rules, error))
         return false;
     if (plan->mode == PLAN_SEALED)
         drop_sockets(rules);
@@ -143,6 +157,14 @@ static void protect_store(GPtrArray *own_state)
     }
 }
 
+static char *const *keep_list(const Plan *plan, const void *list)
+{
+    GStrv copy = g_strdupv((char **)list);
+
+    g_ptr_array_add(plan->spec_lists, copy);
+    return copy;
+}
+
 /* `written` are the rules that people wrote. They go after the built-in ones, which depend on them.
  */
 static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GError **error)
@@ -152,7 +174,8 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
-    const char *const path_names[] = {"wsfs", "git", launched, NULL};
+    const char *const path_names[] = {"wsfs", "git", launched,
+                                      plan->base ? plan->base->spec.path_names[2] : NULL, NULL};
     g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
     const char *const private_state[] = {workspace->paths.state_dir, usual_state,
                                          workspace->paths.runtime_dir, NULL};
@@ -169,15 +192,15 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
         .home = plan->home,
         .private_home = plan->private_home != NULL,
         .link = workspace->link,
-        .links_dirs = (char *const *)links_dirs,
+        .links_dirs = keep_list(plan, links_dirs),
         .git = plan->git,
         .hide_git = plan->mode == PLAN_SEALED,
-        .own_state = (char *const *)own_state->pdata,
-        .private_state = (char *const *)private_state,
-        .path_dirs = path_dirs,
-        .path_names = (char *const *)path_names,
-        .programs = programs,
-        .system_dirs = system_dirs,
+        .own_state = keep_list(plan, own_state->pdata),
+        .private_state = keep_list(plan, private_state),
+        .path_dirs = keep_list(plan, path_dirs),
+        .path_names = keep_list(plan, path_names),
+        .programs = keep_list(plan, programs),
+        .system_dirs = keep_list(plan, system_dirs),
         .rules = written,
     };
     plan->writable = policy_writable_paths(&spec);
@@ -186,7 +209,10 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     agent_programs_grant(plan, written);
     for (guint i = 0; i < written->len; i++)
         g_ptr_array_add(plan->rules, g_steal_pointer(&written->pdata[i]));
+    if (plan->base)
+        narrow_drop_unseen(plan->base, plan->rules);
     spec.rules = plan->rules;
+    plan->spec = spec;
     plan->policy = policy_new(&spec, error);
     return plan->policy != NULL;
 }
@@ -220,7 +246,8 @@ static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **er
 {
     const Workspace *workspace = plan->workspace;
 
-    plan->caller_dir = hostpath_resolve_here(request->directory ?: ".");
+    plan->caller_dir = plan->base ? g_strdup(plan->base->caller_dir)
+                                  : hostpath_resolve_here(request->directory ?: ".");
     plan->home = workspace->paths.home;
     plan->top = workspace->link;
     if (plan->mode != PLAN_MOUNT)
@@ -259,8 +286,13 @@ Plan *plan_new(Workspace *workspace, const PlanRequest *request, PlanMode mode,
     g_autoptr(Plan) plan = g_new0(Plan, 1);
 
     plan->mode = mode;
+    plan->base = request->within;
+    plan->variables = request->within ? request->variables : environ;
+    if (plan->base && plan->base->filters)
+        plan->filters = g_ptr_array_ref(plan->base->filters);
     plan->workspace = workspace;
     plan->mounts = mounts_new();
+    plan->spec_lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
     plan->rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
     plan->warnings = g_ptr_array_new_with_free_func(g_free);
     if (mode != PLAN_MOUNT)

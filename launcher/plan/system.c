@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/plan/declared.h"
 #include "launcher/plan/mounts.h"
 #include "policy/base/file.h"
 #include "policy/base/path.h"
@@ -293,7 +294,8 @@ void system_want_mounts(const Plan *plan, GPtrArray *wanted)
               "marks a sandbox");
 
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    if (plan->mode != PLAN_SEALED)
-        mounts_add(wanted, MOUNT_SYSTEM, self ?: "/proc/self/exe", PLAN_BIN_DIR "/wsfs",
-                   "wsfs itself");
+    if (plan->mode == PLAN_SEALED)
+        return;
+    declared_want_mounts(plan, wanted);
+    mounts_add(wanted, MOUNT_SYSTEM, self ?: "/proc/self/exe", PLAN_BIN_DIR "/wsfs", "wsfs itself");
 }

@@ -137,6 +137,13 @@ Bridge *bridge_start(const NetPlan *net, int userns_fd, int netns_fd, int journa
     return g_steal_pointer(&bridge);
 }
 
+bool bridge_allow(const Bridge *bridge, const char *pattern, GError **error)
+{
+    if (send(bridge->control, pattern, strlen(pattern) + 1, MSG_NOSIGNAL) < 0)
+        return text_fail_errno(error, "tell wsfs-proxy of %s", pattern);
+    return await_ready(bridge, error);
+}
+
 static void end_proxy(const Bridge *bridge)
 {
     struct pollfd ended = {.fd = bridge->control, .events = POLLRDHUP};

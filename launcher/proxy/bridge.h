@@ -12,5 +12,9 @@ typedef struct Bridge Bridge;
  */
 Bridge *bridge_start(const NetPlan *net, int userns_fd, int netns_fd, int journal_fd,
                      GError **error);
+
+/* Adds a valid `allow-host` pattern. */
+bool bridge_allow(const Bridge *bridge, const char *pattern, GError **error);
+
 void bridge_stop(Bridge *bridge);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bridge, bridge_stop)

@@ -5,7 +5,7 @@
 #include "launcher/proxy/upstream.h"
 
 typedef struct {
-    GArray *patterns; /* of HostPattern */
+    _Atomic(GArray *) patterns; /* of HostPattern; replaced, not changed, while connections run */
     Upstreams *upstreams;
     Journal *journal; /* or NULL */
 } ConnectionConfig;

@@ -157,6 +157,22 @@ static bool report_ready(GError **error)
     return true;
 }
 
+/* False when wsfs has shut the socket down. The old list stays: a connection may be reading it. */
+static bool take_pattern(Proxy *proxy)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    HostPattern pattern;
+    char next = 1;
+
+    while (next && read(STDIN_FILENO, &next, 1) == 1)
+        g_string_append_c(text, next);
+    if (next || !host_pattern_parse(text->str, &pattern, NULL))
+        return false;
+    proxy->connection.patterns =
+        g_array_append_val(g_array_copy(proxy->connection.patterns), pattern);
+    return write(STDIN_FILENO, &(char){PROTOCOL_READY}, 1) == 1;
+}
+
 /* It leaves with _exit(), because other threads still use what exit() would tear down. */
 int main(int argc, char **argv)
 {
@@ -171,7 +187,9 @@ int main(int argc, char **argv)
         g_printerr("%s\n", error->message);
         _exit(1);
     }
-    listeners_serve(proxy.inside, STDIN_FILENO);
+    do
+        listeners_serve(proxy.inside, STDIN_FILENO);
+    while (take_pattern(&proxy));
     connection_close_journal(&proxy.connection);
     listeners_drain();
     _exit(0);

@@ -14,7 +14,7 @@ typedef enum {
     MESSAGE_VIEW,       /* init to the server: fuse_fd, spare_fd and view_fd */
     MESSAGE_DEVICE,     /* the server to the supervisor: spare_fd; see drain.h */
     MESSAGE_SERVED,     /* the server has finished; `value`: the errno of a lost write, or 0 */
-    MESSAGE_NAMESPACES, /* init to the supervisor: the user and network namespaces */
+    MESSAGE_NAMESPACES, /* init to the supervisor: see graft.h */
     MESSAGE_LISTENER,   /* init to the supervisor: see process_filter_reporting() */
 
     MESSAGE_STREAMS, /* to wsfs inside: pipes to its handler's stdin, stdout and stderr */

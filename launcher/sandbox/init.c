@@ -10,6 +10,7 @@
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/command.h"
 #include "launcher/sandbox/enter.h"
+#include "launcher/sandbox/graft.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
@@ -29,33 +30,20 @@ static bool shed(const InitSpec *spec, GError **error)
            process_close_others(keep, G_N_ELEMENTS(keep), error);
 }
 
-/* Keeps no descriptor of the connection, so that the server's death ends it. */
-static Fd mount_view(int server, GError **error)
-{
-    g_auto(Fd) channel = server;
-    g_auto(Fd) fuse = -1;
-    g_auto(Fd) view = tree_new_fuse(&fuse, error);
-    g_auto(Fd) spare = view < 0 ? -1 : tree_open_fuse_device(error);
-    const int fds[] = {fuse, spare, view};
-
-    if (spare < 0 || !channel_send_fds(channel, MESSAGE_VIEW, 0, fds, G_N_ELEMENTS(fds), error))
-        return -1;
-    return g_steal_fd(&view);
-}
-
 static bool set_up_network(const InitSpec *spec, GError **error)
 {
+    static const char *const paths[] = {[NAMESPACE_USER] = "/proc/self/ns/user",
+                                        [NAMESPACE_NET] = "/proc/self/ns/net",
+                                        [NAMESPACE_MOUNT] = "/proc/self/ns/mnt",
+                                        [NAMESPACE_PID] = "/proc/self/ns/pid"};
+    g_auto(Message) own = {0};
+
     if (spec->plan->net.isolated && !namespaces_raise_loopback(error))
         return false;
-    if (!net_plan_needs_bridge(&spec->plan->net))
-        return true;
-
-    g_auto(Fd) user = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
-    g_auto(Fd) net = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-    const int fds[] = {user, net};
-    if (user < 0 || net < 0)
-        return text_fail_errno(error, "open the sandbox's namespaces");
-    return channel_send_fds(spec->supervisor, MESSAGE_NAMESPACES, 0, fds, G_N_ELEMENTS(fds), error);
+    for (; own.fd_count < NAMESPACE_COUNT; own.fd_count++)
+        if ((own.fds[own.fd_count] = open(paths[own.fd_count], O_RDONLY | O_CLOEXEC)) < 0)
+            return text_fail_errno(error, "open the sandbox's namespaces");
+    return channel_send_fds(spec->supervisor, MESSAGE_NAMESPACES, 0, own.fds, own.fd_count, error);
 }
 
 static const char *find_terminal(void)
@@ -90,7 +78,7 @@ static bool listen_for_requests(int socket, GError **error)
 static bool build(const InitSpec *spec, GError **error)
 {
     g_auto(Fd) view =
-        namespaces_map_ids(spec->uid, spec->gid, error) ? mount_view(spec->server, error) : -1;
+        namespaces_map_ids(spec->uid, spec->gid, error) ? root_mount_view(spec->server, error) : -1;
 
     if (view < 0)
         return process_recommend_doctor(error);

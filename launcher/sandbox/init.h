@@ -3,7 +3,7 @@
  *
  *   1. shed     close what it inherited from the supervisor, and map the user's ids
  *   2. view     mount the FUSE filesystem and hand its connection to the server
- *   3. network  bring up loopback, and give the supervisor what the proxy needs
+ *   3. network  bring up loopback, and give the supervisor the namespaces
  *   4. root     build the root directory and leave the host's behind
  *   5. confine  conceal the caller's arguments and environment; drop capabilities; apply Landlock's
  *               scopes and seccomp. Every process inside descends from init and inherits these.

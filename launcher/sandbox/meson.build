@@ -11,6 +11,7 @@ launcher_sources += files(
   'channel.c',
   'command.c',
   'enter.c',
+  'graft.c',
   'init.c',
   'landlock.c',
   'mountpoint.c',

@@ -6,17 +6,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/tree.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
-
-/*
- * Where the root, the whole view and the texts are mounted while the root is built. Every kernel
- * has this directory, and no source lies below it. It leaves with the host's root.
- */
-#define STAGE "/proc/fs"
 
 /* Read-only keeps root from changing the host's node; the device itself can still be written. */
 #define DEVICE_ATTRIBUTES (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY)
@@ -248,7 +243,7 @@ static bool stage_tree(const Root *root, int tree, const char *name)
 static bool set_stage(Root *root)
 {
     root->stage = tree_new_tmpfs("700");
-    if (!tree_attach(root->stage, AT_FDCWD, STAGE) || !stage_tree(root, root->view, "view"))
+    if (!tree_attach(root->stage, AT_FDCWD, ROOT_STAGE) || !stage_tree(root, root->view, "view"))
         return false;
     root->points.root = tree_new_tmpfs("755");
     return root->points.root >= 0 && stage_tree(root, root->points.root, "root") &&
@@ -308,4 +303,18 @@ bool root_seal(GError **error)
     g_auto(Fd) root = open("/", O_PATH | O_CLOEXEC);
 
     return tree_seal(root) || text_fail_errno(error, "make the sandbox's root read-only");
+}
+
+/* Keeps no descriptor of the connection, so that the server's death ends it. */
+Fd root_mount_view(int server, GError **error)
+{
+    g_auto(Fd) channel = server;
+    g_auto(Fd) fuse = -1;
+    g_auto(Fd) view = tree_new_fuse(&fuse, error);
+    g_auto(Fd) spare = view < 0 ? -1 : tree_open_fuse_device(error);
+    const int fds[] = {fuse, spare, view};
+
+    if (spare < 0 || !channel_send_fds(channel, MESSAGE_VIEW, 0, fds, G_N_ELEMENTS(fds), error))
+        return -1;
+    return g_steal_fd(&view);
 }

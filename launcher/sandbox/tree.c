@@ -77,3 +77,10 @@ Fd tree_new_fuse(Fd *fuse_fd, GError **error)
         text_fail_errno(error, "mount the FUSE view");
     return tree;
 }
+
+bool tree_unseal(int mount_fd)
+{
+    struct mount_attr change = {.attr_clr = MOUNT_ATTR_RDONLY};
+
+    return syscall(SYS_mount_setattr, mount_fd, "", AT_EMPTY_PATH, &change, sizeof change) == 0;
+}

@@ -25,8 +25,9 @@ Fd tree_bind(int dir, const char *path, unsigned attributes);
 /* Attaches a tree on `path` ("" for `dir` itself). A final symlink is covered, not followed. */
 bool tree_attach(int tree, int dir, const char *path);
 
-/* Makes one mount read-only, and not its submounts. */
+/* Makes one mount read-only, or writable, and not its submounts. */
 bool tree_seal(int mount_fd);
+bool tree_unseal(int mount_fd);
 
 /* A tree with a new FUSE filesystem, and the connection that is to serve it. */
 Fd tree_new_fuse(Fd *fuse_fd, GError **error);

@@ -4,11 +4,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include "policy/base/text.h"
+#include "launcher/sandbox/channel.h"
+#include "launcher/sandbox/enter.h"
 
 /* The store has made it, in a runtime directory that it has found to be the user's alone. */
 static Fd open_directory(const char *path, GError **error)
@@ -98,4 +100,18 @@ Fd enter_socket_connect(const Workspace *workspace, pid_t pid, GArray *live, GEr
                   "enter %s: it is not running on this machine; start it with `wsfs run -w %s`",
                   workspace->name, workspace->name);
     return chosen;
+}
+
+bool enter_socket_send(int channel, const Workspace *workspace, char **variables, char **command,
+                       const int stdio[3], GError **error)
+{
+    g_autofree char *directory = g_build_filename(workspace->link, workspace->start, NULL);
+    g_autoptr(GVariant) request = g_variant_new(ENTER_REQUEST, directory, variables, command);
+    ssize_t size = (ssize_t)g_variant_get_size(request);
+    g_auto(Fd) file = memfd_create("request", MFD_CLOEXEC);
+    const int fds[] = {stdio[0], stdio[1], stdio[2], file};
+
+    if (file < 0 || write(file, g_variant_get_data(request), size) != size)
+        return text_fail_errno(error, "enter %s: write the request", workspace->name);
+    return channel_send_fds(channel, MESSAGE_ENTER, ENTER_PROTOCOL, fds, G_N_ELEMENTS(fds), error);
 }

@@ -16,3 +16,7 @@ Fd enter_socket_open(const Workspace *workspace, char **path, GError **error);
  * that receives all such runs, the chosen one first.
  */
 Fd enter_socket_connect(const Workspace *workspace, pid_t pid, GArray *live, GError **error);
+
+/* Asks for a command in Workspace.start. `variables` has names and values in turn. */
+bool enter_socket_send(int channel, const Workspace *workspace, char **variables, char **command,
+                       const int stdio[3], GError **error);

@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'allow.c',
   'client.c',
   'drain.c',
   'enter_socket.c',

@@ -11,6 +11,7 @@
 #include "fs/record/observe.h"
 #include "fs/server.h"
 #include "launcher/history/held_list.h"
+#include "launcher/plan/widen.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
@@ -24,6 +25,9 @@ typedef struct {
     Held *held; /* the server's threads use it until the process ends */
     Landlock landlock;
     FsConfig config;
+    const Plan *plan;
+    int rules; /* the channel for wider ones */
+    bool has_widened;
 } Server;
 
 static void server_clear(Server *server)
@@ -47,6 +51,27 @@ static void observe(void *data, const FsEvent *event)
         journal_observe(server->journal, event);
     if (server->hooks->observer)
         server->hooks->observer(server->hooks->data, event);
+}
+
+static const Policy *await_policy(void *data)
+{
+    Server *server = data;
+    g_autofree char *text = g_malloc(WIDEN_TEXT_LIMIT);
+    ssize_t size;
+
+    if (server->has_widened)
+        channel_send(server->rules, MESSAGE_EXITED, 0);
+    server->has_widened = true;
+    while ((size = TEMP_FAILURE_RETRY(read(server->rules, text, WIDEN_TEXT_LIMIT))) > 0) {
+        g_autoptr(GError) error = NULL;
+
+        text[size - 1] = '\0';
+        const Policy *wider = widen_policy(server->plan, text, &error);
+        if (wider)
+            return wider;
+        channel_send_error(server->rules, error);
+    }
+    return NULL;
 }
 
 /*
@@ -232,7 +257,9 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
     /* Init has failed. Were we to leave before the supervisor hangs up, it might not hear why. */
     if (!channel_receive(from_init, &view))
         return !channel_receive(supervisor, &view);
-    close(from_init);
+    server.plan = plan;
+    server.rules = from_init;
+    server.config.await_policy = plan->mode == PLAN_RUN ? await_policy : NULL;
     if (view.fd_count != 3)
         return text_fail(error, "receive the view: too many open files");
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&

@@ -18,6 +18,7 @@ typedef struct {
 /*
  * The life of a forked server; returns its exit status. It waits for MESSAGE_VIEW on `from_init`,
  * serves until `supervisor` hangs up, and answers there with MESSAGE_SERVED or MESSAGE_FAILED.
+ * Meanwhile `from_init` may bring all the text of `wsfs allow`, which it answers as in allow.h.
  * After MESSAGE_SERVED it holds none of the user's files, and does nothing but exit.
  */
 int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor);

@@ -55,3 +55,10 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
         result->refusals = recorder_describe_refusals(recorder);
     return ran;
 }
+
+bool session_run_within(const Asker *asker, const Plan *plan, ServerHooks hooks, const int stdio[3],
+                        JobExit *result, GError **error)
+{
+    hooks.journal_fd = asker->journal_fd;
+    return supervisor_run(plan, &hooks, &(Requests){.listener = -1}, stdio, result, error);
+}

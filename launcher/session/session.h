@@ -10,3 +10,7 @@ Plan *session_plan(const PlanRequest *request, PlanMode mode, char *const *comma
  * sealed run needs no `handler`. */
 bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, const int stdio[3],
                  JobExit *result, GError **error);
+
+/* A sealed run that a sandbox has asked for. In the history it is part of that sandbox's run. */
+bool session_run_within(const Asker *asker, const Plan *plan, ServerHooks hooks, const int stdio[3],
+                        JobExit *result, GError **error);

@@ -15,6 +15,7 @@
 #include "launcher/sandbox/init.h"
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/session/allow.h"
 #include "launcher/session/drain.h"
 #include "launcher/session/enter_socket.h"
 
@@ -39,6 +40,7 @@ typedef struct {
     bool refused_namespace;
     char *enter_path; /* of the socket, or NULL */
     Bridge *bridge;
+    Allow allow;
     bool exited;
     int wait_status; /* the command's, once it has exited */
 } Supervisor;
@@ -101,18 +103,25 @@ static bool start(Supervisor *self, GError **error)
 {
     g_auto(Fd) server = -1;
 
-    if (!start_server(self, &server, error) || !start_init(self, server, error))
+    if (!start_server(self, &server, error) || !start_init(self, server, error) ||
+        (self->plan->mode != PLAN_SEALED && !allow_open(&self->allow, &server, error)))
         return false;
     if (!net_plan_needs_bridge(&self->plan->net))
         release_command(self);
     return true;
 }
 
-static bool start_bridge(Supervisor *self, const Message *namespaces, GError **error)
+static bool take_namespaces(Supervisor *self, Message *message, GError **error)
 {
-    if (namespaces->fd_count != 2)
+    Fd *fds = self->allow.namespaces;
+
+    if (message->fd_count != NAMESPACE_COUNT)
         return text_fail(error, "receive the sandbox's namespaces: too many open files");
-    self->bridge = bridge_start(&self->plan->net, namespaces->fds[0], namespaces->fds[1],
+    for (size_t i = 0; i < NAMESPACE_COUNT; i++)
+        fds[i] = g_steal_fd(&message->fds[i]);
+    if (!net_plan_needs_bridge(&self->plan->net))
+        return true;
+    self->bridge = bridge_start(&self->plan->net, fds[NAMESPACE_USER], fds[NAMESPACE_NET],
                                 self->hooks->journal_fd, error);
     if (self->bridge)
         release_command(self);
@@ -128,7 +137,7 @@ static bool hear_init(Supervisor *self, GError **error)
         return false;
     switch (message.kind) {
     case MESSAGE_NAMESPACES:
-        return start_bridge(self, &message, error);
+        return take_namespaces(self, &message, error);
     case MESSAGE_LISTENER:
         self->listener = message.fd_count == 1 ? g_steal_fd(&message.fds[0]) : -1;
         return self->listener >= 0 ||
@@ -198,7 +207,8 @@ static void supervise(Supervisor *self, GError **error)
                                  {self->server.channel, POLLIN, 0},
                                  {self->job->signals, POLLIN, 0},
                                  {-1, 0, 0},
-                                 {self->listener, POLLIN, 0}};
+                                 {self->listener, POLLIN, 0},
+                                 {self->job->group ? self->allow.listener : -1, POLLIN, 0}};
         /* Init listens before it starts the command. */
         int timeout = self->job->group ? requests_watch(self->requests, &ready[3]) : -1;
 
@@ -212,6 +222,8 @@ static void supervise(Supervisor *self, GError **error)
             requests_accept(self->requests);
         if (ready[4].revents & POLLIN)
             refuse_namespace(self);
+        if (running && ready[5].revents)
+            self->requests->asker.plan = allow_accept(&self->allow, self->bridge);
     }
 }
 
@@ -256,6 +268,7 @@ static bool shut_down(Supervisor *self, GError **error)
     if (self->enter_path)
         unlink(self->enter_path);
     g_free(self->enter_path);
+    allow_close(&self->allow);
     g_clear_pointer(&self->bridge, bridge_stop);
     while (self->server.pid > 0 && !await_last_word(self))
         continue;
@@ -297,6 +310,7 @@ bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *reques
                        .requests = requests,
                        .stdio = stdio,
                        .job = &job,
+                       .allow = ALLOW_INIT(plan, hooks),
                        .server.channel = -1,
                        .init.channel = -1,
                        .device = -1,

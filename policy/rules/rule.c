@@ -149,6 +149,26 @@ static const char *check_pattern(const char *value)
                : "write a pattern within the checkout, such as .env or ./config/*.key";
 }
 
+static const char *check_command(const char *value)
+{
+    static const char *const operators[] = {"&&", "||", "|", ";", "&", "<", ">", "2>&1", NULL};
+    g_auto(GStrv) words = NULL;
+
+    if (!g_shell_parse_argv(value, NULL, &words, NULL))
+        return "expected a command, with its quotes closed";
+    for (char **word = words; *word; word++)
+        if (g_strv_contains(operators, *word))
+            return "no shell reads it; write one rule for each command, or use sh -c '...'";
+    return strchr(words[0], '=') ? "set variables with an env rule" : NULL;
+}
+
+static const char *check_file(const char *value)
+{
+    return g_regex_match_simple("^[\\w-]+(/\\.?[\\w-][\\w.-]*)+ ", value, G_REGEX_RAW, 0)
+               ? NULL
+               : "expected a relative path such as agent/hooks.json, a space and the content";
+}
+
 static const char *check_empty(const char *value)
 {
     return *value ? "it takes no value" : NULL;
@@ -174,6 +194,7 @@ static const struct {
     [RULE_PUBLISH] = {"publish", "3000", NULL},
     [RULE_NESTED] = {"nested", NULL, check_empty},
     [RULE_PROTECT_REF] = {"protect-ref", "main", check_ref},
+    [RULE_CHECK] = {"check", "npm run lint", check_command},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},
     [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},
@@ -183,6 +204,7 @@ static const struct {
     [RULE_LINKS] = {"links", "~/work", check_directory},
     [RULE_WORKTREE_DIR] = {"worktree-dir", "~/tasks", check_directory},
     [RULE_COPY] = {"copy", ".env", check_pattern},
+    [RULE_FILE] = {"file", "agent/hooks.json {}", check_file},
     [RULE_GUARD] = {"guard", "path", NULL},
     [RULE_SKIPPED] = {"#", NULL, NULL},
 };
@@ -222,6 +244,15 @@ Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **er
     }
     rule->origin = g_strdup(origin);
     return rule;
+}
+
+void *rule_copy(const void *rule, G_GNUC_UNUSED void *unused)
+{
+    Rule *copy = g_memdup2(rule, sizeof *copy);
+
+    copy->value = g_strdup(copy->value);
+    copy->origin = g_strdup(copy->origin);
+    return copy;
 }
 
 void rule_free(Rule *rule)

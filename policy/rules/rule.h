@@ -24,6 +24,7 @@ typedef enum {
     RULE_FORWARD,
     RULE_PUBLISH,
     RULE_NESTED,
+    RULE_CHECK,
     RULE_PROTECT_REF,
     RULE_NO_GUARD,
     RULE_START,
@@ -34,6 +35,7 @@ typedef enum {
     RULE_SEED,
     RULE_LOCK,
     RULE_PROGRAMS,
+    RULE_FILE,
     RULE_GUARD,   /* built in; `value` names the guard */
     RULE_SKIPPED, /* its variable is not set; `value` has the line and says so */
 } RuleVerb;
@@ -46,6 +48,7 @@ typedef enum {
 } RuleSource;
 
 #define RULE_BUILT_IN "built in"
+#define RULE_ALLOWED "wsfs allow" /* how the origin of such a rule starts */
 
 typedef struct {
     RuleVerb verb;
@@ -92,6 +95,9 @@ GuardId rule_guard_named(const char *name);
 /* Checks the value for the verb, and expands a path's ${NAME}. Errors start with the origin. */
 Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **error);
 void rule_free(Rule *rule);
+
+/* A GCopyFunc for what rule_new() has made. */
+void *rule_copy(const void *rule, void *unused);
 
 /* The verb as written in a file and, after "--", as an option. */
 const char *rule_verb_name(RuleVerb verb);

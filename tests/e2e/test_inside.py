@@ -22,7 +22,7 @@ def test_log_and_explain_name_the_rule_and_the_rest_is_for_the_host(host):
         f"{host.project}/README: ro\n  ro ./README  (option)\n")
 
     listed = checked(host.wsfs("--help")).stdout.partition("Subcommands:\n")[2].partition("\n\n")[0]
-    for name in {line.split()[0] for line in listed.splitlines()} - {"log", "explain", "check", "checkpoint"}:
+    for name in {line.split()[0] for line in listed.splitlines()} - {"log", "explain", "check", "checkpoint", "connect"}:
         result = box.attempt(f"wsfs {name}")
         assert result.returncode == 125 and "use a terminal on the host" in result.stdout
     box.fails("wsfs explain", "name a path")

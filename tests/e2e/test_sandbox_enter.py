@@ -94,7 +94,7 @@ def test_killed_run_is_not_entered_and_its_socket_goes(host, sandbox):
     sandbox.process.wait()
     eventually(lambda: all(map(has_ended, family)))
     refused(enter(host, sandbox, "echo ran"), "not running")
-    assert not [path for path in host.runtime.rglob("*") if path.is_socket()]
+    assert not [path for path in host.runtime.rglob("*") if path.is_socket() and "-allow" not in str(path)]
 
 
 def test_bad_names(host):

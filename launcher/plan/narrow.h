@@ -1,0 +1,13 @@
+/* A check that a sandbox has asked for: its rules are those of that run, or narrower. */
+#pragma once
+
+#include "launcher/plan/plan.h"
+
+/*
+ * Appends those of the run's rules that a check takes. What only its profile grants, the network
+ * and sockets stay behind, so that the check is the same as one that is started on the host.
+ */
+void narrow_copy_rules(const Plan *run, GPtrArray *rules);
+
+/* Removes each grant of a path that the run does not see, such as one made since it started. */
+void narrow_drop_unseen(const Plan *run, GPtrArray *rules);

@@ -1,0 +1,88 @@
+"""`wsfs check` from inside a sandbox, declared checks and suggestions."""
+
+import json
+
+from checking import REPLAYED, Check
+from harness import checked, refused
+
+
+def test_records_are_shared_with_the_host_also_under_a_profile(host):
+    host.sh("mkdir sub; echo one >sub/input")
+    box = host.start("--profile", "claude", "--allow-host", "a.invalid", "--check", "true")
+    on_host = Check(host, ["cat", "input"], cwd=host.project / "sub")
+    assert box.sh("cd sub; wsfs check cat input 2>/tmp/err; cat /tmp/err") == "one\n"
+    assert on_host.replay().stdout == "one\n"
+
+    box.sh("echo two >sub/input")
+    box.fails("wsfs check -C sub --status cat input", f"STALE: {host.project}/sub/input")
+    on_host.record()
+    assert box.sh(f"cd {host.project}/sub; wsfs check cat input").startswith(REPLAYED)
+    assert box.attempt("wsfs check sh -c 'echo a; echo b >&2; echo c; exit 7'").returncode == 7
+    assert box.attempt("wsfs check sh -c 'echo a; echo b >&2; echo c; exit 7'").stdout.endswith("\na\nb\nc\n")
+    box.fails("cd /tmp; wsfs check true", "not in the workspace")
+
+    box.sh("wsfs check touch made")
+    assert box.stop() == 0
+    assert "made" in checked(host.wsfs("review")).stdout
+
+
+def test_a_check_from_inside_gets_no_more_than_its_run(host):
+    host.sh("echo secret >.env; mkdir -p ~/data early .claude; echo private >~/data/file")
+    Check(host, "cat .env ~/data/file", "--ro", "~/data").record()
+    env = {"TOKEN": "the-token", "PATH": f"{host.project}/early:{host.env['PATH']}"}
+    box = host.start("--hide", ".env", "--ro", "./README", "--ro", "~/later", "--profile", "claude", env=env)
+    host.sh("mkdir ~/later ~/.rustup; echo private >~/later/file; echo private >~/.rustup/file")
+    host.sh("mkdir -p ~/.config/wsfs; echo 'ro ~/data' >~/.config/wsfs/policy")
+
+    output = box.attempt(f"""
+        wsfs check --status --json sh -c 'cat .env ~/data/file' || true
+        wsfs check sh -c 'cat .env ~/data/file' || true
+        wsfs check --env TOKEN --env 'TOK*' sh -c 'env; cat ~/later/file ~/.rustup/file; echo x >README' || true
+        wsfs check sh -c 'echo x >.claude/settings.json; echo x >early/sh; echo x >.git/HEAD; /.wsfs.d/bin/wsfs log' || true
+        wsfs check --trial sh -c 'cat .env ~/data/file /proc/1/environ; env; touch ~/escaped {host.tmp}/escaped' || true
+    """).stdout
+    assert '"UNVERIFIED"' in output and "in this sandbox" in output
+    assert not any(word in output for word in ("secret", "private", "the-token", "wsfs: refused")), output
+    assert host.sh(f"git status --short; ls early .claude; ls ~ {host.tmp} | grep escaped || true") == "?? .env\n.claude:\n\nearly:\n"
+    for option in ("--ro ~/data", "--net host", "--policy /dev/null", "--no-guard path", "--ro '${TOKEN}'"):
+        box.fails(f"wsfs check {option} true", "the rules are those of its run")
+    assert box.sh("MINE=1 wsfs check --env MINE printenv MINE") == "1\n"
+    assert "SAME" in box.sh("wsfs check --trial cat README")
+
+
+def test_declared_checks_are_listed_and_go_through_wsfs_check(host):
+    rules = host.home / "rules"
+    rules.write_text("check cat README\ncheck sh -c 'wc -l <README'  # counts\ncheck cat README\n")
+    box = host.start("--policy", rules, "--env", "BASH_ENV=/.wsfs.d/checks.sh")
+    usual = "bash -c 'cat README | tr a-z A-Z; cat README README; command -v wc; bash -c \"command -v cat\"'"
+    assert box.sh(usual) == "HELLO\nhello\nhello\n/usr/bin/wc\n/usr/bin/cat\n"
+    assert box.sh(f"{usual} 2>&1 >/dev/null").count(REPLAYED) == 1
+
+    for report in (box.sh("wsfs check --list --json"), host.wsfs("check", "--list", "--json", "--policy", rules).stdout):
+        assert [(each["command"], each["state"]) for each in json.loads(report)["checks"]] == [
+            ("cat README", "CURRENT"), ("sh -c 'wc -l <README'", "UNVERIFIED")]
+    assert box.sh("echo >README; wsfs check --list").startswith(f"cat README: STALE: {host.project}/README")
+    refused(host.wsfs("check", "--list", "--check", "a && b"), "one rule for each command")
+    refused(host.wsfs("check", "--list", "true"), "takes no command")
+
+
+def test_suggestions_come_from_the_projects_files_and_nothing_runs(host):
+    scripts = {"lint": "eslint .", "lint:fix": "eslint . --fix", "types": "touch ran", "verify": "tsc --noEmit",
+               "check-format": "prettier --write .", "test": "jest", "lint; touch ran": "x", "lint\n": "x"}
+    files = {
+        "package.json": "\ufeff" + json.dumps({"scripts": scripts}),
+        "pnpm-lock.yaml": "",
+        "pyproject.toml": "[tool.ruff.lint]\r\n[[tool.mypy.overrides]]\r\n[tool.typos]\r\n# [tool.pyright]\r\n",
+        "Makefile": "$(shell touch ran)\nlint := no\ncheck: all\ntypecheck: a\n\ttouch ran\nlint-fix:\n",
+        "justfile": "lint *args:\n  touch ran\ncheck file:\n  x\ntypes := 'x'\n",
+    }
+    for name, text in files.items():
+        (host.project / name).write_text(text)
+    lines = checked(host.wsfs("check", "--suggest")).stdout
+    expected = ["pnpm run lint", "pnpm run types", "pnpm run verify", "mypy .", "ruff check", "make typecheck", "just lint"]
+    (host.home / "rules").write_text(lines)
+    listed = json.loads(checked(host.wsfs("check", "--list", "--json", "--policy", host.home / "rules")).stdout)
+    assert [each["command"] for each in listed["checks"]] == expected
+    inside = json.loads(host.run("wsfs check --suggest --json", "--hide", "justfile"))
+    assert [each["command"] for each in inside["checks"]] == expected[:-1]
+    assert not (host.project / "ran").exists()
