@@ -5,8 +5,15 @@
 #include <unistd.h>
 
 #include "launcher/cli/inside.h"
+#include "launcher/plan/explanation.h"
 #include "launcher/session/session.h"
 #include "policy/base/text.h"
+
+static void warn_of(const Plan *plan)
+{
+    explanation_warn_of_hidden(plan);
+    plan_warn(plan);
+}
 
 int run_plan(const Plan *plan, GError **error)
 {
@@ -15,7 +22,7 @@ int run_plan(const Plan *plan, GError **error)
     JobExit result;
 
     if (on_terminal)
-        plan_warn(plan);
+        warn_of(plan);
     if (!session_run(plan, (ServerHooks){.keep_fd = -1}, inside_answer, stdio, &result, error))
         return -1;
 
@@ -24,7 +31,7 @@ int run_plan(const Plan *plan, GError **error)
     if (on_terminal && refusals)
         fputs(refusals, stderr);
     if (!on_terminal && result.status != 0)
-        plan_warn(plan);
+        warn_of(plan);
     if (!on_terminal && result.status != 0 && result.refused_namespace)
         text_warn("refused a user namespace; allow it with --nested");
     return result.status;

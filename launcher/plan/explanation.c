@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/searchpath.h"
 #include "policy/base/fd.h"
@@ -115,11 +116,12 @@ Explanation explanation_for_sandbox(const Plan *plan, const char *written, char 
     return explain(plan, *path, true);
 }
 
-/* The tracked names, each ended by a NUL; or NULL if git cannot tell. */
+/* The tracked names, each after its tag and a space and ended by a NUL; or NULL if git cannot tell.
+ */
 static GBytes *list_tracked(const Plan *plan)
 {
     g_autofree char *git = searchpath_find_helper(plan, "git");
-    const char *argv[] = {git, "-c", "core.fsmonitor=false", "ls-files", "-z", NULL};
+    const char *argv[] = {git, "-c", "core.fsmonitor=false", "ls-files", "-vz", NULL};
     g_autoptr(GByteArray) names = g_byte_array_new();
     g_auto(Fd) output = -1;
     guint8 chunk[BUFSIZ];
@@ -142,21 +144,24 @@ typedef struct {
 } Covered;
 
 /* Maps each `hide` or `ro` rule that decides on a tracked file to its Covered. */
-static GHashTable *count_covered(const Plan *plan, GBytes *tracked)
+static GHashTable *count_covered(const Plan *plan, GBytes *tracked, bool hidden_only)
 {
     GHashTable *table = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     gsize size;
     const char *names = g_bytes_get_data(tracked, &size);
 
     for (gsize at = 0; at < size; at += strlen(names + at) + 1) {
-        g_autofree char *path = g_build_filename(plan->workspace->project, names + at, NULL);
+        const char *name = names + at + strlen("H ");
+        g_autofree char *path = g_build_filename(plan->workspace->project, name, NULL);
         const Rule *rule = policy_see(plan->policy, path, false).rule;
+        /* Git does not look for a file that is marked skip-worktree or assume-unchanged. */
+        bool is_missed = names[at] != 'S' && !g_ascii_islower(names[at]);
 
-        if (rule->verb != RULE_HIDE && rule->verb != RULE_RO)
+        if (rule->verb == RULE_HIDE ? !is_missed : rule->verb != RULE_RO || hidden_only)
             continue;
         if (!g_hash_table_contains(table, rule))
             g_hash_table_insert(table, (gpointer)rule,
-                                g_memdup2(&(Covered){names + at, 0}, sizeof(Covered)));
+                                g_memdup2(&(Covered){name, 0}, sizeof(Covered)));
         ((Covered *)g_hash_table_lookup(table, rule))->count++;
     }
     return table;
@@ -170,11 +175,29 @@ static char *describe_covered(const Rule *rule, const Covered *covered)
 
     return g_strdup_printf(
         "%s: %s covers the tracked file %s%s; %s", rule->origin, text, covered->first, more,
-        rule->verb == RULE_HIDE ? "git inside sees a deletion, and can still show what is committed"
-                                : "a checkout or merge that brings a change there will fail");
+        rule->verb == RULE_HIDE
+            ? "git inside sees a deletion, and can still show what is committed; "
+              "`git update-index --skip-worktree` on the host keeps it from committing that"
+            : "a checkout or merge that brings a change there will fail");
 }
 
-void explanation_warn_of_tracked(Plan *plan)
+static bool hides_in_workspace(const Plan *plan)
+{
+    const GPtrArray *rules = policy_rules(plan->policy);
+
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+        g_autofree char *path = rule->verb == RULE_HIDE ? hostpath_expand(rule->value, plan->home,
+                                                                          plan->workspace->project)
+                                                        : NULL;
+
+        if (path && path_below(path, plan->workspace->project))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_tracked(const Plan *plan, bool hidden_only)
 {
     if (!plan->git)
         return;
@@ -185,7 +208,7 @@ void explanation_warn_of_tracked(Plan *plan)
             g_strdup("'git ls-files' failed, so rules over tracked files go unnoticed"));
         return;
     }
-    g_autoptr(GHashTable) table = count_covered(plan, tracked);
+    g_autoptr(GHashTable) table = count_covered(plan, tracked, hidden_only);
     const GPtrArray *rules = policy_rules(plan->policy);
     for (guint i = 0; i < rules->len; i++) {
         const Covered *covered = g_hash_table_lookup(table, rules->pdata[i]);
@@ -193,4 +216,15 @@ void explanation_warn_of_tracked(Plan *plan)
         if (covered)
             g_ptr_array_add(plan->warnings, describe_covered(rules->pdata[i], covered));
     }
+}
+
+void explanation_warn_of_tracked(const Plan *plan)
+{
+    warn_of_tracked(plan, false);
+}
+
+void explanation_warn_of_hidden(const Plan *plan)
+{
+    if (hides_in_workspace(plan))
+        warn_of_tracked(plan, true);
 }

@@ -19,4 +19,7 @@ Explanation explanation_for(const Plan *plan, const char *path);
 Explanation explanation_for_sandbox(const Plan *plan, const char *written, char **path);
 
 /* Adds a warning for each `hide` or `ro` rule that covers files which git tracks. */
-void explanation_warn_of_tracked(Plan *plan);
+void explanation_warn_of_tracked(const Plan *plan);
+
+/* The same for `hide` alone. It starts git only if a rule hides something in the workspace. */
+void explanation_warn_of_hidden(const Plan *plan);

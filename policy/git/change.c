@@ -11,14 +11,21 @@ static bool lacks(const GitEnd *end, unsigned rights)
     return end->rights.denied & rights;
 }
 
-/* `git init` and libgit2 make a symlink to "testing" to learn whether symlinks work. */
+/* Each implementation of `git init` makes a symlink to learn whether symlinks work. */
 static bool is_symlink_probe(const GitEnd *end, const PolicyChange *change)
 {
-    const char *name = strrchr(change->path, '/') + 1;
+    static const char *const probes[][2] = {
+        {"t??????", "testing"},       /* git */
+        {"*_git2_*", "testing"},      /* libgit2 */
+        {"__file_link*", "dangling"}, /* gitoxide */
+        {"tmplink", "target"},        /* JGit */
+    };
 
-    return end->at.role == GIT_DATA && !lacks(end, MAY_MAKE_FILE) &&
-           g_strcmp0(change->link_text, "testing") == 0 &&
-           (g_pattern_match_simple("t??????", name) || strstr(name, "_git2_"));
+    for (size_t i = 0; i < G_N_ELEMENTS(probes); i++)
+        if (g_strcmp0(change->link_text, probes[i][1]) == 0 &&
+            g_pattern_match_simple(probes[i][0], strrchr(change->path, '/') + 1))
+            return end->at.role == GIT_DATA && !lacks(end, MAY_MAKE_FILE);
+    return false;
 }
 
 /*
@@ -148,6 +155,9 @@ void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *
 
     if (op == POLICY_CREATE && is_symlink_probe(from, change))
         from->rights.denied &= ~MAY_MAKE_SPECIAL;
+    if (op == POLICY_LINK && to->at.role == GIT_LOCK_TOKEN && from->validated &&
+        !lacks(from, MAY_MOVE) && g_str_has_prefix(change->to, change->path))
+        from->rights.denied &= ~MAY_LINK;
     if (op == POLICY_REMOVE && is_tidying(from, change) && !git->site.sealed)
         from->rights.denied &= ~MAY_REMOVE;
     if (op == POLICY_RENAME && S_ISDIR(change->type)) {

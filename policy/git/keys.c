@@ -80,6 +80,7 @@ static const Key keys[] = {
     {"core.filemode", ANY_VALUE, NESTED},                     /* init */
     {"core.symlinks", ANY_VALUE, NESTED},                     /* init */
     {"core.ignorecase", ANY_VALUE, NESTED},                   /* init */
+    {"core.precomposeunicode", ANY_VALUE, NESTED},            /* init, in gitoxide and JGit */
     {"core.logallrefupdates", ANY_VALUE, NESTED},             /* init */
     {"core.sharedrepository", ANY_VALUE, NESTED}, /* init; modes there can be changed anyway */
     {"receive.denynonfastforwards", ANY_VALUE, NESTED}, /* init sets it along with that */

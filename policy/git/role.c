@@ -157,11 +157,21 @@ static bool is_stored_object(const char *name)
            (g_ascii_isxdigit(name[0]) && g_ascii_isxdigit(name[1]) && (!name[2] || name[2] == '/'));
 }
 
+/* JGit links a lock to LOCK.UUID and counts its names. Only the locks of guarded files matter. */
+static bool is_lock_token(const char *name)
+{
+    const char *id = strstr(name, ".lock.");
+
+    return id && !strchr(name, '/') && strlen(id) == strlen(".lock.") + 32 &&
+           (matches(name, "index.*") || matches(name, "config.*"));
+}
+
 /* Takes `name` as relative to a git directory. */
 static void classify(GitPath *at, const char *name, bool among_refs)
 {
     for (const Row *row = rows; row < rows + G_N_ELEMENTS(rows); row++) {
-        if (!matches(name, row->name))
+        /* Below modules/, such a name is more likely part of a submodule's. */
+        if (!matches(name, row->name) || (row->role == GIT_SETTING && at->in_module))
             continue;
         at->role = among_refs ? row->among_refs : row->role;
         if (row->role == GIT_HOOK)
@@ -172,6 +182,8 @@ static void classify(GitPath *at, const char *name, bool among_refs)
     }
     if (!at->in_module && matches(name, "refs/*") && !g_str_has_suffix(name, ".lock"))
         at->cache = POLICY_CACHE_AT_REST;
+    if (!among_refs && is_lock_token(name))
+        at->role = GIT_LOCK_TOKEN;
     if (!among_refs && is_stored_object(name))
         at->cache = POLICY_CACHE_PRESENT;
 }
@@ -218,7 +230,7 @@ GitPath git_path_within(const char *path, const char *rest, bool is_dir)
 static bool is_main_checkouts(const GitPath *at)
 {
     if (at->in_module || at->role == GIT_HEAD || at->role == GIT_INDEX ||
-        at->role == GIT_INDEX_DRAFT || matches(at->rest, "modules"))
+        at->role == GIT_INDEX_DRAFT || at->role == GIT_RERERE || matches(at->rest, "modules"))
         return true;
     return at->role == GIT_DATA &&
            (!matches_any(at->rest, shared_names) || matches_any(at->rest, private_names));

@@ -31,6 +31,7 @@ typedef enum {
     GIT_INDEX, /* or the shared part of a split one */
     GIT_INDEX_OR_REF,
     GIT_INDEX_DRAFT, /* where git writes an index that it then renames, or reads again */
+    GIT_LOCK_TOKEN,  /* a second name of a lock, through which nothing can be changed */
     GIT_ALTERNATES,  /* or its lock */
     GIT_FILE,        /* a `.git` that is no directory */
     GIT_POINTER,     /* any other file that makes git look elsewhere */

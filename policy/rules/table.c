@@ -207,6 +207,9 @@ void table_walk(const Table *table, const char *path, bool is_dir, Match *match)
             in_home = true;
             match->home_hidden = match->hider != NULL;
         }
+        if (!match->node && !match->cursor.states.count && !match->side_of && !match->matched &&
+            !strstr(rest, "/" POLICY_SCRATCH_PREFIX))
+            break; /* nothing below can change the answer */
     }
 
     answer_by_rules(match, in_home);

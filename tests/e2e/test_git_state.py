@@ -112,3 +112,22 @@ def test_no_lock_outlives_the_run_that_made_it(repo):
     repo.sh("touch $G/mine; mv $G/mine $G/HEAD.lock")
     box.stop()
     assert repo.sh(f"ls {locks} 2>/dev/null || true; rm Cargo.lock $G/HEAD.lock $C/gc.log.lock") == ""
+
+
+def test_a_lock_can_be_linked_as_jgit_does(main):
+    token = f"$G/index.lock.{'a' * 32}"
+    box = main.start()
+    box.sh(f"touch $G/index.lock; ln $G/index.lock {token}; test $(stat -c %h $G/index.lock) = 2")
+    blocked(box, f"echo x >>{token}", f"mv {token} $G/x", f"ln {token} $G/x", f"ln $G/index $G/index.lock.{'b' * 32}")
+    box.sh(f"cat $G/index >$G/index.lock; mv $G/index.lock $G/index; rm {token}; git status -s")
+
+
+def test_the_main_checkouts_rerere_state_is_its_own(linked):
+    blocked(linked.start(), "touch $C/MERGE_RR")
+
+
+def test_a_hidden_tracked_file_is_named_with_its_cure(host):
+    assert "git update-index --skip-worktree" in host.attempt("false", "--hide", "README").stderr
+    host.sh("git update-index --skip-worktree README")
+    result = host.attempt("git commit -qa --allow-empty -m x; false", "--hide", "README")
+    assert result.stderr == "" and host.sh("git ls-tree --name-only HEAD; git log -1 --format=%s") == "README\nx\n"
