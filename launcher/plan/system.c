@@ -1,6 +1,7 @@
 #include "launcher/plan/system.h"
 
 #include <grp.h>
+#include <link.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -273,6 +274,28 @@ char *system_runtime_dir(void)
     return g_strdup_printf("/run/user/%u", geteuid());
 }
 
+/* At both of the places where a relocatable installation looks, relative to its program. */
+static int want_library(struct dl_phdr_info *library, G_GNUC_UNUSED size_t size, void *wanted)
+{
+    static const char *const dirs[] = {PLAN_BIN_DIR, PLAN_OWN_DIR "/lib"};
+    const char *path = library->dlpi_name;
+
+    for (size_t i = 0; path[0] == '/' && !system_contains(path) && i < G_N_ELEMENTS(dirs); i++) {
+        g_autofree char *target = g_strconcat(dirs[i], strrchr(path, '/'), NULL);
+
+        mounts_add(wanted, MOUNT_SYSTEM, path, target, "a library of wsfs's");
+    }
+    return 0;
+}
+
+static void want_wsfs(GPtrArray *wanted)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+
+    mounts_add(wanted, MOUNT_SYSTEM, self ?: "/proc/self/exe", PLAN_BIN_DIR "/wsfs", "wsfs itself");
+    dl_iterate_phdr(want_library, wanted);
+}
+
 void system_want_mounts(const Plan *plan, GPtrArray *wanted)
 {
     want_system_dirs(plan, wanted);
@@ -293,9 +316,8 @@ void system_want_mounts(const Plan *plan, GPtrArray *wanted)
     want_text(wanted, PLAN_MARKER, g_strconcat(plan->workspace->name, "\n", NULL),
               "marks a sandbox");
 
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     if (plan->mode == PLAN_SEALED)
         return;
     declared_want_mounts(plan, wanted);
-    mounts_add(wanted, MOUNT_SYSTEM, self ?: "/proc/self/exe", PLAN_BIN_DIR "/wsfs", "wsfs itself");
+    want_wsfs(wanted);
 }

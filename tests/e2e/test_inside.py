@@ -104,3 +104,10 @@ def test_only_so_many_requests_are_answered_at_once_and_none_outlives_its_asker(
     box = host.start()
     box.attempt("timeout 0.2 wsfs log -f")
     eventually(lambda: not handlers(host, box.process))
+
+
+def test_wsfs_brings_a_library_that_is_not_the_systems(host):
+    system = host.sh(f"ldd {WSFS} | awk '/libjson-c/ {{print $3}}'").strip()
+    host.sh(f"mkdir ~/lib; cp {system} ~/lib")
+    found = host.run("LD_LIBRARY_PATH=/.wsfs.d/lib ldd /.wsfs.d/bin/wsfs", env={"LD_LIBRARY_PATH": f"{host.home}/lib"})
+    assert "=> /.wsfs.d/lib/libjson-c" in found
