@@ -135,7 +135,7 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after)
 {
-    PolicyDecision decision = git_validate(policy->git, path, before, after);
+    PolicyDecision decision = git_validate(policy->git, policy->table, path, before, after);
 
     if (!decision.error)
         git_shared_validate(policy->shared, path, after, &decision);
@@ -221,10 +221,20 @@ static char *nearest_existing(const char *path)
     return existing;
 }
 
+static bool is_new_entry(const GitSite *site, const char *path)
+{
+    GitPath at = git_path_find(site, path, true);
+
+    return at.role == GIT_FOREIGN && !path_type(path, "") &&
+           (g_strcmp0(at.rest, "worktrees") == 0 || g_strcmp0(git_path_in_entry(&at), "") == 0);
+}
+
 char *policy_remedy(const Policy *policy, const Rule *rule, const char *path)
 {
     if (rule->liftable)
         return text_option("no-guard", rule->value);
+    if (rule == &GUARDS[GUARD_GIT_WORKTREES])
+        return is_new_entry(&policy->git->site, path) ? g_strdup("--worktrees") : NULL;
     if (rule == &GUARDS[GUARD_NOT_GRANTED]) {
         g_autofree char *existing = nearest_existing(path);
         return g_file_test(existing, G_FILE_TEST_EXISTS) ? text_option("rw", existing) : NULL;

@@ -34,6 +34,7 @@ static const struct {
     {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
     {RULE_CHECK, "COMMAND", "Declare a check, which agents then run through `wsfs check`"},
+    {RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
     {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
 };
 

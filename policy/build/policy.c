@@ -96,6 +96,14 @@ static void add_git_guards(const Builder *builder)
         site.common_dir = builder_keep(builder, g_strdup(spec->git->common_dir));
         site.alternates = g_strdupv(spec->git->alternates);
     }
+    for (unsigned i = 0; i < policy->rules->len; i++) {
+        const Rule *rule = policy->rules->pdata[i];
+
+        if (rule->verb == RULE_START)
+            site.starts_real = g_str_equal(rule->value, "real");
+        if (rule->verb == RULE_WORKTREES && !site.owned && !site.sealed)
+            site.owned = git_owned_new(site.workspace);
+    }
     policy->git = git_discovery_new(&site);
     policy->shared = git_shared_new(policy->git, policy->rules);
     for (unsigned i = 0; i < policy->git->first->repos->len; i++)

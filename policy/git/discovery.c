@@ -40,21 +40,10 @@ void git_snapshot_unref(void *snapshot)
     g_atomic_rc_box_release_full(snapshot, snapshot_clear);
 }
 
-/* Names and inode numbers are used again, so the time of birth counts too. */
-static char *identity_of(const char *dir)
-{
-    struct statx st = {0};
-
-    if (statx(AT_FDCWD, dir, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &st) < 0)
-        return NULL;
-    return g_strdup_printf("%u:%u %llu %lld.%u", st.stx_dev_major, st.stx_dev_minor, st.stx_ino,
-                           st.stx_btime.tv_sec, st.stx_btime.tv_nsec);
-}
-
 /* Such a repository is not guarded: it could have been given anything before it had a HEAD. */
 static bool was_made(const GitDiscovery *git, const char *dir)
 {
-    g_autofree char *identity = g_hash_table_size(git->made) ? identity_of(dir) : NULL;
+    g_autofree char *identity = g_hash_table_size(git->made) ? git_dir_identity(dir) : NULL;
 
     return identity && g_hash_table_contains(git->made, identity);
 }
@@ -69,7 +58,10 @@ static void add_repo(const GitDiscovery *git, GitSnapshot *snapshot, GitRepo *re
         !was_made(git, repo->common_dir))
         g_ptr_array_add(snapshot->git_dirs, repo->common_dir);
     snapshot->unreadable = snapshot->unreadable ?: repo->unreadable;
-    snapshot->in_sibling |= inside && *inside && g_strcmp0(repo->common_dir, site->common_dir) == 0;
+    snapshot->in_sibling |=
+        inside && *inside && g_strcmp0(repo->common_dir, site->common_dir) == 0 &&
+        (!repo->git_dir ||
+         (path_type(repo->git_dir, "") && !git_owned_has(site->owned, repo->git_dir)));
     snapshot->transient |= repo->unreadable || (repo->top && !repo->git_dir);
 }
 
@@ -113,6 +105,9 @@ static const char *sign_of_bare(const GitSite *site, const char *dir)
 {
     GitPath at = git_path_find(site, dir, true);
 
+    /* A relative core.hooksPath counts from there too, whatever it holds. */
+    if (at.role == GIT_ENTRY)
+        return ".";
     if (at.role != GIT_OUTSIDE)
         return at.in_module ? "HEAD" : NULL;
     if (path_below(site->workspace, dir))
@@ -143,7 +138,8 @@ static GitSnapshot *extend(GitDiscovery *git, GitSnapshot *outer, const char *di
     bool closed = !checkout && errno == EACCES && !outer->closed && git_mode_denies(dir, S_IXUSR);
     const char *sign = checkout ? NULL : sign_of_bare(&git->site, dir);
 
-    if (!checkout && !closed && !(sign && path_type(dir, sign) && git_is_repository(dir)))
+    if (!checkout && !closed &&
+        !(sign && path_type(dir, sign) && (*sign == '.' || git_is_repository(dir))))
         return outer;
 
     GitSnapshot *snapshot = snapshot_new(outer);
@@ -259,7 +255,7 @@ bool git_discovery_was_made(GitDiscovery *git, const char *git_dir)
 
 static void note_made(GitDiscovery *git, const char *dir, bool made)
 {
-    g_autofree char *identity = identity_of(dir);
+    g_autofree char *identity = git_dir_identity(dir);
 
     if (identity && made)
         g_hash_table_add(git->made, g_steal_pointer(&identity));
@@ -282,12 +278,26 @@ static bool makes_repository(const char *path)
     return path && (git_is_named(path, ".git") || git_is_named(path, "HEAD"));
 }
 
+/* Returns whether the change makes or removes a worktree's entry, or its `gitdir`. */
+static bool note_entry(const GitSite *site, const PolicyChange *change)
+{
+    GitPath at = site->owned
+                     ? git_path_find(site, change->to ?: change->path, S_ISDIR(change->type))
+                     : (GitPath){0};
+    g_autofree char *entry = git_path_entry(&at);
+
+    if (!entry || (at.role != GIT_ENTRIES && at.role != GIT_ENTRY_POINTER))
+        return false;
+    git_owned_update(site->owned, entry, at.role == GIT_ENTRIES && change->op != POLICY_CREATE);
+    return true;
+}
+
 void git_discovery_note(GitDiscovery *git, const PolicyChange *change)
 {
     bool renames = change->op == POLICY_RENAME;
 
-    if (!makes_repository(change->path) && !makes_repository(change->to) &&
-        !(renames && S_ISDIR(change->type)))
+    if (!note_entry(&git->site, change) && !makes_repository(change->path) &&
+        !makes_repository(change->to) && !(renames && S_ISDIR(change->type)))
         return;
 
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&git->lock);
@@ -326,6 +336,7 @@ void git_discovery_free(GitDiscovery *git)
     g_hash_table_unref(git->leftovers);
     g_ptr_array_unref(git->modules);
     g_mutex_clear(&git->lock);
+    g_clear_pointer(&git->site.owned, git_owned_free);
     g_strfreev(git->site.alternates);
     g_slist_free_full(git->site.native, g_free);
     g_free(git);

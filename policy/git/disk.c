@@ -102,3 +102,13 @@ bool git_mode_denies(const char *path, mode_t needed)
         needed &= ~S_IXUSR;
     return (st.st_mode & needed) != needed && st.st_uid == geteuid();
 }
+
+char *git_dir_identity(const char *dir)
+{
+    struct statx st = {0};
+
+    if (statx(AT_FDCWD, dir, AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &st) < 0)
+        return NULL;
+    return g_strdup_printf("%u:%u %llu %lld.%u", st.stx_dev_major, st.stx_dev_minor, st.stx_ino,
+                           st.stx_btime.tv_sec, st.stx_btime.tv_nsec);
+}

@@ -42,3 +42,7 @@ bool git_is_repository(const char *dir);
 
 /* Whether a mode that a run could have set, and could take back, denies `needed` there. */
 bool git_mode_denies(const char *path, mode_t needed);
+
+/* What tells a directory from a later one of its name, which may get its inode number too; or NULL.
+ */
+char *git_dir_identity(const char *dir);

@@ -19,8 +19,9 @@ enum {
 };
 
 /*
- * What may be done in the workspace's repository, and in a submodule or nested one, which can be
- * made and deleted as well. `git init` tries chmod on the config to learn about file modes.
+ * What may be done in the workspace's repository, and in a submodule, a nested one or a worktree
+ * of the run's making, which can be made and deleted as well. `git init` tries chmod on the config
+ * to learn about file modes.
  */
 static const struct {
     unsigned own;
@@ -49,6 +50,9 @@ static const struct {
     [GIT_HOOK] = {0, 0, GUARD_GIT_HOOKS},
     [GIT_SAMPLE] = {0, MAY_EDIT, GUARD_GIT_HOOKS},
     [GIT_FOREIGN] = {0, 0, GUARD_GIT_WORKTREES},
+    [GIT_ENTRIES] = {MAY_MAKE_DIR, MAY_MAKE_DIR, GUARD_GIT_WORKTREES},
+    [GIT_ENTRY] = {0, MAY_MAKE_DIR | MAY_CHMOD | MAY_REMOVE, GUARD_GIT_WORKTREES},
+    [GIT_ENTRY_POINTER] = {0, MAY_EDIT | VALIDATED, GUARD_GIT_WORKTREES},
 };
 
 void git_end_limit(GitEnd *end, unsigned kept, GuardId guard)
@@ -60,7 +64,7 @@ void git_end_limit(GitEnd *end, unsigned kept, GuardId guard)
 GitEnd git_end_by_name(const GitSite *site, GitPath at)
 {
     GuardId kind = roles[at.role].guard;
-    unsigned kept = at.own ? roles[at.role].own : roles[at.role].nested;
+    unsigned kept = at.own && !at.made ? roles[at.role].own : roles[at.role].nested;
     GitEnd end = {at, .guard = at.own || kind == GUARD_GIT_WORKTREES ? kind : GUARD_NESTED_REPOS};
 
     if (at.role == GIT_FRAME && g_str_has_suffix(at.path, "/hooks"))
@@ -146,6 +150,10 @@ static void limit_dot_git(const GitSite *site, GitEnd *end)
     g_autofree char *top = g_path_get_dirname(end->at.path);
     g_autofree char *git_dir = git_dir_of_checkout(top);
 
+    /* What it is made to lead to is validated, and once it is gone the tree is a plain directory.
+     */
+    if (git_dir && end->at.role == GIT_FILE && git_path_find(site, git_dir, true).role == GIT_ENTRY)
+        return;
     if (git_dir && end->at.role == GIT_FILE && path_type(git_dir, "commondir"))
         git_end_limit(end, 0, GUARD_GIT_WORKTREES);
     else if (git_dir && git_repo_reaches_out(site, top, git_dir))
@@ -168,7 +176,8 @@ static void limit_new_head(const GitSite *site, GitEnd *end)
 
         if (!site->lifted.has[id] && path_type(dir, beside))
             git_end_limit(end, MAY_REMOVE | MAY_MOVE | MAY_DIR | MAY_CHMOD, id);
-    } else if (end->at.role == GIT_HEAD && !path_type(dir, "HEAD") &&
+    } else if (end->at.role == GIT_HEAD && (!end->at.made || end->at.in_module) &&
+               !path_type(dir, "HEAD") &&
                git_repo_reaches_out(site, git_is_named(dir, ".git") ? top : NULL, dir)) {
         git_end_limit(end, 0, end->guard);
     }

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "policy/base/text.h"
+#include "policy/git/disk.h"
+#include "policy/git/shown.h"
 
 static bool is_transient(const char *path)
 {
     return g_str_has_suffix(path, ".lock") || git_is_named(path, "gc.pid") ||
-           git_is_named(path, "packed-refs.new") || git_is_named(path, "MERGE_RR");
+           git_is_named(path, "packed-refs.new") || git_is_named(path, "MERGE_RR") ||
+           git_is_named(path, "gitdir");
 }
 
 static bool is_in_git_dir(GitDiscovery *git, const char *path)
@@ -52,6 +55,32 @@ void git_leftover_note(GitDiscovery *git, const PolicyChange *change)
         g_hash_table_insert(git->leftovers, g_strdup(path), g_steal_pointer(&inode));
 }
 
+static void add_tree(GStrvBuilder *left, const char *path)
+{
+    g_autoptr(GDir) listing = path_type(path, "") == S_IFDIR ? g_dir_open(path, 0, NULL) : NULL;
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *below = g_build_filename(path, name, NULL);
+
+        if (!g_str_equal(name, GIT_OWNER_FILE))
+            add_tree(left, below);
+    }
+    g_strv_builder_add(left, path);
+}
+
+/* Of what only the sandbox has, the private home lasts. */
+static void add_entry_if_tree_ends(const GitSite *site, const char *gitdir, GStrvBuilder *left)
+{
+    g_autofree char *entry = g_path_get_dirname(gitdir);
+    g_autofree char *entries = g_path_get_dirname(entry);
+    g_autofree char *tree = git_pointer_read(entry, "gitdir", GIT_SANDBOX_ONLY);
+
+    if (tree && !path_below(tree, site->home) && git_owned_has(site->owned, entry)) {
+        add_tree(left, entry);
+        g_strv_builder_add(left, entries);
+    }
+}
+
 GStrv git_leftover_list(GitDiscovery *git)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&git->lock);
@@ -62,7 +91,9 @@ GStrv git_leftover_list(GitDiscovery *git)
     for (const GList *item = g_list_last(paths); item; item = item->prev) {
         g_autofree char *inode = inode_of(item->data);
 
-        if (g_strcmp0(inode, g_hash_table_lookup(git->leftovers, item->data)) == 0)
+        if (git_is_named(item->data, "gitdir"))
+            add_entry_if_tree_ends(&git->site, item->data, left);
+        else if (g_strcmp0(inode, g_hash_table_lookup(git->leftovers, item->data)) == 0)
             g_strv_builder_add(left, item->data);
     }
     return g_strv_builder_end(left);

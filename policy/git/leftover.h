@@ -1,7 +1,7 @@
 /*
- * The files in git directories that must not outlive the run that made them: locks, which would
- * block git on the host, and MERGE_RR, whose paths could by then lead through symlinks.
- * Thread-safe.
+ * What must not outlive the run that made it in a git directory: locks, which would block git on
+ * the host; MERGE_RR, whose paths may lead through symlinks; and the entry of a worktree in the
+ * sandbox's /tmp. Thread-safe.
  */
 #pragma once
 

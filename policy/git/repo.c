@@ -383,6 +383,10 @@ static void read_git_dir(Reading *reading)
     reading->nested =
         !in_own || g_str_has_prefix(in_own, "modules/") || strstr(in_own, "/modules/");
     repo->common_dir = follow_pointer(reading, repo->git_dir, "commondir", "");
+    /* An entry's `commondir` can come at any time, and can only say this. */
+    GitPath at = git_path_find(site, repo->git_dir, true);
+    if (!repo->common_dir && g_strcmp0(git_path_in_entry(&at), "") == 0)
+        repo->common_dir = git_path_git_dir(&at);
     if (repo->common_dir)
         add_own_config(reading, repo->git_dir, "config.worktree");
     else

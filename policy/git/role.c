@@ -76,6 +76,7 @@ static const Row rows[] = {
     /* They hold more git directories. */
     {"worktrees", GIT_FOREIGN, GIT_DATA, NEVER},
     {"worktrees/*", GIT_FOREIGN, GIT_DATA, NEVER},
+    {GIT_OWNER_FILE, GIT_FOREIGN, GIT_DATA, NEVER},
     {"modules", GIT_FRAME, GIT_DATA, NEVER},
 };
 
@@ -249,7 +250,7 @@ static GitPath find_in_common_dir(const GitSite *site, const char *path, const c
     return at;
 }
 
-GitPath git_path_find(const GitSite *site, const char *path, bool is_dir)
+static GitPath find_by_name(const GitSite *site, const char *path, bool is_dir)
 {
     const char *in_workspace = path_below(path, site->workspace);
     const char *rest = site->common_dir ? path_below(path, site->common_dir) : NULL;
@@ -273,6 +274,47 @@ GitPath git_path_find(const GitSite *site, const char *path, bool is_dir)
         at.own = site->git_dir && in_workspace && matches(in_workspace, ".git");
     }
     return at;
+}
+
+static GitPath find_in_made_entry(GitPath outer, const char *name, bool is_dir)
+{
+    GitPath at = git_path_within(outer.path, name, is_dir);
+
+    at.rest = outer.rest;
+    at.own = outer.own && !at.in_module;
+    at.made = true;
+    if (!*name) {
+        at.role = GIT_ENTRY;
+    } else if (g_str_equal(name, "gitdir") || g_str_equal(name, "commondir")) {
+        at.role = GIT_ENTRY_POINTER;
+        at.cache = NEVER;
+    } else if (matches(name, "objects")) {
+        /* With it and without `commondir`, the entry would be a repository of its own. */
+        at.role = GIT_FOREIGN;
+    }
+    return at;
+}
+
+GitPath git_path_find(const GitSite *site, const char *path, bool is_dir)
+{
+    GitPath at = find_by_name(site, path, is_dir);
+
+    if (!site->owned || at.role != GIT_FOREIGN)
+        return at;
+
+    g_autofree char *entry = git_path_entry(&at);
+    if (entry && git_owned_has(site->owned, entry))
+        return find_in_made_entry(at, git_path_in_entry(&at), is_dir);
+    if (entry ? g_str_equal(entry, path) : g_str_equal(at.rest, "worktrees"))
+        at.role = GIT_ENTRIES;
+    return at;
+}
+
+char *git_path_entry(const GitPath *at)
+{
+    const char *name = git_path_in_entry(at);
+
+    return name ? g_strndup(at->path, (size_t)(name - at->path) - (*name != '\0')) : NULL;
 }
 
 const char *git_path_in_entry(const GitPath *at)

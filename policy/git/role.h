@@ -1,9 +1,11 @@
 /*
  * What a path is to git, by its name alone. Names cannot go stale, so the guards built on this hold
- * for files that do not exist yet and in any race.
+ * for files that do not exist yet and in any race. Only with `worktrees` is the disk asked, for
+ * the owner of an entry.
  */
 #pragma once
 
+#include "policy/git/owned.h"
 #include "policy/rules/types.h"
 
 /* Where the sandbox is. Paths are real. */
@@ -14,7 +16,9 @@ typedef struct {
     char *git_dir; /* both NULL for a plain directory */
     char *common_dir;
     GStrv alternates;
-    GSList *native; /* of char *: the plain binds, unless `nested-repos` is lifted */
+    GSList *native;   /* of char *: the plain binds, unless `nested-repos` is lifted */
+    GitOwned *owned;  /* NULL without the rule `worktrees` */
+    bool starts_real; /* the command starts at the real path, not at the link */
     GuardSet lifted;
     bool sealed; /* git must find no repository: `wsfs check` */
 } GitSite;
@@ -41,6 +45,10 @@ typedef enum {
     GIT_HOOK,
     GIT_SAMPLE,
     GIT_FOREIGN, /* the state of another worktree, or the registration of any */
+    /* With the rule `worktrees`: */
+    GIT_ENTRIES,       /* worktrees/, or a name in it that is not this workspace's */
+    GIT_ENTRY,         /* one that is */
+    GIT_ENTRY_POINTER, /* its `gitdir` or `commondir` */
 } GitRole;
 
 typedef struct {
@@ -48,6 +56,7 @@ typedef struct {
     GitRole role;
     PolicyCache cache;
     bool own;         /* of the workspace's repository, not of a submodule or a nested one */
+    bool made;        /* in an entry of worktrees/ that this workspace has made */
     bool in_module;   /* below modules/ */
     const char *rest; /* the end of the path, below the outermost git directory; or NULL */
 } GitPath;
@@ -65,6 +74,9 @@ bool git_path_is_sealed(const GitSite *site, const GitPath *at);
 
 /* For DIR/worktrees/ID/NAME, NAME; "" for the entry itself; else NULL. */
 const char *git_path_in_entry(const GitPath *at);
+
+/* The path of that entry, or NULL. */
+char *git_path_entry(const GitPath *at);
 
 /* The names of the hooks that git runs, ending with NULL. */
 extern const char *const git_hook_names[];

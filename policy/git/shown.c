@@ -44,7 +44,29 @@ static GBytes *show_pointer(const GitSite *site, const GitPath *at, GBytes *stor
     g_autofree char *written = git_pointer_parse(stored, prefix);
     g_autofree char *needed = written ? needed_path(site, dir, written) : NULL;
 
+    /* Git compares this with the repository's path as it has reached it, by the link or not. */
+    if (written && *written == '/' && path_below(written, site->workspace) &&
+        path_below(dir, site->workspace) && git_path_find(site, written, true).role == GIT_ENTRY) {
+        g_free(needed);
+        needed = path_relative(dir, written);
+    }
     return needed ? git_pointer_format(prefix, needed) : NULL;
+}
+
+/* Git looks for a worktree by the path that it is given, so this has to be the one in use inside.
+ */
+static GBytes *show_tree_path(const GitSite *site, const GitPath *at G_GNUC_UNUSED, GBytes *stored)
+{
+    g_autofree char *written = git_pointer_parse(stored, "");
+
+    if (!written)
+        return NULL;
+    if (path_below(written, GIT_SANDBOX_ONLY))
+        return git_pointer_format("", written + strlen(GIT_SANDBOX_ONLY));
+
+    g_autofree char *at_link =
+        rebase(written, site->workspace, site->starts_real ? NULL : site->link);
+    return git_pointer_format("", at_link);
 }
 
 static GBytes *show_alternates(const GitSite *site, const GitPath *at, GBytes *stored)
@@ -109,7 +131,9 @@ static Show how_shown(const GitSite *site, const GitPath *at)
 {
     const char *in_entry = git_path_in_entry(at);
 
-    if (g_strcmp0(in_entry, "locked") == 0)
+    if (at->made && g_strcmp0(in_entry, "gitdir") == 0)
+        return show_tree_path;
+    if (!at->made && g_strcmp0(in_entry, "locked") == 0)
         return show_locked;
     if (!site->link || at->role == GIT_OUTSIDE)
         return NULL;
@@ -147,7 +171,8 @@ GStrv git_shown_names(const GitSite *site, const char *dir)
 {
     GitPath at = git_path_find(site, dir, true);
 
-    return g_strcmp0(git_path_in_entry(&at), "") == 0 ? g_strsplit("locked", "/", 1) : NULL;
+    return !at.made && g_strcmp0(git_path_in_entry(&at), "") == 0 ? g_strsplit("locked", "/", 1)
+                                                                  : NULL;
 }
 
 void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySight *sight)
@@ -158,10 +183,11 @@ void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySig
         sight->source = POLICY_FROM_SHOWN;
     if (!as_file.rest)
         return;
-    if (git_path_is_sealed(site, &as_file)) {
+    bool sealed = git_path_is_sealed(site, &as_file);
+    if (sealed || g_strcmp0(git_path_in_entry(&as_file), GIT_OWNER_FILE) == 0) {
         sight->access = POLICY_HIDDEN;
         sight->source = POLICY_FROM_HOST;
-        sight->rule = &GUARDS[GUARD_NO_REPOSITORY];
+        sight->rule = &GUARDS[sealed ? GUARD_NO_REPOSITORY : GUARD_GIT_WORKTREES];
         return;
     }
 

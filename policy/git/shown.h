@@ -9,6 +9,9 @@
 /* Turns core.worktree into a comment in the view, and is taken out of what comes back. */
 #define GIT_HIDDEN_MARK "#wsfs: "
 
+/* Stored before the path of a worktree that the host does not have. Nothing can exist there. */
+#define GIT_SANDBOX_ONLY "/dev/null/wsfs"
+
 /* Git's half of policy_see(), policy_added_names() and policy_shown_content(). By name alone. */
 void git_shown_see(const GitSite *site, const char *path, bool is_dir, PolicySight *sight);
 GStrv git_shown_names(const GitSite *site, const char *dir);

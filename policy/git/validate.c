@@ -10,6 +10,7 @@
 #include "policy/git/keys.h"
 #include "policy/git/native.h"
 #include "policy/git/shown.h"
+#include "policy/git/worktree.h"
 
 #define HEX "0123456789abcdef"
 #define SHA1_DIGITS 40
@@ -17,6 +18,8 @@
 
 /* One validation, and what comes of it. */
 typedef struct {
+    GitDiscovery *git;
+    const Table *table;
     const GitSite *site;
     GitPath at;
     const char *dir;  /* that holds the file */
@@ -88,6 +91,11 @@ static bool may_adopt(const GitSite *site, const char *top, const char *git_dir)
     return (!named || g_str_equal(named, top)) && !git_repo_reaches_out(site, top, git_dir);
 }
 
+static bool allow_unless(File *file, const char *fault)
+{
+    return !fault || refuse(file, fault);
+}
+
 static bool allow_git_file(File *file)
 {
     const char *top = file->dir;
@@ -98,10 +106,17 @@ static bool allow_git_file(File *file)
     if (!written)
         return (!old && g_bytes_get_size(file->after) == 0) || refuse(file, "no gitdir line");
 
+    g_autofree char *meant = git_meant_at_link(file->site, top, written);
+    GitPath entry = git_path_find(file->site, meant, true);
+    if (entry.role == GIT_ENTRY) {
+        file->replacement = git_pointer_format(GIT_GITDIR, meant);
+        return allow_unless(file, git_worktree_check_tree(file->site, top, &entry));
+    }
+
     g_autofree char *target = plain_target(top, written);
     if (!target || !is_module_for(file->site, top, target)) {
         g_free(target);
-        target = git_meant_at_link(file->site, top, written);
+        target = g_strdup(meant);
         if (!is_module_for(file->site, top, target))
             return refuse(file, "gitdir is not a submodule's");
         g_autofree char *relative = path_relative(top, target);
@@ -123,6 +138,9 @@ bool git_validate_carry(const GitSite *site, const char *from, const char *to)
     g_autofree char *was = written ? plain_target(old_top, written) : NULL;
     g_autofree char *will_be = written ? plain_target(top, written) : NULL;
 
+    GitPath entry = will_be ? git_path_find(site, will_be, true) : (GitPath){0};
+    if (entry.role == GIT_ENTRY)
+        return !git_worktree_check_tree(site, top, &entry);
     if (!was || !will_be || !is_module_for(site, top, will_be))
         return false;
     /* When the superproject moves as well, the module is still at its old place. */
@@ -297,9 +315,11 @@ static bool allow_index(File *file)
 
     GitIndex index = {.content = file->after,
                       .shared = g_str_has_prefix(file->name, "sharedindex")};
+    g_autofree char *outermost = git_path_git_dir(&file->at);
+    bool of_outermost = file->at.own || (file->at.made && !file->at.in_module);
     /* Git finds a base by its id, so the name tells the hash. */
     if (!g_str_has_prefix(file->name, "sharedindex."))
-        index.hash = git_hash_of_repository(file->at.own ? file->site->common_dir : file->dir);
+        index.hash = git_hash_of_repository(of_outermost ? outermost : file->dir);
     else if (strlen(file->name) - strlen("sharedindex.") > SHA1_DIGITS)
         index.hash = GIT_HASH_SHA256;
     else
@@ -307,7 +327,8 @@ static bool allow_index(File *file)
     if (!git_index_allow(&index, file->detail))
         return false;
     file->guard = GUARD_NESTED_REPOS;
-    return git_native_allow_index(file->site, file->at.own, &index, file->dir, file->detail);
+    return git_native_allow_index(file->site, file->at.own && !file->at.made, &index, file->dir,
+                                  file->detail);
 }
 
 static bool allow(File *file)
@@ -323,6 +344,9 @@ static bool allow(File *file)
         return allow_rerere(file);
     case GIT_GC_PID:
         return allow_gc_pid(file);
+    case GIT_ENTRY_POINTER:
+        return allow_unless(file, git_worktree_check_pointer(file->git, file->table, &file->at,
+                                                             file->after, &file->replacement));
     case GIT_FILE:
         return allow_git_file(file);
     case GIT_ALTERNATES:
@@ -342,13 +366,14 @@ static bool allow(File *file)
     }
 }
 
-PolicyDecision git_validate(GitDiscovery *git, const char *path, GBytes *before, GBytes *after)
+PolicyDecision git_validate(GitDiscovery *git, const Table *table, const char *path, GBytes *before,
+                            GBytes *after)
 {
     g_auto(GitEnd) end = git_end_by_disk(git, path, false);
     g_autofree char *dir = g_path_get_dirname(path);
     g_autofree char *name = g_ascii_strdown(strrchr(path, '/') + 1, -1);
     g_autoptr(GString) detail = g_string_new(NULL);
-    File file = {&git->site, end.at, dir, name, before, after, detail, NULL, end.guard};
+    File file = {git, table, &git->site, end.at, dir, name, before, after, detail, NULL, end.guard};
     PolicyDecision decision = {.rule = &GUARDS[end.guard]};
     GitRole role = end.at.role;
 
@@ -359,8 +384,8 @@ PolicyDecision git_validate(GitDiscovery *git, const char *path, GBytes *before,
         g_clear_pointer(&file.replacement, g_bytes_unref);
     }
     decision.replacement = file.replacement;
-    decision.append_only =
-        role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES && role != GIT_GC_PID;
+    decision.append_only = role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES &&
+                           role != GIT_GC_PID && role != GIT_ENTRY_POINTER;
     g_strlcpy(decision.detail, detail->str, sizeof decision.detail);
     return decision;
 }

@@ -194,6 +194,7 @@ static const struct {
     [RULE_PUBLISH] = {"publish", "3000", NULL},
     [RULE_NESTED] = {"nested", NULL, check_empty},
     [RULE_PROTECT_REF] = {"protect-ref", "main", check_ref},
+    [RULE_WORKTREES] = {"worktrees", NULL, check_empty},
     [RULE_CHECK] = {"check", "npm run lint", check_command},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},

@@ -26,6 +26,7 @@ typedef enum {
     RULE_NESTED,
     RULE_CHECK,
     RULE_PROTECT_REF,
+    RULE_WORKTREES,
     RULE_NO_GUARD,
     RULE_START,
     RULE_LINKS,

@@ -70,6 +70,8 @@ GitItem git_item_find(GitDiscovery *git, const char *path)
     GitPath at = path ? git_path_find(site, path, false) : (GitPath){0};
     GitItem none = {.path = path};
 
+    if (at.made)
+        return none;
     if (at.own) {
         const char *in_entry = git_path_in_entry(&at);
 

@@ -157,7 +157,7 @@ static void find_checked_out(GitValues *values)
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         g_autofree char *entry = g_build_filename(entries, name, NULL);
 
-        if (!g_str_equal(entry, site->git_dir))
+        if (!g_str_equal(entry, site->git_dir) && !git_owned_has(site->owned, entry))
             add_checked_out(values, entry);
     }
 
