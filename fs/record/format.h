@@ -33,6 +33,9 @@ typedef enum {
     RECORD_EXCHANGE = 'x',
 } RecordKind;
 
+/* In place of a rule: this was not refused but done for the run, as a signature or a push is. */
+#define RECORD_GRANTED "granted"
+
 /* What is missing from there on. */
 #define RECORD_GAP_CHANGES "changes"
 #define RECORD_GAP_NOTABLE "notable"

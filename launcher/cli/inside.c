@@ -5,6 +5,8 @@
 
 #include "launcher/check/transcript.h"
 #include "launcher/session/client.h"
+#include "launcher/session/remote.h"
+#include "launcher/session/signing.h"
 #include "policy/base/text.h"
 
 extern const Subcommand cmd_check, cmd_explain, cmd_log;
@@ -18,6 +20,10 @@ static const struct {
     {"check", &cmd_check, NULL},
     {"explain", &cmd_explain, NULL},
     {"log", &cmd_log, NULL},
+    {"git-fetch", NULL, remote_answer_fetch},
+    {"git-list", NULL, remote_answer_list},
+    {"git-push", NULL, remote_answer_push},
+    {"sign", NULL, signing_answer},
 };
 
 static bool fail_for_host(const char *name, GError **error)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fs/record/format.h"
 #include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/store.h"
@@ -29,6 +30,7 @@ typedef struct {
 
     /* The JSON report in the making. */
     json_object *refusals;
+    json_object *granted;
     json_object *gaps;
 } Log;
 
@@ -98,7 +100,9 @@ static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *r
     if (log->asker && !censor(log->asker->plan, &refusal, &remedy))
         return;
     if (log->as_json) {
-        json_object_array_add(log->refusals, refusal_json(run, &refusal));
+        json_object_array_add(g_str_equal(refusal.rule, RECORD_GRANTED) ? log->granted
+                                                                        : log->refusals,
+                              refusal_json(run, &refusal));
         return;
     }
     if (log->last_run != run->number)
@@ -150,6 +154,7 @@ static bool print_news(Log *log, bool first, GError **error)
     output_add_text(report, "workspace", log->workspace->name);
     output_add(report, "incomplete", log->gaps = json_object_new_array());
     output_add(report, "refusals", log->refusals = json_object_new_array());
+    output_add(report, "granted", log->granted = json_object_new_array());
     if (pruned)
         add_gap(log, pruned);
     for (guint i = 0; i < numbers->len; i++) {
@@ -160,7 +165,8 @@ static bool print_news(Log *log, bool first, GError **error)
             add_news(log, number);
     }
 
-    size_t news = json_object_array_length(log->gaps) + json_object_array_length(log->refusals);
+    size_t news = json_object_array_length(log->gaps) + json_object_array_length(log->refusals) +
+                  json_object_array_length(log->granted);
     if (log->as_json && (first || news > 0))
         output_print(report);
     else

@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/cli/git_helpers.h"
 #include "launcher/cli/inside.h"
 #include "launcher/cli/subcommand-list.h"
+#include "launcher/plan/git_access.h"
 #include "policy/base/text.h"
 
 /* meson.build has the list. */
@@ -43,6 +45,10 @@ static bool is_help(const char *word)
 
 static int dispatch(int argc, char **argv, GError **error)
 {
+    if (argc > 0 && g_str_has_suffix(argv[0], GIT_ACCESS_SIGNER))
+        return git_helper_sign(argv, error);
+    if (argc > 0 && g_str_has_suffix(argv[0], GIT_ACCESS_HELPER))
+        return git_helper_remote(argv, error);
     if (argc < 2) {
         text_fail(error, "no subcommand given; see 'wsfs --help'");
         return -1;

@@ -19,7 +19,7 @@ subcommands = [
   'doctor',
 ]
 
-cli_sources = files('inside.c', 'main.c', 'options.c', 'output.c')
+cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'options.c', 'output.c')
 each = []
 foreach name : subcommands
   cli_sources += files(name + '.c')

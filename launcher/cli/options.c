@@ -35,6 +35,9 @@ static const struct {
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
     {RULE_CHECK, "COMMAND", "Declare a check, which agents then run through `wsfs check`"},
     {RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
+    {RULE_SIGN, NULL, "Sign commits and tags outside, with no key inside"},
+    {RULE_GIT_REMOTE, "fetch|push[=REMOTE]",
+     "Reach that remote with your login, which stays outside"},
     {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
 };
 

@@ -167,8 +167,12 @@ char *recorder_describe_refusals(const Recorder *run)
     /* The latest come first: they are the likeliest cause of a failure. */
     GString *text = g_string_new(NULL);
     for (guint i = history->refusals->len; i-- > 0;) {
-        char *line = describe_refusal(history->refusals->pdata[i], run->workspace->project);
+        const HistoryRefusal *refusal = history->refusals->pdata[i];
 
+        if (g_str_equal(refusal->rule, RECORD_GRANTED))
+            continue;
+
+        char *line = describe_refusal(refusal, run->workspace->project);
         if (g_hash_table_add(seen, line) && g_hash_table_size(seen) <= REFUSALS_SHOWN)
             g_string_append_printf(text, "wsfs: refused %s\n", line);
     }

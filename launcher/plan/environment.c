@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/plan/git_access.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/installs.h"
 #include "launcher/plan/mounts.h"
@@ -185,9 +186,9 @@ static GStrv put_rule(const Plan *plan, GStrv environment, const Rule *rule, GSt
 }
 
 /* Adds to any settings that an `env` rule has put there. */
-static GStrv put_git_config(const Plan *plan, GStrv environment)
+static GStrv put_git_config(GStrv environment, GStrv taken)
 {
-    g_auto(GStrv) pairs = git_sandbox_config(plan->git);
+    g_auto(GStrv) pairs = taken;
     const char *given = g_environ_getenv(environment, "GIT_CONFIG_COUNT");
     unsigned count = given ? (unsigned)g_ascii_strtoull(given, NULL, 10) : 0;
 
@@ -239,6 +240,6 @@ GStrv environment_new(const Plan *plan)
     environment = net_plan_java_options(&plan->net, environment);
     environment = sockets_environment(plan, environment);
     if (plan->git && plan->mode != PLAN_SEALED)
-        environment = put_git_config(plan, environment);
-    return environment;
+        environment = put_git_config(environment, git_sandbox_config(plan->git));
+    return put_git_config(environment, git_access_config(plan));
 }

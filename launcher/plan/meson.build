@@ -6,6 +6,7 @@ launcher_sources += files(
   'devices.c',
   'environment.c',
   'explanation.c',
+  'git_access.c',
   'host.c',
   'hostpath.c',
   'installs.c',

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "launcher/plan/devices.h"
+#include "launcher/plan/git_access.h"
 #include "launcher/plan/links.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/sockets.h"
@@ -250,6 +251,7 @@ bool placement_plan(Plan *plan, GError **error)
     want_home(plan, wanted);
     want_grants(plan, wanted);
     user_gitconfig_want_mounts(plan, wanted);
+    git_access_want_mounts(plan, wanted);
     ssh_want_mounts(plan, wanted);
     sockets_want_mounts(plan, wanted);
     if (!devices_want_mounts(plan, wanted, error))

@@ -14,6 +14,7 @@ void plan_free(Plan *plan)
     g_clear_pointer(&plan->git, git_layout_free);
     g_free(plan->workspace);
     g_clear_pointer(&plan->filters, g_ptr_array_unref);
+    g_clear_pointer(&plan->remotes, g_array_unref);
     g_ptr_array_unref(plan->mounts);
     g_ptr_array_unref(plan->rules);
     g_ptr_array_unref(plan->warnings);

@@ -49,6 +49,19 @@ typedef enum {
 
 typedef struct Plan Plan;
 
+/* The strings of these two are interned. */
+typedef struct {
+    const char *written;   /* in the repository's config */
+    const char *rewritten; /* by url.*.insteadOf */
+    const char *given;     /* to git on the host: as written, or a relative path made absolute */
+} PlanUrl;
+
+typedef struct {
+    const char *name;
+    bool may_push;
+    PlanUrl fetch, push;
+} PlanRemote;
+
 /* What the command line asks of a plan. */
 typedef struct {
     char *directory; /* -C, or NULL */
@@ -78,6 +91,9 @@ struct Plan {
     GStrv environment; /* complete */
     NetPlan net;
     bool nested;
+    bool signs;
+    GArray *remotes;     /* of PlanRemote; NULL for PLAN_MOUNT */
+    const char *branch;  /* where there are remotes: the one that the run starts on, or NULL */
     bool own_cgroup;     /* a cgroup namespace */
     GPtrArray *filters;  /* of GBytes: more seccomp programs for the command; or NULL */
     GPtrArray *warnings; /* of char * */

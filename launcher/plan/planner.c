@@ -5,6 +5,7 @@
 
 #include "launcher/plan/agent_programs.h"
 #include "launcher/plan/environment.h"
+#include "launcher/plan/git_access.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/narrow.h"
@@ -262,7 +263,7 @@ static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **er
 
 static bool settle_sandbox(Plan *plan, GError **error)
 {
-    if (!placement_plan(plan, error))
+    if (!git_access_plan(plan, error) || !placement_plan(plan, error))
         return false;
     plan->environment = environment_new(plan);
     seeds_check(plan);

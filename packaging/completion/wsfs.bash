@@ -22,6 +22,7 @@ _wsfs_value() {
     --from) _wsfs_offer "$(git for-each-ref --format='%(refname:short)' 2>/dev/null)" ;;
     --start) _wsfs_offer link real ;;
     --net) _wsfs_offer host none profile ;;
+    --git-remote) _wsfs_offer fetch push ;;
     --no-guard) _wsfs_offer git-config git-hooks git-objects git-refs git-stash nested-repos path ;;
     --env) _wsfs_offer "$(compgen -e)" ;;
     *) [[ $help != *" $1=PATH"* && $help != *" $1=FILE"* ]] || _filedir ;;

@@ -57,6 +57,8 @@ function __wsfs_add_option -a subcommand short long value about
             set -a flags -xa 'link real'
         case 'net=*'
             set -a flags -xa 'host none profile'
+        case 'git-remote=*'
+            set -a flags -xa 'fetch push'
         case 'no-guard=*'
             set -a flags -xa 'git-config git-hooks git-objects git-refs git-stash nested-repos path'
         case 'env=*'

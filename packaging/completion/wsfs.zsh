@@ -32,6 +32,7 @@ local -A values=(
     --from _wsfs_refs
     --start '(link real)'
     --net '(host none profile)'
+    --git-remote '(fetch push)'
     --no-guard '(git-config git-hooks git-objects git-refs git-stash nested-repos path)'
     --env '_parameters -g "*export*"'
 )

@@ -1,5 +1,6 @@
 #include "policy/rules/rule.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "policy/base/path.h"
@@ -169,6 +170,29 @@ static const char *check_file(const char *value)
                : "expected a relative path such as agent/hooks.json, a space and the content";
 }
 
+bool rule_protects_ref(const GPtrArray *rules, const char *name, bool ignore_case)
+{
+    const char *short_name = path_below(name, "refs/heads") ?: path_below(name, "refs/tags");
+
+    for (unsigned i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+        const char *subject = g_str_has_prefix(rule->value, "refs/") ? name : short_name;
+
+        if (rule->verb == RULE_PROTECT_REF && subject &&
+            fnmatch(rule->value, subject, ignore_case ? FNM_CASEFOLD : 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *check_remote(const char *value)
+{
+    return g_regex_match_simple("^(fetch|push)(=[[:alnum:]_][[:alnum:]._/-]*)?$", value,
+                                G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0)
+               ? NULL
+               : "expected fetch or push, or fetch=NAME or push=NAME with the name of a remote";
+}
+
 static const char *check_empty(const char *value)
 {
     return *value ? "it takes no value" : NULL;
@@ -196,6 +220,8 @@ static const struct {
     [RULE_PROTECT_REF] = {"protect-ref", "main", check_ref},
     [RULE_WORKTREES] = {"worktrees", NULL, check_empty},
     [RULE_CHECK] = {"check", "npm run lint", check_command},
+    [RULE_SIGN] = {"sign", NULL, check_empty},
+    [RULE_GIT_REMOTE] = {"git-remote", "push", check_remote},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},
     [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},

@@ -27,6 +27,8 @@ typedef enum {
     RULE_CHECK,
     RULE_PROTECT_REF,
     RULE_WORKTREES,
+    RULE_SIGN,
+    RULE_GIT_REMOTE,
     RULE_NO_GUARD,
     RULE_START,
     RULE_LINKS,
@@ -105,6 +107,9 @@ const char *rule_verb_name(RuleVerb verb);
 
 /* Whether the verb's value is a path or a pattern. */
 bool rule_verb_takes_path(RuleVerb verb);
+
+/* Whether a `protect-ref` among the rules names that ref. */
+bool rule_protects_ref(const GPtrArray *rules, const char *name, bool ignore_case);
 
 /* Where the path in a rule starts. */
 typedef enum {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "policy/base/stamp.h"
@@ -19,7 +18,7 @@ typedef struct {
 
 struct GitValues {
     const GitSite *site;
-    GPtrArray *globs; /* of const char * */
+    GPtrArray *rules; /* those of protect-ref */
 
     GMutex lock;             /* over all below; no other lock is taken under it */
     GHashTable *parsed;      /* path to Parsed */
@@ -165,17 +164,6 @@ static void find_checked_out(GitValues *values)
     values->expires = end + CLAMP(20 * (end - start), 3000, 20000);
 }
 
-static bool glob_names(const char *glob, const char *name)
-{
-    static const char *const prefixes[] = {"", "refs/heads/", "refs/tags/"};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (g_str_has_prefix(name, prefixes[i]) && (i > 0 || g_str_has_prefix(glob, "refs/")) &&
-            fnmatch(glob, name + strlen(prefixes[i]), 0) == 0)
-            return true;
-    return false;
-}
-
 static const char *protection(const GitValues *values, const char *name)
 {
     const GitSite *site = values->site;
@@ -186,13 +174,9 @@ static const char *protection(const GitValues *values, const char *name)
     /* A reftable holds HEAD and its like among the shared refs. */
     if (!strchr(name, '/') && !g_str_equal(site->git_dir, site->common_dir))
         return "it belongs to the main checkout";
-    for (unsigned i = 0; i < values->globs->len; i++) {
-        g_autofree char *glob = folded ? g_ascii_strdown(values->globs->pdata[i], -1) : NULL;
-
-        if (glob_names(glob ?: values->globs->pdata[i], folded ?: name))
-            return "a protect-ref rule names it";
-    }
-    return NULL;
+    return rule_protects_ref(values->rules, folded ?: name, values->ignores_case)
+               ? "a protect-ref rule names it"
+               : NULL;
 }
 
 const char *git_values_protection(GitValues *values, const char *name)
@@ -280,12 +264,12 @@ GitValues *git_values_new(const GitSite *site, const GPtrArray *rules)
     GitValues *values = g_new0(GitValues, 1);
 
     values->site = site;
-    values->globs = g_ptr_array_new();
+    values->rules = g_ptr_array_new();
     for (unsigned i = 0; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
 
         if (rule->verb == RULE_PROTECT_REF)
-            g_ptr_array_add(values->globs, (char *)rule->value);
+            g_ptr_array_add(values->rules, (void *)rule);
     }
     g_mutex_init(&values->lock);
     values->parsed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, parsed_free);
@@ -295,7 +279,7 @@ GitValues *git_values_new(const GitSite *site, const GPtrArray *rules)
 
 void git_values_free(GitValues *values)
 {
-    g_ptr_array_unref(values->globs);
+    g_ptr_array_unref(values->rules);
     g_hash_table_unref(values->parsed);
     g_hash_table_unref(values->checked_out);
     g_mutex_clear(&values->lock);

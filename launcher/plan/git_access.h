@@ -1,0 +1,23 @@
+/* The rules `sign` and `git-remote`: what a run may ask git on the host for, and how it asks. */
+#pragma once
+
+#include "launcher/plan/plan.h"
+
+/* The names under which git inside starts wsfs. */
+#define GIT_ACCESS_SIGNER "wsfs-sign"
+#define GIT_ACCESS_HELPER "git-remote-wsfs"
+
+/* Sets `signs`, `remotes` and `branch`. It needs the policy, and runs git only for a remote. */
+bool git_access_plan(Plan *plan, GError **error);
+
+/*
+ * What the run must not be able to write, since the host would obey it: the user's settings, and a
+ * remote that is a local path. `wsfs allow` can change the answers, so each request asks again.
+ */
+bool git_access_check_settings(const Plan *plan, GError **error);
+bool git_access_is_writable(const Plan *plan, const char *url);
+
+void git_access_want_mounts(const Plan *plan, GPtrArray *wanted);
+
+/* Keys and values, alternating, for git inside. */
+GStrv git_access_config(const Plan *plan);

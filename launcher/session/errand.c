@@ -1,0 +1,132 @@
+#include "launcher/session/errand.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "fs/record/format.h"
+#include "launcher/plan/git_access.h"
+#include "policy/base/file.h"
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+
+#define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
+#define LOGGED_LIMIT 300
+
+static const char *home_of_git(const Plan *plan)
+{
+    return plan->git ? plan->git->top : plan->workspace->project;
+}
+
+HostGit *errand_begin(const Asker *asker, GError **error)
+{
+    g_auto(GStrv) entries = g_strsplit(g_getenv("PATH") ?: "", ":", -1);
+    g_autoptr(GString) kept = g_string_new(NULL);
+
+    if (!git_access_check_settings(asker->plan, error))
+        return NULL;
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *real = path_resolve("/", *entry);
+
+        if (**entry == '/' && !plan_host_is_writable(asker->plan, real))
+            g_string_append_printf(kept, "%s%s", kept->len ? ":" : "", real);
+    }
+    g_setenv("PATH", kept->len ? kept->str : "/usr/bin:/bin", TRUE);
+    g_setenv("GIT_TERMINAL_PROMPT", "0", TRUE);
+    return host_git_new(home_of_git(asker->plan), error);
+}
+
+GBytes *errand_read(size_t limit, GError **error)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    char chunk[64 * 1024];
+    ssize_t size;
+
+    while (text->len <= limit && (size = read(STDIN_FILENO, chunk, sizeof chunk)) > 0)
+        g_string_append_len(text, chunk, size);
+    if (text->len <= limit)
+        return g_string_free_to_bytes(g_steal_pointer(&text));
+    text_fail(error, "read the request: its input is larger than %zu KiB", limit / 1024);
+    return NULL;
+}
+
+static int run_git(const Plan *plan, const HostGit *git, const char *const *words,
+                   const int stdio[3], GError **error)
+{
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+
+    g_strv_builder_add_many(builder, "-C", "/", NULL);
+    if (plan->git)
+        g_strv_builder_add_many(builder, "--git-dir", plan->git->git_dir, NULL);
+    g_strv_builder_addv(builder, (const char **)words);
+
+    g_auto(GStrv) arguments = g_strv_builder_end(builder);
+    return host_git_run_on(git, (const char *const *)arguments, stdio, error);
+}
+
+static int run_program(const char *const *words, const int stdio[3], GError **error)
+{
+    int status;
+    GPid pid;
+
+    if (!g_spawn_async_with_fds("/", (char **)words, NULL,
+                                G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, NULL, NULL, &pid,
+                                stdio[0], stdio[1], stdio[2], error))
+        return -1;
+    return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status != 0;
+}
+
+/* No program gets the asker's pipes: ssh's control master would keep them open after we are done.
+ */
+int errand_run(const Asker *asker, const HostGit *git, const char *const *words, GBytes *input,
+               GBytes **output, GError **error)
+{
+    g_auto(Fd) in = memfd_create("input", MFD_CLOEXEC);
+    g_auto(Fd) out = memfd_create("output", MFD_CLOEXEC);
+    g_auto(Fd) complaints = memfd_create("complaints", MFD_CLOEXEC);
+    g_autoptr(GBytes) said = NULL;
+    const int stdio[] = {in, out, complaints};
+
+    if (in < 0 || out < 0 || complaints < 0 || (input && file_write(in, input) < 0)) {
+        text_fail_errno(error, "run %s", words[0]);
+        return -1;
+    }
+
+    int status =
+        git ? run_git(asker->plan, git, words, stdio, error) : run_program(words, stdio, error);
+    if (status < 0)
+        return -1;
+    if (file_read(out, OUTPUT_LIMIT, output) < 0 ||
+        file_read(complaints, OUTPUT_LIMIT, &said) < 0) {
+        text_fail_errno(error, "read the output of %s", words[0]);
+        return -1;
+    }
+    file_send(STDERR_FILENO, g_bytes_get_data(said, NULL), g_bytes_get_size(said));
+    return status;
+}
+
+/* Requests come at a limited rate, so these need none of the journal's limits. */
+static bool write_record(const Asker *asker, const char *op, const char *subject, const char *rule,
+                         const char *detail)
+{
+    g_autoptr(GString) record = g_string_new(NULL);
+    g_autofree char *short_subject = g_strndup(subject, LOGGED_LIMIT);
+    g_autofree char *short_detail = g_strndup(detail, LOGGED_LIMIT);
+
+    record_add(record, RECORD_REFUSAL, "uusssss", (guint64)time(NULL), (guint64)1, op,
+               short_subject, rule, NULL, short_detail);
+    return record_write(asker->journal_fd, record);
+}
+
+bool errand_log(const Asker *asker, const char *op, const char *subject, const char *detail,
+                GError **error)
+{
+    return write_record(asker, op, subject, RECORD_GRANTED, detail) ||
+           text_fail_errno(error, "write to the run's log");
+}
+
+void errand_log_refusal(const Asker *asker, const char *op, const char *subject, RuleVerb verb,
+                        const char *detail)
+{
+    write_record(asker, op, subject, rule_verb_name(verb), detail);
+}

@@ -1,0 +1,17 @@
+/*
+ * The requests behind `git-remote`. Each runs one plain git command on the host, with a URL from
+ * the plan and refspecs that are built here. NAME and URL are the remote as git inside has it.
+ *
+ *     git-list  NAME URL fetch|push         stdout: as of `git ls-remote --symref`
+ *     git-fetch NAME URL [--depth=N|--deepen=N]   stdin: ids, one a line. Only objects are stored
+ *     git-push  NAME URL WORD...            stdout: as of `git push --porcelain`
+ *
+ * A WORD is --atomic, --dry-run, --force-with-lease=REF:ID, or a refspec [+][ID]:REF.
+ */
+#pragma once
+
+#include "launcher/session/requests.h"
+
+int remote_answer_list(const Asker *asker, const Request *request, GError **error);
+int remote_answer_fetch(const Asker *asker, const Request *request, GError **error);
+int remote_answer_push(const Asker *asker, const Request *request, GError **error);
