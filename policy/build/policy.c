@@ -15,7 +15,8 @@ static Policy *policy_alloc(const PolicySpec *spec)
     policy->consulted = g_ptr_array_new();
     policy->warnings = g_ptr_array_new_with_free_func(g_free);
 
-    Table *table = policy->table = table_new(policy->rules->len);
+    Table *table = table_new(policy->rules->len);
+    policy->table = table;
     table->workspace = table_node(table, spec->workspace);
     table->home = spec->private_home ? table_node(table, spec->home) : NULL;
     table->link = spec->link ? table_node(table, spec->link) : NULL;

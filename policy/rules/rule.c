@@ -155,7 +155,7 @@ static const char *check_command(const char *value)
     static const char *const operators[] = {"&&", "||", "|", ";", "&", "<", ">", "2>&1", NULL};
     g_auto(GStrv) words = NULL;
 
-    if (!g_shell_parse_argv(value, NULL, &words, NULL))
+    if (!g_shell_parse_argv(value, NULL, &words, NULL) || !words[0])
         return "expected a command, with its quotes closed";
     for (char **word = words; *word; word++)
         if (g_strv_contains(operators, *word))
