@@ -4,6 +4,7 @@
 #include "fs/cache/watcher.h"
 #include "fs/core/handle.h"
 #include "fs/core/view_path.h"
+#include "fs/record/scope.h"
 
 typedef struct Carry Carry;
 
@@ -24,6 +25,7 @@ typedef struct {
     mode_t type;           /* the S_IFMT bits of the file */
     const char *link_text; /* of a new symlink */
     Handle *handle;        /* whose open has allowed the change, or NULL */
+    off_t offset;          /* from which a write may change the content; -1 if it only appends */
     bool replaces;         /* a rename finds a file at the new name */
     bool exchanges;        /* and swaps the two */
     bool hold;             /* it is held even where the policy would let it through */
@@ -38,6 +40,14 @@ typedef struct {
     Fd origin;
 } Holding;
 
+/* Between save_begin() and save_commit(). */
+typedef struct {
+    ScopeKind at, source;
+    bool locked, announced;
+    GHashTable *refs; /* the values that the file at `refs_path` had a say in, or NULL */
+    char *refs_path;
+} Saving;
+
 typedef struct {
     Fs *fs;
     fuse_req_t req;  /* NULL where wsfs itself makes the change */
@@ -50,6 +60,7 @@ typedef struct {
     Change change;
     PolicyDecision decision;
     Holding holding;
+    Saving saving;
     Expectation expected[2];
     struct stat before;
 } Call;

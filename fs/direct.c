@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "fs/gate.h"
+#include "fs/save.h"
 #include "fs/state.h"
 #include "fs/validated.h"
 #include "policy/base/file.h"
@@ -12,6 +13,7 @@
 
 struct Direct {
     Fs *fs;
+    bool holds;
     char *refusal; /* of the last change, or NULL */
 };
 
@@ -35,6 +37,11 @@ void direct_free(Direct *direct)
     fd_clear(&direct->fs->root_fd);
     g_free(direct->refusal);
     g_free(direct);
+}
+
+void direct_hold(Direct *direct, bool holds)
+{
+    direct->holds = holds;
 }
 
 char *direct_why(const Direct *direct, int result)
@@ -71,6 +78,12 @@ static void act_begin(Act *act, Direct *direct, const char *op, const char *from
         view_path_of_name(&act->call.source, direct->fs, node->parent ? node->parent : node,
                           node->name);
     }
+}
+
+static int begin(Act *act, Change change)
+{
+    change.hold = act->direct->holds;
+    return gate_begin(&act->call, change);
 }
 
 /* Makes the node stand for the file that has been found at `at`. */
@@ -209,6 +222,7 @@ static int fill(Act *act, const DirectFile *file, off_t offset, bool new)
         result = set_attributes(call, file->mode & ALLPERMS, file->mtime);
         at->fd = -1;
     }
+    save_close(call->fs, handle);
     /* NFS tells of a full disk only now. */
     int closed = sys(close(g_steal_fd(&handle->fd)));
     handle_free(call->fs, handle);
@@ -221,7 +235,7 @@ int direct_create(Direct *direct, const char *path, const DirectFile *file)
     ViewPath *at = &act.call.at;
 
     act_begin(&act, direct, "create", NULL, path);
-    int result = gate_begin(&act.call, (Change){.kind = CHANGE_CREATE, .type = S_IFREG});
+    int result = begin(&act, (Change){.kind = CHANGE_CREATE, .type = S_IFREG});
     if (result == 0) {
         at->fd = open_beneath(at->dir_fd, at->name, O_RDWR | O_CREAT | O_EXCL,
                               (file->mode & ACCESSPERMS) | S_IRUSR | S_IWUSR);
@@ -240,7 +254,10 @@ static int remove_name(Direct *direct, const char *path)
     /* On NFS an open descriptor would keep the file under another name. */
     fd_clear(&at->fd);
     if (result == 0)
-        result = gate_begin(&act.call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
+        result = begin(&act, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
+    /* The policy spares it. */
+    if (result == -EALREADY)
+        return act_end(&act, 0);
     if (result == 0)
         result = gate_commit(&act.call, sys(unlinkat(at->dir_fd, at->name,
                                                      S_ISDIR(at->st.st_mode) ? AT_REMOVEDIR : 0)));
@@ -304,7 +321,7 @@ static int truncate_to(Direct *direct, const char *path, off_t size)
     if (result < 0 || !S_ISREG(call->at.st.st_mode))
         return act_end(&act, result < 0 ? result : -EINVAL);
     call->at.node = adopt(&call->at, &act.nodes[0]);
-    result = gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG});
+    result = gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .offset = size});
     if (result == 0)
         result = gate_commit(call, call->decision.validation
                                        ? validated_truncate(call, size)
@@ -324,7 +341,7 @@ int direct_rewrite(Direct *direct, const char *path, off_t kept, const DirectFil
     result = find(at);
     if (result == 0)
         result = S_ISREG(at->st.st_mode)
-                     ? gate_begin(&act.call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG})
+                     ? begin(&act, (Change){.kind = CHANGE_OPEN, .type = S_IFREG})
                      : -EINVAL;
     if (result == 0) {
         g_auto(Fd) found = at->fd;
@@ -349,8 +366,7 @@ int direct_make(Direct *direct, const char *path, mode_t mode, const char *targe
     Act act = {0};
 
     act_begin(&act, direct, S_ISDIR(mode) ? "mkdir" : "mknod", NULL, path);
-    int result =
-        gate_begin(&act.call, (Change){.kind = CHANGE_CREATE, .type = mode, .link_text = target});
+    int result = begin(&act, (Change){.kind = CHANGE_CREATE, .type = mode, .link_text = target});
     if (result == 0) {
         mode_t mask = umask(0);
 
@@ -372,7 +388,7 @@ int direct_link(Direct *direct, const char *from, const char *to)
     act_begin(&act, direct, "link", from, to);
     int result = find(source);
     if (result == 0)
-        result = gate_begin(&act.call, (Change){.kind = CHANGE_LINK, .type = source->st.st_mode});
+        result = begin(&act, (Change){.kind = CHANGE_LINK, .type = source->st.st_mode});
     if (result == 0)
         result = gate_commit(&act.call, sys(linkat(AT_FDCWD, fd_path(source->fd).text, at->dir_fd,
                                                    at->name, AT_SYMLINK_FOLLOW)));
@@ -390,9 +406,9 @@ int direct_rename(Direct *direct, const char *from, const char *to)
     if (result < 0)
         return act_end(&act, result);
     adopt(source, &act.nodes[1]);
-    result = gate_begin(call, (Change){.kind = CHANGE_RENAME,
-                                       .type = source->st.st_mode,
-                                       .replaces = view_path_stat(at) == 0});
+    result = begin(&act, (Change){.kind = CHANGE_RENAME,
+                                  .type = source->st.st_mode,
+                                  .replaces = view_path_stat(at) == 0});
     if (result == 0)
         result = gate_commit(
             call, call->decision.validation

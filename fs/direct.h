@@ -13,6 +13,9 @@ typedef struct Direct Direct;
 Direct *direct_new(const FsConfig *config);
 void direct_free(Direct *direct);
 
+/* While this is on, what is made is held, even where the policy would let it reach the host. */
+void direct_hold(Direct *direct, bool holds);
+
 /* Why the last change failed: the rule that refused it, or else the text of `result`. */
 char *direct_why(const Direct *direct, int result);
 

@@ -6,6 +6,7 @@
 #include "fs/carry.h"
 #include "fs/hold/hold.h"
 #include "fs/record/report.h"
+#include "fs/save.h"
 
 static const struct {
     PolicyOp op;
@@ -171,6 +172,8 @@ int gate_begin(Call *call, Change change)
     else if (result == 0 && !change.handle && change.kind != CHANGE_OPEN)
         result = view_path_make_backing(&call->at);
     if (result == 0)
+        result = save_begin(call);
+    if (result == 0)
         announce(call);
     return result < 0 ? hold_commit(call, result) : result;
 }
@@ -185,6 +188,7 @@ static int commit_write(Call *call, Handle *handle, int result)
 
     /* On NFS an fstat would first write the file out. */
     cache_change_end(fs, handle->node, call->remote && !report ? -1 : handle->fd, &st);
+    save_commit(call, result, &st);
     if (handle->privileged)
         cache_expire_attributes(fs, node_id(fs, handle->node));
     if (report) {
@@ -238,8 +242,10 @@ int gate_commit(Call *call, int result)
         after = cache_change_end(call->fs, at->node, at->fd, &at->st);
         call->event.before = &call->before;
     }
-    if (result < 0 || kinds[kind].event == FS_EVENT_OTHER)
+    if (result < 0 || kinds[kind].event == FS_EVENT_OTHER) {
+        save_commit(call, result, &at->st);
         return result;
+    }
 
     if (kind == CHANGE_CREATE || kind == CHANGE_LINK)
         after = at->fd >= 0 ? sys(fstat(at->fd, &at->st)) : view_path_stat(at);
@@ -249,6 +255,7 @@ int gate_commit(Call *call, int result)
         commit_rename(call);
     else if (after == 0)
         call_did(call, kinds[kind].event);
+    save_commit(call, result, &at->st);
     return after < 0 ? after : result;
 }
 

@@ -16,6 +16,7 @@
 #include "fs/ops/session.h"
 #include "fs/ops/waiter.h"
 #include "fs/record/misses.h"
+#include "fs/save.h"
 #include "fs/state.h"
 
 static Fs *fs_new(const FsConfig *config)
@@ -80,6 +81,7 @@ int fs_serve(const FsConfig *config)
     if (result == 0)
         result = pool_run(fs->pool, warm_resume);
     misses_finish(fs);
+    save_finish(fs);
     pthread_rwlock_wrlock(&fs->observing);
     remove_leftovers(config);
     return result;

@@ -4,6 +4,8 @@
 #include "fs/core/event.h"
 #include "fs/core/held.h"
 
+typedef struct Saver Saver;
+
 typedef struct {
     const Policy *policy;
     const char *workspace; /* real; its filesystem keeps its inode numbers in the view */
@@ -22,6 +24,7 @@ typedef struct {
     bool trace;       /* print each operation on stderr */
     unsigned watches; /* the most inotify watches to take from the user's allowance */
 
+    Saver *saver;        /* for undo; or NULL */
     FsObserver observer; /* or NULL */
     /* Waits for wider rules, or returns NULL for good. Its next call says that they are in force.
      */

@@ -20,6 +20,7 @@ struct Handle {
     HandleContent content;       /* for that; under Fs.names */
     bool privileged;             /* set-uid or set-gid, which a write clears */
     bool flushed, closing;
+    atomic_uint unsaved; /* not 0 once its writes are known to need no record; see save.c */
     atomic_bool written; /* the observer knows */
 };
 

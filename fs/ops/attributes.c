@@ -16,7 +16,7 @@
 #define SET_TIMES (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
 /* Finds the file, and enters the gate. */
-static int begin_change(Call *call, ChangeKind kind, Handle *handle)
+static int begin_change(Call *call, ChangeKind kind, Handle *handle, off_t size)
 {
     ViewPath *at = &call->at;
     int result;
@@ -29,7 +29,8 @@ static int begin_change(Call *call, ChangeKind kind, Handle *handle)
     }
     /* Like a write, ftruncate was allowed by the open; the file's last path may be long gone. */
     bool allowed = handle && handle_writes(handle) && !handle->validation;
-    Change change = {.kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL};
+    Change change = {
+        .kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL, .offset = size};
     return result < 0 ? result : gate_begin(call, change);
 }
 
@@ -99,7 +100,8 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int w
         call_begin_exclusive(&call, req, "setattr", id, NULL);
     else
         call_begin(&call, req, resize ? "truncate" : "setattr", id, NULL);
-    int result = begin_change(&call, resize ? CHANGE_WRITE : CHANGE_ATTRIBUTES, handle);
+    int result =
+        begin_change(&call, resize ? CHANGE_WRITE : CHANGE_ATTRIBUTES, handle, wanted->st_size);
     if (result == 0)
         result = gate_commit(&call, apply(&call, handle, wanted, what));
     if (result == 0) {
@@ -119,7 +121,7 @@ static void change_xattr(fuse_req_t req, fuse_ino_t id, const char *name, const 
     g_auto(Call) call = {0};
 
     call_begin(&call, req, value ? "setxattr" : "removexattr", id, NULL);
-    int result = begin_change(&call, CHANGE_ATTRIBUTES, NULL);
+    int result = begin_change(&call, CHANGE_ATTRIBUTES, NULL, 0);
     if (result == 0) {
         FdPath path = fd_path(call.at.fd);
 

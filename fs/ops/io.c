@@ -55,10 +55,15 @@ static void op_read(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, size_t size, of
     fuse_reply_data(req, &content, 0);
 }
 
+static int begin_write(Call *call, Handle *handle, off_t offset)
+{
+    return gate_begin(
+        call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .offset = offset});
+}
+
 static int write_plain(Call *call, Handle *handle, const struct iovec *data, off_t offset)
 {
-    int result =
-        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    int result = begin_write(call, handle, offset);
 
     if (result < 0)
         return result;
@@ -74,8 +79,7 @@ static int write_plain(Call *call, Handle *handle, const struct iovec *data, off
  */
 static int write_pages(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
 {
-    int result =
-        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    int result = begin_write(call, handle, offset);
 
     if (result == 0)
         result = gate_commit(call, file_write_at(handle->fd, data, size, offset));
@@ -111,12 +115,12 @@ static void op_write(fuse_req_t req, fuse_ino_t id, const char *buffer, size_t s
 }
 
 /* For the ways to write that cannot be validated. */
-static int begin_plain(Call *call, fuse_req_t req, const char *op, Handle *handle)
+static int begin_plain(Call *call, fuse_req_t req, const char *op, Handle *handle, off_t offset)
 {
     call_begin_open(call, req, op, handle);
     if (handle->validation)
         return -EOPNOTSUPP;
-    return gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    return begin_write(call, handle, offset);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, int mode, off_t offset,
@@ -124,7 +128,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, int mode, 
 {
     Handle *handle = handle_of(info);
     g_auto(Call) call = {0};
-    int result = begin_plain(&call, req, "fallocate", handle);
+    int result =
+        begin_plain(&call, req, "fallocate", handle, mode & ~FALLOC_FL_KEEP_SIZE ? offset : -1);
 
     if (result == 0)
         result = gate_commit(&call, sys(fallocate(handle->fd, mode, offset, length)));
@@ -138,7 +143,7 @@ static void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id G_GNUC_UNUSED,
 {
     Handle *handle = handle_of(info);
     g_auto(Call) call = {0};
-    int result = begin_plain(&call, req, "copy_file_range", handle);
+    int result = begin_plain(&call, req, "copy_file_range", handle, offset);
 
     if (result == 0)
         result =

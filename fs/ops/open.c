@@ -11,6 +11,7 @@
 #include "fs/ops/locks.h"
 #include "fs/ops/ops.h"
 #include "fs/record/report.h"
+#include "fs/save.h"
 #include "fs/validated.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -332,6 +333,7 @@ static void op_release(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_
     /* A mapping is written out after the last FLUSH. */
     validated_close(req, "release", handle);
     hold_close(req, handle, true);
+    save_close(fs, handle);
     locks_release(fs, handle);
     report_operation(fs, handle->node, "release", 0);
     handle_free(fs, handle);

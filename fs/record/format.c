@@ -36,12 +36,12 @@ static void add_number(GString *out, guint64 value, unsigned base)
     g_string_append_len(out, digits + start, (gssize)(sizeof digits - start));
 }
 
-void record_add(GString *out, RecordKind kind, const char *types, ...)
+void record_add(GString *out, char kind, const char *types, ...)
 {
     va_list fields;
 
     g_string_append_c(out, START);
-    g_string_append_c(out, (char)kind);
+    g_string_append_c(out, kind);
     va_start(fields, types);
     for (; *types; types++) {
         g_string_append_c(out, '\t');

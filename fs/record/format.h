@@ -48,7 +48,7 @@ typedef struct {
 } Record;
 
 /* Appends a record. `types` has a letter a field: s a string or NULL, u a guint64, o a mode_t. */
-void record_add(GString *out, RecordKind kind, const char *types, ...);
+void record_add(GString *out, char kind, const char *types, ...);
 
 /* One write(), so that records stay whole among several writers. Sets errno. */
 bool record_write(int fd, const GString *records);

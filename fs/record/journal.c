@@ -189,9 +189,9 @@ static bool write_change(Journal *journal, Room *room, RecordKind kind, const Fs
 {
     const struct stat *st = event->st;
 
-    record_add(journal->record, kind, "oosssuuuu", st->st_mode, mode_of(event->before), event->path,
-               event->from, event->detail, (guint64)g_get_real_time(), (guint64)st->st_dev,
-               (guint64)st->st_ino, (guint64)st->st_nlink);
+    record_add(journal->record, (char)kind, "oosssuuuu", st->st_mode, mode_of(event->before),
+               event->path, event->from, event->detail, (guint64)g_get_real_time(),
+               (guint64)st->st_dev, (guint64)st->st_ino, (guint64)st->st_nlink);
     return flush_within(journal, room);
 }
 

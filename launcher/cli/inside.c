@@ -9,7 +9,7 @@
 #include "launcher/session/signing.h"
 #include "policy/base/text.h"
 
-extern const Subcommand cmd_check, cmd_explain, cmd_log;
+extern const Subcommand cmd_check, cmd_checkpoint, cmd_explain, cmd_log;
 
 /* A verb is a subcommand with an `answer`, or has a handler that reads the words itself. */
 static const struct {
@@ -18,6 +18,7 @@ static const struct {
     RequestHandler handler;
 } VERBS[] = {
     {"check", &cmd_check, NULL},
+    {"checkpoint", &cmd_checkpoint, NULL},
     {"explain", &cmd_explain, NULL},
     {"log", &cmd_log, NULL},
     {"git-fetch", NULL, remote_answer_fetch},

@@ -14,12 +14,18 @@ subcommands = [
   'explain',
   'log',
   'review',
+  'history',
+  'diff',
+  'undo',
+  'redo',
+  'checkpoint',
   'check',
   'connect',
   'doctor',
 ]
 
-cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'options.c', 'output.c')
+cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'options.c', 'output.c',
+  'reversal.c')
 each = []
 foreach name : subcommands
   cli_sources += files(name + '.c')

@@ -38,6 +38,9 @@ static const struct {
     {RULE_SIGN, NULL, "Sign commits and tags outside, with no key inside"},
     {RULE_GIT_REMOTE, "fetch|push[=REMOTE]",
      "Reach that remote with your login, which stays outside"},
+    {RULE_UNDO, "PATH", "Save a path or pattern for undo after all"},
+    {RULE_NO_UNDO, "PATH", "Do not save a path or pattern for undo"},
+    {RULE_UNDO_LIMIT, "SIZE", "The space for saved versions (2G); 0 saves none"},
     {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
 };
 

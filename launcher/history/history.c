@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "fs/record/format.h"
+#include "fs/record/steps.h"
 #include "launcher/store/live.h"
 #include "launcher/store/paths.h"
 #include "policy/base/fd.h"
@@ -55,6 +56,37 @@ GArray *history_numbers(const Workspace *workspace, GError **error)
     return numbers;
 }
 
+static Fd open_steps(const Workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
+
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool history_has_steps(const Workspace *workspace, unsigned number)
+{
+    g_auto(Fd) dir = open_steps(workspace);
+    g_autoptr(GArray) steps = steps_list(dir);
+
+    for (guint i = 0; i < steps->len; i++)
+        if (g_array_index(steps, StepId, i).run == number)
+            return true;
+    return false;
+}
+
+/* With all before them, since undo cannot pass over a step. */
+static void drop_steps(const Workspace *workspace, unsigned number)
+{
+    g_auto(Fd) dir = open_steps(workspace);
+    g_autoptr(GArray) steps = steps_list(dir);
+    guint end = steps->len;
+
+    while (end > 0 && g_array_index(steps, StepId, end - 1).run != number)
+        end--;
+    for (guint i = 0; i < end; i++)
+        step_drop(dir, &g_array_index(steps, StepId, i));
+}
+
 /* The mark comes first, so that no run ever goes missing in silence. */
 static void drop_run(const Workspace *workspace, unsigned number)
 {
@@ -63,6 +95,8 @@ static void drop_run(const Workspace *workspace, unsigned number)
     g_autofree char *mark = pruned_mark(workspace);
     g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
+    if (fd >= 0)
+        drop_steps(workspace, number);
     if (fd >= 0 && unlink(path) == 0)
         unlink(end);
 }

@@ -63,6 +63,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryRun, history_run_free)
 /* The time of the run's last change; 0 for none. */
 gint64 history_last_change(const HistoryRun *run);
 
+/* Whether anything of the run is saved for undo. */
+bool history_has_steps(const Workspace *workspace, unsigned number);
+
 /* Removes the oldest finished runs that are past the limits. */
 void history_prune(const Workspace *workspace);
 

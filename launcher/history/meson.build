@@ -1,8 +1,15 @@
 launcher_sources += files(
+  'changeset.c',
   'effect.c',
   'held_list.c',
   'history.c',
+  'patch.c',
   'progress.c',
+  'range.c',
   'recorder.c',
+  'restore.c',
+  'restore_refs.c',
   'review.c',
+  'survey.c',
+  'timeline.c',
 )

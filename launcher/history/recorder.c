@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "fs/record/format.h"
+#include "fs/record/steps.h"
 #include "launcher/history/history.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
@@ -22,9 +23,18 @@ struct Recorder {
     Fd journal;
     unsigned number;
     off_t idle_size; /* of the journal while it has nothing to tell */
+    off_t moments;   /* the length of that file at the start */
     bool must_keep;
     bool began;
 };
+
+static off_t count_moments(const Workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, STEP_MOMENTS, NULL);
+    struct stat st;
+
+    return stat(path, &st) == 0 ? st.st_size : 0;
+}
 
 static bool open_journal(Recorder *run, GError **error)
 {
@@ -88,6 +98,7 @@ Recorder *recorder_begin(const Workspace *workspace, char *const *command, char 
     }
     if (!open_journal(run, error) || !write_header(run, command, native, error))
         return NULL;
+    run->moments = count_moments(workspace);
     run->began = true;
     return g_steal_pointer(&run);
 }
@@ -125,6 +136,9 @@ static void close_journal(Recorder *run)
     struct stat st;
     bool idle = !run->must_keep && fstat(run->journal, &st) == 0 && st.st_size == run->idle_size;
 
+    /* The journal has no word of a change to git's index. A run's first step adds a moment. */
+    if (idle && run->began && count_moments(run->workspace) != run->moments)
+        idle = !history_has_steps(run->workspace, run->number);
     /* On NFS, a file that is unlinked while open lingers under another name. */
     fd_clear(&run->journal);
     if (idle || !run->began)

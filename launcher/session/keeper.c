@@ -34,7 +34,7 @@ static pid_t fork_with_channel(Fd *channel, GError **error)
 }
 
 /* Mounts, and starts the server. It ends when *channel is shut down, so also if the keeper dies. */
-static pid_t start_server(const Keeper *keeper, int caller, int journal_fd, Fd *channel,
+static pid_t start_server(const Keeper *keeper, int caller, const Recorder *run, Fd *channel,
                           GError **error)
 {
     g_auto(Fd) spare_fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
@@ -52,7 +52,10 @@ static pid_t start_server(const Keeper *keeper, int caller, int journal_fd, Fd *
     if (pid != 0)
         return pid;
 
-    const ServerHooks hooks = {.journal_fd = journal_fd, .keep_fd = -1, .trace = keeper->trace};
+    const ServerHooks hooks = {.journal_fd = recorder_journal_fd(run),
+                               .run = recorder_number(run),
+                               .keep_fd = -1,
+                               .trace = keeper->trace};
     fd_clear(&caller);
     if (serve_view(keeper->plan, &hooks, fuse_fd, spare_fd, -1, *channel, error))
         _exit(0);
@@ -82,12 +85,12 @@ static int catch_signals(void)
  * Serves until the view is unmounted, a signal comes or the server dies. No mount is left. In the
  * background, *caller is the channel to the process that waits.
  */
-static bool keep(const Keeper *keeper, Fd *caller, int journal_fd, GError **error)
+static bool keep(const Keeper *keeper, Fd *caller, const Recorder *run, GError **error)
 {
     g_auto(Fd) signals = catch_signals();
     g_auto(Fd) channel = -1;
     g_auto(Message) last = {0};
-    pid_t server = start_server(keeper, *caller, journal_fd, &channel, error);
+    pid_t server = start_server(keeper, *caller, run, &channel, error);
     struct pollfd waits[] = {{signals, POLLIN, 0}, {channel, POLLIN, 0}};
     int status = 0;
 
@@ -125,7 +128,7 @@ static bool keep_recorded(const Keeper *keeper, Fd *caller, GError **error)
 
     flock(covered, LOCK_SH | LOCK_NB);
     g_autoptr(Recorder) run = recorder_begin(keeper->plan->workspace, command, NULL, error);
-    bool served = run && keep(keeper, caller, recorder_journal_fd(run), error);
+    bool served = run && keep(keeper, caller, run, error);
 
     if (run)
         recorder_end(run, served ? 0 : EXIT_WSFS);

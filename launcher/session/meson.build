@@ -16,6 +16,7 @@ launcher_sources += files(
   'removal.c',
   'request.c',
   'requests.c',
+  'saving.c',
   'serve.c',
   'session.c',
   'signing.c',

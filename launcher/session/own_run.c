@@ -1,9 +1,14 @@
 #include "launcher/session/own_run.h"
 
-#include "fs/record/observe.h"
-#include "launcher/plan/planner.h"
+#include <signal.h>
 
-OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, GError **error)
+#include "fs/record/observe.h"
+#include "launcher/history/held_list.h"
+#include "launcher/history/timeline.h"
+#include "launcher/plan/planner.h"
+#include "launcher/session/saving.h"
+
+OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, bool held, GError **error)
 {
     const PlanRequest request = {.rules = rules};
     Plan *plan =
@@ -20,7 +25,10 @@ OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, GError **error
         .home = plan->home,
         .home_fd = -1,
     };
+    run->config.held = run->held = held ? held_store_open(workspace, error) : NULL;
     run->direct = direct_new(&run->config);
+    if (held && !run->held)
+        g_clear_pointer(&run, own_run_free);
     return run;
 }
 
@@ -29,8 +37,13 @@ bool own_run_record(OwnRun *run, const char *command, GError **error)
     g_auto(GStrv) words = g_strsplit(command, " ", -1);
 
     run->recorder = recorder_begin(run->plan->workspace, words, NULL, error);
-    if (!run->recorder)
+
+    Fd dir = run->recorder ? timeline_open_dir(run->plan->workspace, error) : -1;
+    if (dir < 0)
         return false;
+    /* A write past `ulimit -f` is to fail, and be told of. */
+    signal(SIGXFSZ, SIG_IGN);
+    run->config.saver = saving_new(run->plan, recorder_number(run->recorder), dir, true);
     run->journal = journal_new(recorder_journal_fd(run->recorder), run->plan->policy);
     run->config.observer = journal_observe;
     run->config.observer_data = run->journal;
@@ -41,6 +54,7 @@ bool own_run_record(OwnRun *run, const char *command, GError **error)
 
 void own_run_end(OwnRun *run, int status)
 {
+    g_clear_pointer(&run->config.saver, save_free);
     g_clear_pointer(&run->journal, journal_free);
     recorder_end(run->recorder, status);
     g_clear_pointer(&run->recorder, recorder_free);
@@ -49,8 +63,10 @@ void own_run_end(OwnRun *run, int status)
 void own_run_free(OwnRun *run)
 {
     direct_free(run->direct);
+    g_clear_pointer(&run->config.saver, save_free);
     journal_free(run->journal);
     recorder_free(run->recorder);
+    g_clear_pointer(&run->held, held_free);
     plan_free(run->plan);
     g_free(run);
 }

@@ -8,14 +8,15 @@
 
 typedef struct {
     Plan *plan; /* from the user's rule file and the rules given */
+    Held *held; /* or NULL */
     FsConfig config;
     Direct *direct; /* only to read with, until the run is recorded */
     Recorder *recorder;
     Journal *journal;
 } OwnRun;
 
-/* `rules` is of Rule. It writes nothing yet. */
-OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, GError **error);
+/* `rules` is of Rule. With `held` it works on what the workspace's runs see; else on the host. */
+OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, bool held, GError **error);
 void own_run_free(OwnRun *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OwnRun, own_run_free)
 

@@ -11,11 +11,13 @@
 #include "fs/record/observe.h"
 #include "fs/server.h"
 #include "launcher/history/held_list.h"
+#include "launcher/history/timeline.h"
 #include "launcher/plan/widen.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/session/saving.h"
 
 #define SMALLEST_WATCH_LIMIT 8192
 
@@ -67,6 +69,8 @@ static const Policy *await_policy(void *data)
 
         text[size - 1] = '\0';
         const Policy *wider = widen_policy(server->plan, text, &error);
+        if (wider && server->config.saver)
+            saving_add_grants(server->config.saver, wider);
         if (wider)
             return wider;
         channel_send_error(server->rules, error);
@@ -157,6 +161,18 @@ static bool open_held(Server *server, const Plan *plan, GError **error)
     return landlock_grant(&server->landlock, server->held->dir, LANDLOCK_WRITE_TREE, error);
 }
 
+/* A store without room for the directory stops no run. */
+static bool open_saver(Server *server, const Plan *plan, GError **error)
+{
+    unsigned run = server->hooks->run;
+    Fd dir = run > 0 && saving_limit(plan) > 0 ? timeline_open_dir(plan->workspace, NULL) : -1;
+
+    if (dir < 0)
+        return true;
+    server->config.saver = saving_new(plan, run, dir, false);
+    return landlock_grant(&server->landlock, dir, LANDLOCK_WRITE_TREE, error);
+}
+
 /* Half of the user's watches, so that editors keep theirs; WSFS_WATCHES says otherwise. */
 static unsigned watch_allowance(void)
 {
@@ -194,7 +210,8 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
     };
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
-           grant_trees(&server->landlock, plan, error) && open_held(server, plan, error) &&
+           grant_trees(&server->landlock, plan, error) && open_saver(server, plan, error) &&
+           open_held(server, plan, error) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }
 

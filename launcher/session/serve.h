@@ -7,6 +7,7 @@
 /* What runs in the server's process beside the view. It inherits the caller's memory by fork. */
 typedef struct {
     int journal_fd;             /* the run's journal, or -1 */
+    unsigned run;               /* its number, or 0 to save nothing for undo */
     FsObserver observer;        /* called after the journal; or NULL */
     void (*finish)(void *data); /* called, still confined, when serving has ended; or NULL */
     void *data;

@@ -46,6 +46,7 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
     if (!recorder)
         return false;
     hooks.journal_fd = recorder_journal_fd(recorder);
+    hooks.run = recorder_number(recorder);
     Requests requests = {.handler = handler,
                          .asker = {plan, recorder_number(recorder), hooks.journal_fd, getpid()},
                          .listener = -1};
@@ -60,5 +61,6 @@ bool session_run_within(const Asker *asker, const Plan *plan, ServerHooks hooks,
                         JobExit *result, GError **error)
 {
     hooks.journal_fd = asker->journal_fd;
+    hooks.run = asker->number;
     return supervisor_run(plan, &hooks, &(Requests){.listener = -1}, stdio, result, error);
 }

@@ -54,7 +54,7 @@ static void add_setting(HostGit *git, const char *key, const char *value)
 }
 
 /* Keeps the entries of PATH that lie outside the checkout, and finds git among them. */
-static void search_path(HostGit *git)
+static void search_path(HostGit *git, const char *checkout)
 {
     const char *given = g_getenv("PATH");
     g_auto(GStrv) entries = g_strsplit(given && *given ? given : "/usr/bin:/bin", ":", -1);
@@ -63,7 +63,7 @@ static void search_path(HostGit *git)
     for (char **entry = entries; *entry; entry++) {
         g_autofree char *real = path_resolve("/", *entry);
 
-        if (**entry != '/' || path_below(*entry, git->dir) || path_below(real, git->dir))
+        if (**entry != '/' || path_below(*entry, checkout) || path_below(real, checkout))
             continue;
         g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
 
@@ -94,14 +94,14 @@ static void disable_programs(HostGit *git)
     }
 }
 
-HostGit *host_git_new(const char *dir, GError **error)
+static HostGit *start(const char *dir, const char *checkout, GError **error)
 {
     g_autoptr(HostGit) git = g_new0(HostGit, 1);
     g_autofree char *parent = g_path_get_dirname(dir);
 
     git->dir = g_strdup(dir);
     git->environment = g_get_environ();
-    search_path(git);
+    search_path(git, checkout);
     if (!git->program) {
         text_fail(error, "run git: it is not on PATH; install it");
         return NULL;
@@ -113,8 +113,27 @@ HostGit *host_git_new(const char *dir, GError **error)
     set_variable(git, "GIT_NO_REPLACE_OBJECTS", "1");
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         add_setting(git, settings[i][0], settings[i][1]);
-    disable_programs(git);
     return g_steal_pointer(&git);
+}
+
+HostGit *host_git_new(const char *dir, GError **error)
+{
+    HostGit *git = start(dir, dir, error);
+
+    if (git)
+        disable_programs(git);
+    return git;
+}
+
+HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error)
+{
+    HostGit *git = start(dir, checkout, error);
+
+    if (git) {
+        set_variable(git, "GIT_DIR", dir);
+        add_setting(git, "core.bare", "true");
+    }
+    return git;
 }
 
 void host_git_free(HostGit *git)

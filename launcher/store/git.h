@@ -12,6 +12,8 @@ typedef struct HostGit HostGit;
 
 /* For the checkout or git directory at the real path `dir`. Nothing above it is searched. */
 HostGit *host_git_new(const char *dir, GError **error);
+/* For a bare repository that wsfs has made to show files of `checkout`. */
+HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error);
 void host_git_free(HostGit *git);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
 

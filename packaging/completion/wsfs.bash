@@ -20,6 +20,7 @@ _wsfs_value() {
     -w | --workspace) _wsfs_workspaces ;;
     --profile | --include) _wsfs_offer claude codex copilot gemini opencode pi agent-settings none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
     --from) _wsfs_offer "$(git for-each-ref --format='%(refname:short)' 2>/dev/null)" ;;
+    --to) _wsfs_offer "$(wsfs history --names 2>/dev/null)" ;;
     --start) _wsfs_offer link real ;;
     --net) _wsfs_offer host none profile ;;
     --git-remote) _wsfs_offer fetch push ;;
@@ -72,7 +73,7 @@ _wsfs() {
         case ${words[1]} in
         enter | archive | rm) _wsfs_workspaces ;;
         mount | umount) _filedir -d ;;
-        explain) _filedir ;;
+        explain | diff | undo) _filedir ;;
         esac
     fi
 }

@@ -53,6 +53,8 @@ function __wsfs_add_option -a subcommand short long value about
             set -a flags -xa '(__wsfs_profiles)'
         case 'from=*'
             set -a flags -xa '(git for-each-ref --format="%(refname:short)" 2>/dev/null)'
+        case 'to=*'
+            set -a flags -xa '(wsfs history --names 2>/dev/null)'
         case 'start=*'
             set -a flags -xa 'link real'
         case 'net=*'
@@ -82,6 +84,6 @@ end
 
 complete -c wsfs -n '__wsfs_in enter archive rm' -a '(__wsfs_workspaces)'
 complete -c wsfs -n '__wsfs_in mount umount' -a '(__fish_complete_directories)'
-complete -c wsfs -n '__wsfs_in explain' -F
+complete -c wsfs -n '__wsfs_in explain diff undo' -F
 complete -c wsfs -n '__wsfs_command >/dev/null' \
     -a '(complete -C (string join " " -- (__wsfs_command | string escape) (commandline -ct)))'

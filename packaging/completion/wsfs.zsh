@@ -9,6 +9,10 @@ _wsfs_refs() {
     compadd "$@" -- ${(f)"$(git for-each-ref --format='%(refname:short)' 2>/dev/null)"}
 }
 
+_wsfs_steps() {
+    compadd "$@" -- ${(f)"$(wsfs history --names 2>/dev/null)"}
+}
+
 _wsfs_profiles() {
     compadd "$@" -- claude codex copilot gemini opencode pi agent-settings none ${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles/*(N:t)
 }
@@ -30,6 +34,7 @@ local -A values=(
     --profile _wsfs_profiles
     --include _wsfs_profiles
     --from _wsfs_refs
+    --to _wsfs_steps
     --start '(link real)'
     --net '(host none profile)'
     --git-remote '(fetch push)'
@@ -50,7 +55,7 @@ enter) specs+=('1:workspace:_wsfs_workspaces' '*:::command:_normal') ;;
 new) specs+=('1:name: ' '*:::command:_normal') ;;
 archive | rm) specs+=('1:workspace:_wsfs_workspaces') ;;
 mount | umount) specs+=('1:directory:_files -/') ;;
-explain) specs+=('*:path:_files') ;;
+explain | diff | undo) specs+=('*:path:_files') ;;
 esac
 
 shift words

@@ -193,6 +193,36 @@ static const char *check_remote(const char *value)
                : "expected fetch or push, or fetch=NAME or push=NAME with the name of a remote";
 }
 
+/* Not check_path() itself: these rules give no access. */
+static const char *check_undo(const char *value)
+{
+    return *value == '$' ? "variables are not expanded here; write ~/PATH or a pattern"
+                         : check_path(value);
+}
+
+bool rule_parse_size(const char *value, guint64 *size)
+{
+    static const char units[] = "KMGT";
+    char *unit;
+    guint64 number = g_ascii_strtoull(value, &unit, 10);
+    const char *found = *unit ? strchr(units, g_ascii_toupper(*unit)) : NULL;
+    unsigned shift = found ? 10 * (unsigned)(found - units + 1) : 0;
+    const char *rest = unit + (found != NULL);
+
+    if (!g_ascii_isdigit(*value) || number > (guint64)G_MAXINT64 >> shift ||
+        (*rest && !g_str_equal(rest, "B") && !(found && g_str_equal(rest, "iB"))))
+        return false;
+    *size = number << shift;
+    return true;
+}
+
+static const char *check_size(const char *value)
+{
+    return rule_parse_size(value, &(guint64){0})
+               ? NULL
+               : "expected a whole number with K, M, G or T, or 0";
+}
+
 static const char *check_empty(const char *value)
 {
     return *value ? "it takes no value" : NULL;
@@ -222,6 +252,9 @@ static const struct {
     [RULE_CHECK] = {"check", "npm run lint", check_command},
     [RULE_SIGN] = {"sign", NULL, check_empty},
     [RULE_GIT_REMOTE] = {"git-remote", "push", check_remote},
+    [RULE_UNDO] = {"undo", "node_modules/patched", check_undo},
+    [RULE_NO_UNDO] = {"no-undo", "build/", check_undo},
+    [RULE_UNDO_LIMIT] = {"undo-limit", "2G", check_size},
     [RULE_NO_GUARD] = {"no-guard", "git-hooks", check_guard},
     [RULE_INCLUDE] = {"include", "claude", NULL},
     [RULE_SEED] = {"seed", "~/.agent/state.json", check_host_file},

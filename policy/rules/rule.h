@@ -29,6 +29,9 @@ typedef enum {
     RULE_WORKTREES,
     RULE_SIGN,
     RULE_GIT_REMOTE,
+    RULE_UNDO,
+    RULE_NO_UNDO,
+    RULE_UNDO_LIMIT,
     RULE_NO_GUARD,
     RULE_START,
     RULE_LINKS,
@@ -101,6 +104,9 @@ void rule_free(Rule *rule);
 
 /* A GCopyFunc for what rule_new() has made. */
 void *rule_copy(const void *rule, void *unused);
+
+/* Reads a size such as 0, 500M or 2GiB. The units are powers of 1024. */
+bool rule_parse_size(const char *value, guint64 *size);
 
 /* The verb as written in a file and, after "--", as an option. */
 const char *rule_verb_name(RuleVerb verb);

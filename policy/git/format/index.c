@@ -26,6 +26,7 @@ typedef struct {
     bool shared;
     const char *const *avoided;
     uint32_t version, count;
+    uint64_t *digest; /* of the entries so far; or NULL */
     bool has_nameless;
     const uint8_t *base; /* its id; NULL unless the index is split */
     GString *name;       /* of the last entry */
@@ -132,6 +133,18 @@ static bool drop_suffix(Span *span, GString *name)
     return false;
 }
 
+/* FNV-1a, a word at a time. */
+static void add_to_digest(uint64_t *digest, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size; done += sizeof *digest) {
+        uint64_t word = 0;
+
+        memcpy(&word, (const char *)data + done, MIN(size - done, sizeof word));
+        *digest = (*digest ^ word) * 0x100000001b3ULL;
+        *digest ^= *digest >> 29;
+    }
+}
+
 /* A thread that `starts_block` with this entry does not know the name before. */
 static bool read_entry(Reader *reader, Span *span, bool starts_block)
 {
@@ -161,6 +174,12 @@ static bool read_entry(Reader *reader, Span *span, bool starts_block)
     uint32_t mode = number_at(entry + MODE_OFFSET);
     if (reader->paths && reader->paths->len < reader->count && name->len > 0)
         g_ptr_array_add(reader->paths, g_strdup(name->str));
+    if (reader->digest) {
+        add_to_digest(reader->digest, &mode, sizeof mode);
+        add_to_digest(reader->digest, entry + STAT_SIZE,
+                      reader->hash + (flags & FLAG_EXTENDED ? 4 : 2));
+        add_to_digest(reader->digest, name->str, name->len);
+    }
     reader->has_nameless |= name->len == 0;
     return (name->len == 0 && !S_ISDIR(mode)) || allow_path(reader, name->str, mode);
 }
@@ -312,6 +331,22 @@ bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **bas
         *base = name_of_base(&reader);
     g_string_truncate(why, 0);
     return true;
+}
+
+guint64 git_index_digest(GBytes *content, GitHash hash)
+{
+    size_t size;
+    const uint8_t *data = g_bytes_get_data(content, &size);
+    g_autoptr(GString) name = g_string_new(NULL), why = g_string_new(NULL);
+    uint64_t digest = 1;
+    Reader reader = {.start = data, .hash = hash, .name = name, .why = why, .digest = &digest};
+
+    if (!hash || size < HEADER_SIZE + hash)
+        return 0;
+    reader.version = number_at(data + 4);
+    return read_block(&reader, &(Span){data + HEADER_SIZE, data + size - hash}, number_at(data + 8))
+               ? digest | 1
+               : 0;
 }
 
 bool git_index_allow(const GitIndex *index, GString *why)

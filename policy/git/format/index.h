@@ -38,3 +38,9 @@ bool git_index_allow(const GitIndex *index, GString *why);
  * If the index is split, *base is set to the name of the file with its other entries.
  */
 bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **base, GString *why);
+
+/*
+ * A number that changes with an entry's path, mode, id or flags, but not with the file times that
+ * git caches there. 0 if the entries cannot be read. The signature is not looked at.
+ */
+guint64 git_index_digest(GBytes *content, GitHash hash);

@@ -1,0 +1,291 @@
+#include "fs/record/step_writer.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "fs/record/format.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
+
+#define QUIET_MICROSECONDS (5 * G_TIME_SPAN_SECOND)
+
+/* Up to here, a copy into the shared file costs less than a link or a file of its own. */
+#define SMALL_FILE ((guint64)64 * 1024)
+
+#define MOST_STEPS 4096U
+#define STEP_OVERHEAD ((guint64)4096)
+
+/*
+ * Measuring all steps takes milliseconds. So a run first writes this part of the limit unmeasured,
+ * and later measures whenever it has written the second, since another run may be saving too.
+ */
+#define FIRST_ALLOWANCE 4096
+#define LATER_ALLOWANCE 16
+
+struct StepWriter {
+    Fd dir, moments;
+    GString *header;
+    guint64 limit;
+    guint64 allowance; /* what may be written before the next measurement */
+
+    StepId step;
+    Fd step_dir, log, data;
+    int error; /* why the step can record no more, or 0 */
+    gint64 last_change;
+    guint64 size;
+    off_t header_end, log_end, flushed_from, data_end;
+    unsigned files;
+    GString *pending;
+    Fd linked; /* holds a lease on the latest of `files` until it has left the workspace */
+};
+
+StepWriter *step_writer_new(Fd dir, unsigned run, guint64 limit)
+{
+    StepWriter *writer = g_new0(StepWriter, 1);
+
+    writer->dir = dir;
+    writer->moments = writer->step_dir = writer->log = writer->data = writer->linked = -1;
+    writer->header = g_string_new(NULL);
+    writer->limit = limit;
+    writer->allowance = limit / FIRST_ALLOWANCE;
+    writer->step.run = run;
+    writer->pending = g_string_new(NULL);
+    return writer;
+}
+
+void step_writer_free(StepWriter *writer)
+{
+    step_writer_end(writer);
+    fd_clear(&writer->dir);
+    fd_clear(&writer->moments);
+    g_string_free(writer->pending, TRUE);
+    g_string_free(writer->header, TRUE);
+    g_free(writer);
+}
+
+/* Keeps the newest steps that leave room for `needed` more. Returns what they take. */
+static guint64 drop_oldest(const StepWriter *writer, guint64 needed)
+{
+    g_autoptr(GArray) steps = steps_list(writer->dir);
+    guint64 used = writer->size, room = writer->limit - needed;
+    bool full = false;
+
+    for (guint kept = 1; kept <= steps->len; kept++) {
+        const StepId *step = &g_array_index(steps, StepId, steps->len - kept);
+
+        if (step->run == writer->step.run && step->moment == writer->step.moment &&
+            step->number == writer->step.number)
+            continue;
+
+        guint64 size = full ? 0 : step_size(writer->dir, step) + STEP_OVERHEAD;
+        full |= kept > MOST_STEPS || used + size > room;
+        if (full)
+            step_drop(writer->dir, step);
+        else
+            used += size;
+    }
+    return used;
+}
+
+/* `spare` is the part of the limit that this must leave to the log. */
+static int reserve(StepWriter *writer, guint64 size, guint64 spare)
+{
+    if (size > writer->limit - spare || writer->size > writer->limit - spare - size)
+        return -EDQUOT;
+    if (size > writer->allowance) {
+        guint64 wanted = MAX(size, writer->limit / LATER_ALLOWANCE);
+
+        writer->allowance = MIN(wanted, writer->limit - drop_oldest(writer, wanted));
+    }
+    writer->allowance -= MIN(size, writer->allowance);
+    writer->size += size;
+    return 0;
+}
+
+void step_writer_add_rule(StepWriter *writer, const char *verb, const char *value)
+{
+    record_add(writer->header, STEP_RULE, "sss", NULL, verb, value);
+    if (writer->log >= 0) {
+        record_add(writer->pending, STEP_RULE, "sss", NULL, verb, value);
+        step_writer_flush(writer);
+    }
+}
+
+GString *step_writer_pending(StepWriter *writer)
+{
+    return writer->pending;
+}
+
+void step_writer_add(StepWriter *writer, StepRecordKind kind, const Stamp *stamp, const char *flags,
+                     const char *path, const char *more)
+{
+    record_add(writer->pending, (char)kind, "uouuuusss", (guint64)g_get_real_time(),
+               (mode_t)stamp->mode, stamp->ino, stamp->size, (guint64)stamp->mtime,
+               (guint64)stamp->links, flags, path, more);
+}
+
+int step_writer_flush(StepWriter *writer)
+{
+    GString *pending = writer->pending;
+    int result = writer->log < 0 ? -EBADF : writer->error;
+
+    writer->flushed_from = writer->log_end;
+    if (result == 0 && pending->len > 0 && (result = reserve(writer, pending->len, 0)) == 0)
+        result = record_write(writer->log, pending) ? 0 : -errno;
+    if (result == 0)
+        writer->log_end += (off_t)pending->len;
+    else if (writer->log >= 0 && !writer->error)
+        fchmod(writer->log, STEP_LOG_INCOMPLETE);
+    writer->error = writer->error ? writer->error : result;
+    g_string_truncate(pending, 0);
+    return result;
+}
+
+void step_writer_end(StepWriter *writer)
+{
+    bool is_empty = writer->step_dir >= 0 && writer->log_end == writer->header_end &&
+                    (!writer->error || writer->log < 0);
+
+    record_add(writer->pending, STEP_END, "u", (guint64)g_get_real_time());
+    step_writer_flush(writer);
+    fd_clear(&writer->log);
+    fd_clear(&writer->data);
+    fd_clear(&writer->step_dir);
+    if (is_empty) {
+        step_remove(writer->dir, &writer->step);
+        writer->step.number--;
+    }
+}
+
+/* A run can have several servers, whose steps are numbered together. */
+static Fd make_step_dir(StepWriter *writer)
+{
+    g_autoptr(GArray) steps = steps_list(writer->dir);
+    StepId *step = &writer->step;
+
+    for (guint i = 0; i < steps->len; i++)
+        if (g_array_index(steps, StepId, i).run == step->run)
+            step->number = MAX(step->number, g_array_index(steps, StepId, i).number);
+    for (;;) {
+        step->number++;
+
+        g_autofree char *name = step_dir_name(step);
+        if (mkdirat(writer->dir, name, 0700) == 0)
+            return open_beneath(writer->dir, name, O_PATH | O_DIRECTORY, 0);
+        if (errno != EEXIST)
+            return -errno;
+    }
+}
+
+static int start_step(StepWriter *writer, gint64 moment)
+{
+    writer->step.moment = (guint64)moment;
+    writer->size = writer->files = 0;
+    writer->header_end = writer->log_end = writer->data_end = 0;
+    if ((writer->step_dir = make_step_dir(writer)) < 0)
+        return writer->step_dir;
+    writer->log =
+        open_beneath(writer->step_dir, STEP_LOG, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0600);
+    if (writer->log < 0)
+        return writer->log;
+    writer->error = reserve(writer, STEP_OVERHEAD, 0);
+    record_add(writer->pending, STEP_BEGIN, "uu", (guint64)STEP_FORMAT, (guint64)g_get_real_time());
+    g_string_append(writer->pending, writer->header->str);
+
+    int result = step_writer_flush(writer);
+    writer->header_end = writer->log_end;
+    return result;
+}
+
+gint64 step_writer_turn(StepWriter *writer)
+{
+    gint64 now = g_get_monotonic_time();
+    bool was_quiet = writer->step.moment == 0 || now - writer->last_change > QUIET_MICROSECONDS;
+
+    writer->last_change = now;
+    if (writer->moments < 0 && (writer->moments = steps_open_moments(writer->dir)) < 0)
+        return writer->moments;
+
+    gint64 moment = was_quiet ? steps_cut(writer->moments, &(StepMoment){0})
+                              : lseek(writer->moments, 0, SEEK_END);
+    if (moment < 0)
+        return was_quiet ? moment : -errno;
+    if ((guint64)moment != writer->step.moment) {
+        step_writer_end(writer);
+        writer->error = start_step(writer, moment);
+    }
+    return writer->error ? writer->error : (gint64)writer->step.moment;
+}
+
+static int keep_in_data(StepWriter *writer, int fd, off_t size, char **field)
+{
+    if (writer->data < 0)
+        writer->data = open_beneath(writer->step_dir, STEP_DATA, O_WRONLY | O_CREAT, 0600);
+
+    int result =
+        writer->data < 0 ? writer->data : file_copy(fd, 0, writer->data, writer->data_end, size);
+    if (result == 0) {
+        *field = g_strdup_printf("%c%" G_GINT64_FORMAT, CONTENT_IN_DATA, (gint64)writer->data_end);
+        writer->data_end += size;
+    }
+    return result;
+}
+
+static int copy_to_file(const StepWriter *writer, int fd, off_t size, const char *name)
+{
+    g_auto(Fd) copy = open_beneath(writer->step_dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    int result = copy < 0 ? copy : file_copy(fd, 0, copy, 0, size);
+
+    fd_clear(&copy);
+    if (result < 0)
+        unlinkat(writer->step_dir, name, 0);
+    return result;
+}
+
+/*
+ * The kernel grants this lease only if no process has the file open or mapped for writing, and
+ * holds up any that comes later. The signal for that is one which is ignored by default.
+ */
+static bool link_unless_written(const StepWriter *writer, int fd, const char *name)
+{
+    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0 &&
+           linkat(AT_FDCWD, fd_path(fd).text, writer->step_dir, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, bool is_leaving, char **field)
+{
+    int result = writer->error ? writer->error
+                               : reserve(writer, stamp->size, writer->limit / LATER_ALLOWANCE);
+
+    if (result < 0)
+        return result;
+    if (stamp->size <= SMALL_FILE)
+        return keep_in_data(writer, *fd, (off_t)stamp->size, field);
+
+    g_autofree char *name = g_strdup_printf("%u", ++writer->files);
+    if (is_leaving && (stamp->mode & S_IRUSR) && link_unless_written(writer, *fd, name))
+        writer->linked = g_steal_fd(fd);
+    else
+        result = copy_to_file(writer, *fd, (off_t)stamp->size, name);
+    if (result == 0)
+        *field = g_strdup_printf("%c%s", CONTENT_IN_FILE, name);
+    return result;
+}
+
+void step_writer_outcome(StepWriter *writer, bool made)
+{
+    g_auto(Fd) linked = g_steal_fd(&writer->linked);
+
+    if (!made && writer->log_end > writer->flushed_from &&
+        ftruncate(writer->log, writer->flushed_from) == 0)
+        writer->log_end = writer->flushed_from;
+    if (linked < 0 || (made && fcntl(linked, F_GETLEASE) == F_RDLCK))
+        return;
+
+    /* The file has kept its name, or a writer is waiting for it. */
+    g_autofree char *name = g_strdup_printf("%u", writer->files);
+    unlinkat(writer->step_dir, name, 0);
+    if (made)
+        copy_to_file(writer, linked, lseek(linked, 0, SEEK_END), name);
+}

@@ -1,0 +1,656 @@
+#include "fs/save.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "fs/core/pool.h"
+#include "fs/record/format.h"
+#include "fs/record/git_state.h"
+#include "policy/base/open.h"
+
+/* Past this many, files are forgotten, and saved again if need be. */
+#define MOST_FILES 200000U
+#define MOST_EXCLUDED 64U
+#define SLOW_COPY ((off_t)1024 * 1024)
+#define NOT_SAVED G_MAXINT64
+
+/* A file that the step has changed. */
+typedef struct {
+    dev_t dev;
+    Stamp stamp;     /* as the run has left it */
+    off_t safe_from; /* from this offset on, a write destroys nothing that the step needs */
+    gint64 recorded; /* when the log last said that it is being written; 0 for not in this step */
+    bool unsettled;  /* the log lacks `stamp` */
+    ScopeKind kind;
+} Known;
+
+struct Saver {
+    Scope *scope;
+    bool strict;
+    atomic_uint arrivals; /* counts renames from where nothing is saved, starting at 1 */
+
+    pthread_mutex_t lock; /* covers the rest */
+    StepWriter *writer;
+    GitState *git;
+    gint64 step;
+    gint64 refs_time;     /* refs that change together have the same */
+    bool is_held;         /* the change that is being recorded */
+    GHashTable *files;    /* of Known */
+    GHashTable *excluded; /* the paths that this step's log names as such */
+};
+
+static bool changes_names(ChangeKind kind)
+{
+    return kind != CHANGE_WRITE && kind != CHANGE_ATTRIBUTES;
+}
+
+static guint hash_file(const void *key)
+{
+    return g_int64_hash(&((const Known *)key)->stamp.ino);
+}
+
+static gboolean same_file(const void *one, const void *other)
+{
+    const Known *a = one, *b = other;
+
+    return a->stamp.ino == b->stamp.ino && a->dev == b->dev;
+}
+
+Saver *save_new(Scope *scope, StepWriter *writer, const GitLayout *git, bool strict)
+{
+    Saver *saver = g_new0(Saver, 1);
+
+    saver->scope = scope;
+    saver->strict = strict;
+    saver->arrivals = 1;
+    pthread_mutex_init(&saver->lock, NULL);
+    saver->writer = writer;
+    saver->git = git_state_new(git);
+    saver->files = g_hash_table_new_full(hash_file, same_file, g_free, NULL);
+    saver->excluded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return saver;
+}
+
+void save_free(Saver *saver)
+{
+    scope_free(saver->scope);
+    step_writer_free(saver->writer);
+    git_state_free(saver->git);
+    g_hash_table_unref(saver->files);
+    g_hash_table_unref(saver->excluded);
+    g_free(saver);
+}
+
+void save_add_rule(Saver *saver, const char *verb, const char *value)
+{
+    HOLD(&saver->lock);
+    step_writer_add_rule(saver->writer, verb, value);
+}
+
+static gboolean forget_file(void *key, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    Known *file = key;
+
+    file->safe_from = NOT_SAVED;
+    file->recorded = 0;
+    return !file->unsettled;
+}
+
+static int turn(Saver *saver)
+{
+    gint64 step = step_writer_turn(saver->writer);
+
+    if (step != saver->step || g_hash_table_size(saver->files) > MOST_FILES) {
+        g_hash_table_foreach_remove(saver->files, forget_file, NULL);
+        g_hash_table_remove_all(saver->excluded);
+    }
+    saver->step = step;
+    return (int)MIN(step, 0);
+}
+
+static Known *find(const Saver *saver, dev_t dev, ino_t ino)
+{
+    return g_hash_table_lookup(saver->files, &(Known){.dev = dev, .stamp.ino = ino});
+}
+
+static Known *find_open(const Saver *saver, Fs *fs, const Handle *handle)
+{
+    HOLD(&fs->lock);
+    return find(saver, handle->node->dev, handle->node->ino);
+}
+
+/* What has been saved of a file counts only as long as nobody else changes it. */
+static Known *meet(Saver *saver, const struct stat *st, ScopeKind kind)
+{
+    Known *file = find(saver, st->st_dev, st->st_ino);
+    Stamp stamp = stamp_of(st);
+
+    if (!file) {
+        file = g_memdup2(&(Known){st->st_dev, stamp, NOT_SAVED, 0, false, kind}, sizeof *file);
+        g_hash_table_add(saver->files, file);
+    } else if (!file->unsettled &&
+               (file->stamp.size != stamp.size || file->stamp.mtime != stamp.mtime)) {
+        file->safe_from = NOT_SAVED;
+    }
+    file->stamp = stamp;
+    file->kind = kind;
+    return file;
+}
+
+static void add(Saver *saver, StepRecordKind record, const Known *file, const char *path,
+                const char *more)
+{
+    Stamp stamp = file->stamp;
+    bool is_index = file->kind == SCOPE_INDEX && S_ISREG(stamp.mode);
+    const char *flags = is_index                       ? FLAG_INDEX
+                        : file->kind == SCOPE_ADDITIVE ? FLAG_ADDITIVE
+                        : saver->is_held               ? FLAG_HELD
+                                                       : NULL;
+
+    if (is_index)
+        stamp.ino = record == STEP_CREATE ? 0 : git_state_index(saver->git, path);
+    step_writer_add(saver->writer, record, &stamp, flags, path, more);
+}
+
+static void settle(Saver *saver, Known *file, const char *path)
+{
+    add(saver, STEP_SETTLED, file, path, NULL);
+    step_writer_flush(saver->writer);
+    file->unsettled = false;
+}
+
+/* The run could give itself the right to read it, too. */
+static Fd open_to_save(const ViewPath *at, int fd, mode_t mode)
+{
+    Fd file = at ? open_beneath(at->dir_fd, at->name, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0)
+                 : fd_reopen(fd, O_RDONLY | O_NONBLOCK);
+    g_auto(Fd) found = file == -EACCES && at ? view_path_reach(at) : -1;
+
+    fd = at ? found : fd;
+    if (file == -EACCES && !(mode & S_IRUSR) &&
+        chmod(fd_path(fd).text, (mode & ALLPERMS) | S_IRUSR) == 0) {
+        file = fd_reopen(fd, O_RDONLY | O_NONBLOCK);
+        chmod(fd_path(fd).text, mode & ALLPERMS);
+    }
+    return file;
+}
+
+/* Whether the file can go into the store as it is. A reader here could open it again to write. */
+static bool is_leaving(const Call *call)
+{
+    HOLD(&call->fs->lock);
+    const Node *node = node_find_alias(call->fs, &call->at.st);
+
+    return call->at.st.st_nlink == 1 &&
+           (!node || !node->handles || call->decision.validation == VALIDATE_INDEX);
+}
+
+/* Saves the whole content: of `fd`, or with -1 of the name that the call takes away. */
+static int keep(Saver *saver, Call *call, Known *file, int fd, char **field)
+{
+    const ViewPath *at = fd < 0 ? &call->at : NULL;
+
+    if (file->safe_from == 0)
+        return 0;
+    if (call->req && (off_t)file->stamp.size > SLOW_COPY)
+        pool_share(call->fs->pool);
+
+    g_auto(Fd) source = open_to_save(at, fd, file->stamp.mode);
+    int result = source < 0 ? source
+                            : step_writer_keep(saver->writer, &source, &file->stamp,
+                                               at && is_leaving(call), field);
+    /* After a failure too: a later version would be taken for this one. */
+    file->safe_from = 0;
+    if (result < 0)
+        *field = g_strdup_printf("%c%d", CONTENT_LOST, -result);
+    return result;
+}
+
+/* Announces that the name at the call's path will lose its file. */
+static int add_removal(Saver *saver, Call *call)
+{
+    const ViewPath *at = &call->at;
+    Known *file = meet(saver, &at->st, call->saving.at);
+    g_autofree char *content = NULL;
+    int result = 0;
+
+    if (S_ISREG(at->st.st_mode)) {
+        result = keep(saver, call, file, -1, &content);
+    } else if (S_ISLNK(at->st.st_mode)) {
+        content = g_malloc0(PATH_MAX + 2);
+        *content = CONTENT_TARGET;
+        result = sys(readlinkat(at->dir_fd, at->name, content + 1, PATH_MAX));
+    }
+    add(saver, STEP_REMOVE, file, at->path, content);
+    return MIN(result, 0);
+}
+
+static bool is_saved(ScopeKind kind)
+{
+    return kind >= SCOPE_FILE && kind != SCOPE_REFS;
+}
+
+/*
+ * A file that comes from where nothing is saved counts as made, and one that goes there as removed.
+ * A directory is followed, since what is in it would have to be copied.
+ */
+static bool is_followed(const Call *call)
+{
+    return (is_saved(call->saving.at) && is_saved(call->saving.source)) || call->change.exchanges ||
+           S_ISDIR(call->change.type);
+}
+
+static int add_rename(Saver *saver, Call *call)
+{
+    const Saving *saving = &call->saving;
+    const ViewPath *at = &call->at, *source = &call->source;
+    int result = 0;
+
+    if (call->change.exchanges)
+        add(saver, STEP_ATTRIBUTES, meet(saver, &at->st, saving->at), at->path, NULL);
+    else if (call->change.replaces && is_saved(saving->at))
+        result = add_removal(saver, call);
+
+    if (is_followed(call)) {
+        add(saver, call->change.exchanges ? STEP_EXCHANGE : STEP_RENAME,
+            meet(saver, &source->st, saving->source), at->path, source->path);
+    } else if (is_saved(saving->at)) {
+        add(saver, STEP_CREATE,
+            &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
+    } else {
+        /* It keeps a name, so it has to be copied. */
+        Call leaving = {
+            .fs = call->fs, .req = call->req, .at = *source, .saving.at = saving->source};
+
+        leaving.at.st.st_nlink += !S_ISDIR(source->st.st_mode);
+        result = add_removal(saver, &leaving);
+    }
+    return result;
+}
+
+static int add_write(Saver *saver, Call *call, int fd, const struct stat *st, const char *path)
+{
+    Known *file = meet(saver, st, call->saving.at);
+    off_t offset = call->change.offset;
+    g_autofree char *content = NULL;
+    int result = 0;
+
+    if (offset >= 0 && offset < MIN(file->safe_from, st->st_size)) {
+        result = keep(saver, call, file, fd, &content);
+    } else if (file->safe_from == NOT_SAVED) {
+        content = g_strdup_printf("%c", CONTENT_PREFIX);
+        file->safe_from = st->st_size;
+    }
+    add(saver, STEP_WRITE, file, path, content);
+    file->recorded = g_get_monotonic_time();
+    file->unsettled = true;
+    return result;
+}
+
+/* The log says once a second that a file is being written, so that a later change is known as such.
+ */
+static bool is_being_written(const Known *file)
+{
+    return file && file->unsettled && file->recorded > 0 &&
+           g_get_monotonic_time() - file->recorded < STEP_WRITE_INTERVAL;
+}
+
+/* Writes the records ahead. On a failure to save, only a strict saver stops the change. */
+static int flush(Saver *saver, int result)
+{
+    int written = step_writer_flush(saver->writer);
+
+    if (!saver->strict || (result == 0 && written == 0))
+        return 0;
+    step_writer_outcome(saver->writer, false);
+    g_hash_table_remove_all(saver->files);
+    return result < 0 ? result : written;
+}
+
+static void note_excluded(Saver *saver, const char *path, size_t top)
+{
+    g_autofree char *dir = g_strndup(path, top);
+
+    if (turn(saver) < 0 || g_hash_table_size(saver->excluded) >= MOST_EXCLUDED ||
+        g_hash_table_contains(saver->excluded, dir))
+        return;
+    record_add(step_writer_pending(saver->writer), STEP_EXCLUDED, "us", (guint64)g_get_real_time(),
+               dir);
+    step_writer_flush(saver->writer);
+    g_hash_table_add(saver->excluded, g_steal_pointer(&dir));
+}
+
+/* A rename holds Saver.lock until it has moved its node, so this path is the log's. */
+static char *path_of_open(Fs *fs, const Node *node, bool *attached)
+{
+    HOLD(&fs->lock);
+    *attached = node->attached;
+    return node_path(node, NULL);
+}
+
+static void begin_refs(Saver *saver, Call *call, const char *path)
+{
+    call->saving.refs = git_state_refs(saver->git, path);
+    call->saving.refs_path = g_strdup(path);
+}
+
+/* A write through a handle has no path, and mostly needs none. Hold Saver.lock. */
+static int begin_open_write(Saver *saver, Call *call, Handle *handle)
+{
+    const Known *file = find_open(saver, call->fs, handle);
+    off_t offset = call->change.offset;
+    int result = file ? turn(saver) : 0;
+    struct stat st;
+    bool attached;
+    size_t top;
+
+    file = find_open(saver, call->fs, handle);
+    call->saving.at = SCOPE_FILE;
+    if (result == 0 && is_being_written(file) && (offset < 0 || offset >= file->safe_from))
+        return 0;
+
+    g_autofree char *path = path_of_open(call->fs, handle->node, &attached);
+    PolicySight sight = policy_see(call->fs->config.policy, path, false);
+    call->saving.at = scope_of(saver->scope, path, S_IFREG, &sight, &top);
+    if (call->saving.at == SCOPE_EXCLUDED)
+        note_excluded(saver, path, top);
+    if (call->saving.at == SCOPE_REFS) {
+        begin_refs(saver, call, path);
+        return 0;
+    }
+    if (!is_saved(call->saving.at) || fstat(handle->fd, &st) < 0 || st.st_nlink == 0) {
+        call->saving.at = SCOPE_NONE;
+        handle->unsaved = saver->arrivals;
+        return 0;
+    }
+    result = turn(saver);
+    return flush(saver, result < 0 ? result
+                                   : add_write(saver, call, handle->fd, &st, attached ? path : ""));
+}
+
+static int add_change(Saver *saver, Call *call)
+{
+    const ViewPath *at = &call->at;
+    const Saving *saving = &call->saving;
+    const char *path = at->replaced && at->node && !at->node->attached ? "" : at->path;
+
+    switch (call->change.kind) {
+    case CHANGE_CREATE:
+        add(saver, STEP_CREATE,
+            &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
+        return 0;
+    case CHANGE_LINK:
+        add(saver, STEP_LINK, meet(saver, &call->source.st, saving->at), at->path,
+            is_saved(saving->source) ? call->source.path : NULL);
+        return 0;
+    case CHANGE_REMOVE:
+        return add_removal(saver, call);
+    case CHANGE_RENAME:
+        return add_rename(saver, call);
+    case CHANGE_WRITE:
+        return add_write(saver, call, at->fd, &at->st, path);
+    default:
+        if (!is_being_written(find(saver, at->st.st_dev, at->st.st_ino)))
+            add(saver, STEP_ATTRIBUTES, meet(saver, &at->st, saving->at), path, NULL);
+        return 0;
+    }
+}
+
+static ScopeKind classify(Saver *saver, const ViewPath *at, mode_t type)
+{
+    size_t top;
+    ScopeKind kind =
+        at->path ? scope_of(saver->scope, at->path, type, &at->sight, &top) : SCOPE_NONE;
+
+    if (kind == SCOPE_EXCLUDED) {
+        HOLD(&saver->lock);
+        note_excluded(saver, at->path, top);
+    }
+    return kind;
+}
+
+/* `git status` replaces the index with one that has the same entries. */
+static bool only_refreshes_index(Saver *saver, const Call *call)
+{
+    if (call->saving.at != SCOPE_INDEX || !call->change.replaces || is_saved(call->saving.source))
+        return false;
+
+    guint64 entries = git_state_index(saver->git, call->at.path);
+    return entries != 0 && entries == git_state_index(saver->git, call->source.path);
+}
+
+int save_begin(Call *call)
+{
+    Saver *saver = call->fs->config.saver;
+    const Change *change = &call->change;
+    Saving *saving = &call->saving;
+    int result = 0;
+
+    *saving = (Saving){0};
+    if (!saver || change->kind == CHANGE_OPEN || change->kind == CHANGE_REDRAFT ||
+        (change->handle && change->handle->unsaved == saver->arrivals))
+        return 0;
+    if (change->kind == CHANGE_WRITE && change->handle) {
+        pthread_mutex_lock(&saver->lock);
+        result = begin_open_write(saver, call, change->handle);
+        if (!(saving->locked = saving->at == SCOPE_REFS))
+            pthread_mutex_unlock(&saver->lock);
+        return result;
+    }
+    if (!changes_names(change->kind) && call->at.st.st_nlink == 0)
+        return 0;
+
+    saving->at = classify(saver, &call->at, change->type);
+    saving->source = classify(saver, &call->source, change->type);
+    if (saving->at < SCOPE_FILE && (change->kind != CHANGE_RENAME || !is_saved(saving->source)))
+        return 0;
+
+    pthread_mutex_lock(&saver->lock);
+    if (saving->at == SCOPE_REFS)
+        begin_refs(saver, call, call->at.path);
+    if (saving->at == SCOPE_REFS ? !is_saved(saving->source) : only_refreshes_index(saver, call)) {
+        saving->at = SCOPE_NONE;
+    } else {
+        result = turn(saver);
+        saver->is_held = call->at.held || call->source.held;
+        result = flush(saver, result < 0 ? result : add_change(saver, call));
+        saver->is_held = false;
+        saving->announced = true;
+    }
+    saving->locked = true;
+    if (result < 0)
+        save_commit(call, result, &call->at.st);
+    return result;
+}
+
+static void add_ref(void *data, const char *name, const char *old, const char *new)
+{
+    Saver *saver = data;
+    GString *pending = step_writer_pending(saver->writer);
+
+    if (pending->len == 0)
+        saver->refs_time = g_get_real_time();
+    if (pending->len > 0 || turn(saver) == 0)
+        record_add(pending, STEP_REF, "usss", (guint64)saver->refs_time, name, old, new);
+}
+
+void save_ref(Saver *saver, const char *name, const char *old, const char *new)
+{
+    HOLD(&saver->lock);
+    add_ref(saver, name, old, new);
+    step_writer_flush(saver->writer);
+}
+
+static void forget_if_gone(Saver *saver, const struct stat *st)
+{
+    if (S_ISDIR(st->st_mode) || st->st_nlink <= 1)
+        g_hash_table_remove(saver->files, &(Known){.dev = st->st_dev, .stamp.ino = st->st_ino});
+}
+
+/* The step has made the file, so there is nothing in it to save. */
+static Known *own(Saver *saver, const struct stat *st, ScopeKind kind)
+{
+    Known *file = meet(saver, st, kind);
+
+    file->safe_from = st->st_nlink == 1 ? 0 : NOT_SAVED;
+    file->recorded = g_get_monotonic_time();
+    return file;
+}
+
+/* By now `source.st` describes what is at the new name. */
+static void commit_rename(Saver *saver, const Call *call)
+{
+    const Saving *saving = &call->saving;
+    const struct stat *st = &call->source.st;
+
+    if (call->change.replaces && !call->change.exchanges)
+        forget_if_gone(saver, &call->at.st);
+    if (!is_saved(saving->source) && !call->source.sight.in_git_dir)
+        saver->arrivals++;
+    if (is_followed(call))
+        settle(saver, meet(saver, st, saving->at), call->at.path);
+    else if (is_saved(saving->at))
+        settle(saver, own(saver, st, saving->at), call->at.path);
+    else
+        g_hash_table_remove(saver->files, &(Known){.dev = st->st_dev, .stamp.ino = st->st_ino});
+}
+
+static void commit_change(Saver *saver, const Call *call)
+{
+    const ViewPath *at = &call->at;
+    ChangeKind kind = call->change.kind;
+
+    if (kind == CHANGE_REMOVE) {
+        forget_if_gone(saver, &at->st);
+    } else if (kind == CHANGE_RENAME) {
+        commit_rename(saver, call);
+    } else if (kind == CHANGE_CREATE) {
+        Known *file = own(saver, &at->st, call->saving.at);
+
+        /* One that is open is settled when it is closed. */
+        file->unsettled = true;
+        if (at->fd < 0)
+            settle(saver, file, at->path);
+    } else if (kind != CHANGE_LINK) {
+        Known *file = find(saver, at->st.st_dev, at->st.st_ino);
+
+        if (file)
+            file->stamp = stamp_of(&at->st);
+        if (file && !(kind == CHANGE_ATTRIBUTES && is_being_written(file)))
+            settle(saver, file, at->replaced && !at->node->attached ? "" : at->path);
+    }
+}
+
+/* The records that had their content have been taken back. */
+static void forget_saved(Saver *saver, const Call *call)
+{
+    const struct stat *ends[] = {&call->at.st, &call->source.st};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+        Known *file = find(saver, ends[i]->st_dev, ends[i]->st_ino);
+
+        if (file)
+            forget_file(file, NULL, NULL);
+    }
+}
+
+static void note_written(Saver *saver, const struct stat *st)
+{
+    HOLD(&saver->lock);
+    Known *file = find(saver, st->st_dev, st->st_ino);
+
+    if (file) {
+        file->stamp = stamp_of(st);
+        file->unsettled = true;
+    }
+}
+
+void save_commit(Call *call, int result, const struct stat *after)
+{
+    Saver *saver = call->fs->config.saver;
+    Saving *saving = &call->saving;
+    ChangeKind kind = call->change.kind;
+
+    if (saver && result >= 0 &&
+        (kind == CHANGE_CREATE || kind == CHANGE_LINK || kind == CHANGE_RENAME) &&
+        (saving->at != SCOPE_NONE || saving->source != SCOPE_NONE))
+        scope_note(saver->scope, call->at.path, call->change.type, kind == CHANGE_RENAME);
+    if (!saving->locked) {
+        if (kind == CHANGE_WRITE && is_saved(saving->at))
+            note_written(saver, after);
+        return;
+    }
+
+    if (saving->announced) {
+        /* A write or a change of attributes may have been made in part. */
+        bool stands = result >= 0 || !changes_names(kind);
+
+        step_writer_outcome(saver->writer, stands);
+        if (stands)
+            commit_change(saver, call);
+        else
+            forget_saved(saver, call);
+    }
+    if (saving->refs && result >= 0) {
+        git_state_compare(saver->git, saving->refs_path, saving->refs, add_ref, saver);
+        step_writer_flush(saver->writer);
+    }
+    g_clear_pointer(&saving->refs, g_hash_table_unref);
+    g_free(saving->refs_path);
+    *saving = (Saving){0};
+    pthread_mutex_unlock(&saver->lock);
+}
+
+static void settle_open(Saver *saver, Fs *fs, Known *file, const Node *node)
+{
+    bool attached = false;
+    g_autofree char *path = node ? path_of_open(fs, node, &attached) : NULL;
+
+    settle(saver, file, attached ? path : "");
+}
+
+void save_close(Fs *fs, Handle *handle)
+{
+    Saver *saver = fs->config.saver;
+    struct stat st;
+
+    if (!saver || handle->unsaved == saver->arrivals ||
+        !(handle_writes(handle) || handle->written || handle->content == CONTENT_OWN))
+        return;
+
+    /* NFS sets the time when it writes the file out. */
+    bool is_late = (handle->node->remote || !fs->session) && fstat(handle->fd, &st) == 0;
+    HOLD(&saver->lock);
+    Known *file = find_open(saver, fs, handle);
+    if (file && file->unsettled) {
+        if (is_late)
+            file->stamp = stamp_of(&st);
+        settle_open(saver, fs, file, handle->node);
+    }
+}
+
+void save_finish(Fs *fs)
+{
+    Saver *saver = fs->config.saver;
+    GHashTableIter each;
+    void *key;
+
+    if (!saver)
+        return;
+    pthread_mutex_lock(&saver->lock);
+    g_hash_table_iter_init(&each, saver->files);
+    while (g_hash_table_iter_next(&each, &key, NULL)) {
+        Known *file = key;
+
+        if (!file->unsettled)
+            continue;
+        pthread_mutex_lock(&fs->lock);
+        Node *node =
+            node_find_alias(fs, &(struct stat){.st_dev = file->dev, .st_ino = file->stamp.ino});
+        if (node)
+            node_ref(node);
+        pthread_mutex_unlock(&fs->lock);
+        settle_open(saver, fs, file, node);
+    }
+    step_writer_end(saver->writer);
+}

@@ -1,0 +1,295 @@
+#include "launcher/history/range.h"
+
+#include <string.h>
+
+#include "launcher/history/history.h"
+#include "policy/base/text.h"
+#include "policy/rules/rule.h"
+
+static bool has_run(const unsigned *runs, guint count, unsigned run)
+{
+    while (count > 0 && runs[count - 1] != run)
+        count--;
+    return count > 0;
+}
+
+static bool is_among(const GArray *runs, unsigned run)
+{
+    return has_run((const unsigned *)(void *)runs->data, runs->len, run);
+}
+
+static Range *range_new(const Timeline *timeline, guint64 moment, const GPtrArray *steps,
+                        const GPtrArray *counting)
+{
+    Range *range = g_new0(Range, 1);
+
+    range->moment = moment;
+    range->runs = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    range->set = changeset_new(timeline, steps, counting);
+    for (guint i = 0; i < counting->len; i++) {
+        const Step *step = counting->pdata[i];
+
+        /* Of those that cancel out, the first says enough. */
+        if ((i == 0 || step_stands(step)) && !is_among(range->runs, step->id.run))
+            g_array_append_val(range->runs, step->id.run);
+    }
+    return range;
+}
+
+void range_free(Range *range)
+{
+    changeset_free(range->set);
+    g_array_unref(range->runs);
+    g_free(range);
+}
+
+/* What is there to replay. Steps that were undone and their undoing cancel out. */
+static Range *since(const Timeline *timeline, guint64 moment, bool only_standing)
+{
+    g_autoptr(GPtrArray) steps = g_ptr_array_new();
+    g_autoptr(GPtrArray) counting = g_ptr_array_new();
+
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        Step *step = timeline->steps->pdata[i];
+
+        if (step->id.moment >= moment)
+            g_ptr_array_add(steps, step);
+        if (step->id.moment >= moment && (!only_standing || step_stands(step)))
+            g_ptr_array_add(counting, step);
+    }
+    return range_new(timeline, moment, steps, counting);
+}
+
+static void note_dropped(Range *range)
+{
+    g_ptr_array_add(
+        range->set->gaps,
+        g_strdup(
+            "its first steps are no longer kept: they gave way to later ones under undo-limit"));
+}
+
+static Range *range_since_moment(const Timeline *timeline, guint64 moment)
+{
+    Range *range = since(timeline, moment, false);
+
+    if (moment <= timeline->dropped)
+        note_dropped(range);
+    return range;
+}
+
+Range *range_again(const Timeline *timeline, const Reversal *undo)
+{
+    return since(timeline, undo->target, false);
+}
+
+/* Adds the runs that stand before the step at `end`, and overlap. Returns the index of their first.
+ */
+static guint extend(const Timeline *timeline, GArray *runs, guint end)
+{
+    guint first = end;
+
+    for (guint i = end; i-- > 0;) {
+        const Step *step = timeline->steps->pdata[i];
+
+        if (!step_stands(step) || (first < end && !is_among(runs, step->id.run)))
+            continue;
+        for (guint j = i; j < first; j++) {
+            const Step *between = timeline->steps->pdata[j];
+
+            if (step_stands(between) && !is_among(runs, between->id.run))
+                g_array_append_val(runs, between->id.run);
+        }
+        first = i;
+    }
+    return first;
+}
+
+static bool has_steps(const Timeline *timeline, unsigned run, unsigned number)
+{
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        const StepId *id = &((const Step *)timeline->steps->pdata[i])->id;
+
+        if (id->run == run && (number == 0 || id->number == number))
+            return true;
+    }
+    return false;
+}
+
+static bool fail_unsaved(unsigned run, GError **error)
+{
+    return text_fail(
+        error,
+        "run %u has nothing saved: it ran with undo-limit 0 or under an older wsfs, or its steps "
+        "gave way to later ones; `wsfs history` lists what --to can reach",
+        run);
+}
+
+/* Undo must not pass over a run that it cannot take back. */
+static bool check_later_runs(const Timeline *timeline, const GArray *runs, GError **error)
+{
+    g_autoptr(GArray) numbers = history_numbers(timeline->workspace, error);
+
+    for (guint i = numbers ? numbers->len : 0; i-- > 0;) {
+        unsigned number = g_array_index(numbers, unsigned, i);
+
+        if (runs && is_among(runs, number))
+            break;
+        if (has_steps(timeline, number, 0))
+            continue;
+
+        g_autoptr(HistoryRun) run = history_read(timeline->workspace, number);
+        for (guint j = 0; j < run->changes->len; j++)
+            if (!timeline_is_gits(timeline, g_array_index(run->changes, HistoryChange, j).path))
+                return fail_unsaved(number, error);
+    }
+    return numbers != NULL;
+}
+
+Range *range_last(const Timeline *timeline, GError **error)
+{
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(unsigned));
+
+    for (guint end = timeline->steps->len, first; (first = extend(timeline, runs, end)) < end;
+         end = first) {
+        const Step *step = timeline->steps->pdata[first];
+        g_autoptr(Range) range = since(timeline, step->id.moment, true);
+
+        if (timeline->dropped > 0 && !has_steps(timeline, step->id.run, 1))
+            note_dropped(range);
+        if (changeset_count(range->set).any || range->set->has_unsaved ||
+            range->set->gaps->len > 0) {
+            g_array_set_size(range->runs, 0);
+            for (guint i = runs->len; i-- > 0;)
+                g_array_append_val(range->runs, g_array_index(runs, unsigned, i));
+            return check_later_runs(timeline, runs, error) ? g_steal_pointer(&range) : NULL;
+        }
+        g_array_set_size(runs, 0);
+    }
+    if (check_later_runs(timeline, NULL, error))
+        g_set_error(error, WSFS_ERROR, RANGE_EMPTY, "workspace %s has no changes to take back",
+                    timeline->workspace->name);
+    return NULL;
+}
+
+Range *range_since(const Timeline *timeline, const char *step, GError **error)
+{
+    for (guint i = timeline->checkpoints->len; i-- > 0;) {
+        const Checkpoint *checkpoint = &g_array_index(timeline->checkpoints, Checkpoint, i);
+        g_autofree char *id = g_strdup_printf(CHECKPOINT_ID, checkpoint->moment);
+
+        if (*step && (g_str_equal(checkpoint->label, step) || g_str_equal(id, step)))
+            return range_since_moment(timeline, checkpoint->moment);
+    }
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        const StepId *id = &((const Step *)timeline->steps->pdata[i])->id;
+        g_autofree char *full = g_strdup_printf("%u.%u", id->run, id->number);
+        g_autofree char *run = g_strdup_printf("%u", id->run);
+
+        if (g_str_equal(step, full) || g_str_equal(step, run)) {
+            Range *range = since(timeline, id->moment, false);
+
+            if (g_str_equal(step, run) && id->number > 1 && timeline->dropped > 0)
+                note_dropped(range);
+            return range;
+        }
+    }
+
+    guint64 number = 0;
+    g_autofree char *journal = g_ascii_string_to_unsigned(step, 10, 1, G_MAXINT, &number, NULL)
+                                   ? history_path(timeline->workspace, (unsigned)number)
+                                   : NULL;
+    if (journal && access(journal, F_OK) == 0)
+        fail_unsaved((unsigned)number, error);
+    else
+        text_fail(error,
+                  "--to %s: no step or checkpoint has that id or label; `wsfs history` lists them",
+                  step);
+    return NULL;
+}
+
+/* The first and last attempt of the undo that a redo would reverse. False if there is none. */
+static bool find_undo(const Timeline *timeline, guint *first, guint *last)
+{
+    const Reversal *all = (const Reversal *)(void *)timeline->reversals->data;
+    guint64 redone = G_MAXUINT64;
+
+    for (guint i = timeline->reversals->len; i-- > 0;) {
+        if (all[i].begin >= redone)
+            continue;
+        if (g_str_equal(all[i].kind, REVERSAL_REDO)) {
+            redone = all[i].end ? all[i].target : redone;
+            continue;
+        }
+        for (*first = *last = i;
+             *first > 0 && !all[*first - 1].end && all[*first - 1].target == all[i].target;)
+            --*first;
+        return true;
+    }
+    return false;
+}
+
+Range *range_redo(const Timeline *timeline, GError **error)
+{
+    g_autoptr(GPtrArray) steps = g_ptr_array_new();
+    g_autoptr(GPtrArray) counting = g_ptr_array_new();
+    guint first, last;
+
+    if (!find_undo(timeline, &first, &last)) {
+        g_set_error(error, WSFS_ERROR, RANGE_EMPTY, "workspace %s has no undo to reverse",
+                    timeline->workspace->name);
+        return NULL;
+    }
+
+    guint64 moment = g_array_index(timeline->reversals, Reversal, first).begin;
+    unsigned last_run = g_array_index(timeline->reversals, Reversal, last).run;
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        Step *step = timeline->steps->pdata[i];
+
+        if (step->id.moment < moment || step_stands(step))
+            continue;
+        g_ptr_array_add(steps, step);
+        if (step->is_reversal && step->id.run <= last_run)
+            g_ptr_array_add(counting, step);
+    }
+
+    Range *range = range_new(timeline, moment, steps, counting);
+    if (moment <= timeline->dropped)
+        note_dropped(range);
+    return range;
+}
+
+Range *range_of_runs(const Timeline *timeline, const unsigned *runs, guint count)
+{
+    g_autoptr(GPtrArray) steps = g_ptr_array_new();
+
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        Step *step = timeline->steps->pdata[i];
+
+        if (step_stands(step) && has_run(runs, count, step->id.run))
+            g_ptr_array_add(steps, step);
+    }
+    return range_new(timeline, steps->len > 0 ? ((Step *)steps->pdata[0])->id.moment : 0, steps,
+                     steps);
+}
+
+GPtrArray *range_rules(const Range *range)
+{
+    GPtrArray *rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (guint i = 0; i < range->set->rules->len; i++) {
+        const StepRecord *record = range->set->rules->pdata[i];
+
+        if (!g_hash_table_add(seen, g_strjoin(" ", record->path, record->more, NULL)))
+            continue;
+        for (RuleVerb verb = 0; verb < RULE_GUARD; verb++) {
+            Rule *rule = g_str_equal(rule_verb_name(verb), record->path)
+                             ? rule_new(verb, record->more, "the run", NULL)
+                             : NULL;
+
+            if (rule)
+                g_ptr_array_add(rules, rule);
+        }
+    }
+    return rules;
+}

@@ -1,0 +1,94 @@
+/* A workspace's steps and checkpoints in their order, and which steps have been taken back. */
+#pragma once
+
+#include "fs/record/steps.h"
+#include "launcher/store/workspace.h"
+#include "policy/base/stamp.h"
+#include "policy/git/layout.h"
+
+#define TIMELINE_LABEL_LIMIT 200
+
+/* The id of a checkpoint, from its moment. */
+#define CHECKPOINT_ID "@%" G_GUINT64_FORMAT
+
+typedef struct Step Step;
+
+/* One of StepRecordKind. Strings are never NULL. */
+typedef struct {
+    char kind;
+    gint64 time;
+    Stamp stamp;
+    const char *flags;
+    const char *path;       /* or the name of a ref, or the verb of a rule */
+    const char *more, *new; /* the field after that, and a ref's new value */
+    const Step *step;
+} StepRecord;
+
+struct Step {
+    StepId id;
+    bool is_reversal; /* `undo` or `redo` made it */
+    GArray *flips;    /* of guint64: the moments at which it was taken back, and put back */
+
+    /* From timeline_read_step(). */
+    gint64 time;
+    GArray *records; /* of StepRecord */
+    const char *gap; /* why records are missing, or NULL */
+    char *content;
+};
+
+typedef struct {
+    guint64 moment;
+    gint64 time;
+    const char *label;
+} Checkpoint;
+
+/* A run of `undo` or `redo`. */
+typedef struct {
+    const char *kind; /* one of the REVERSAL_ words */
+    unsigned run;
+    guint64 begin, end; /* moments; `end` is 0 if it was killed */
+    guint64 target;
+    bool left_files; /* it kept some that others had changed */
+} Reversal;
+
+typedef struct {
+    const Workspace *workspace;
+    GitLayout *git;      /* or NULL, also once the repository has gone */
+    Fd dir;              /* or -1 while nothing has been saved */
+    GPtrArray *steps;    /* of Step, oldest first */
+    GArray *checkpoints; /* of Checkpoint, likewise */
+    GArray *reversals;   /* of Reversal, likewise */
+    guint64 dropped;     /* the moment of the last step that had to go, or 0 */
+    char *content;
+} Timeline;
+
+/* The workspace's `undo` directory, which is made if need be. */
+Fd timeline_open_dir(const Workspace *workspace, GError **error);
+
+/* Ends the current step of every run, live ones too. It is in force when this returns. */
+bool timeline_cut(const Workspace *workspace, const StepMoment *moment, GError **error);
+bool history_checkpoint(const Workspace *workspace, const char *label, GError **error);
+
+/* `workspace` must outlive it. */
+Timeline *timeline_new(const Workspace *workspace, GError **error);
+void timeline_free(Timeline *timeline);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)
+
+/* Reads the log once. What cannot be read is a gap. */
+void timeline_read_step(const Timeline *timeline, Step *step);
+
+/* A run's own step that has not been taken back. */
+static inline bool step_stands(const Step *step)
+{
+    return !step->is_reversal && step->flips->len % 2 == 0;
+}
+
+/* Whether `undo` or `redo` made the change that the run's journal has at that time, or took it
+ * back. */
+bool timeline_is_reversed(const Timeline *timeline, unsigned run, gint64 time);
+
+/* Whether the path is one of git's own, in any repository. */
+bool timeline_is_gits(const Timeline *timeline, const char *path);
+
+/* Opens the saved version that the record names, of which *offset is the start. */
+Fd timeline_open_content(const Timeline *timeline, const StepRecord *record, off_t *offset);
