@@ -163,7 +163,8 @@ static bool is_lock_token(const char *name)
 {
     const char *id = strstr(name, ".lock.");
 
-    return id && !strchr(name, '/') && strlen(id) == strlen(".lock.") + 32 &&
+    /* It drops the leading zeros of both halves of the 32 digits. */
+    return id && !strchr(name, '/') && strlen(id) >= strlen(".lock.") + 16 &&
            (matches(name, "index.*") || matches(name, "config.*"));
 }
 

@@ -115,7 +115,7 @@ def test_no_lock_outlives_the_run_that_made_it(repo):
 
 
 def test_a_lock_can_be_linked_as_jgit_does(main):
-    token = f"$G/index.lock.{'a' * 32}"
+    token = f"$G/index.lock.{'a' * 31}"
     box = main.start()
     box.sh(f"touch $G/index.lock; ln $G/index.lock {token}; test $(stat -c %h $G/index.lock) = 2")
     blocked(box, f"echo x >>{token}", f"mv {token} $G/x", f"ln {token} $G/x", f"ln $G/index $G/index.lock.{'b' * 32}")
