@@ -111,7 +111,7 @@ def test_other_worktrees_branches_keep_their_values(shared):
         for ref in [f"refs/heads/{name}" for name in kept] + ["refs/tags/v1"]:
             for command in (f"update-ref {ref} HEAD", f"update-ref -d {ref}", f"symbolic-ref {ref} refs/heads/loose"):
                 assert box.attempt(f"git {command}").returncode != 0, command
-        for command in ("branch -m sibling x", "branch -M loose release/1", "tag v2"):
+        for command in ("branch -m sibling x", "branch -M loose release/1", "tag v2", "checkout -qB sibling"):
             assert box.attempt(f"git {command}").returncode != 0, command
         if shared.linked:
             assert box.attempt("git symbolic-ref main-worktree/HEAD refs/heads/x").returncode != 0
