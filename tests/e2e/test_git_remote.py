@@ -186,6 +186,7 @@ def test_a_signed_commit_is_pushed_with_no_secret_inside(host, net, serve):
     assert log(host)[0] == [("signed", 'commit "signed"'), ("pushed", "origin refs/heads/fix")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["main", "linked", "new-git"])
 def test_which_branches_a_push_may_move(host, layout):
     if layout == "new-git":

@@ -66,6 +66,7 @@ def test_an_object_stays_as_it_is(host):
     assert len(objects(main.common)) == len(before) - 1
 
 
+@pytest.mark.slow
 def test_upkeep_is_quiet_and_makes_no_copies(shared):
     shared.sh("echo garbage | git hash-object -w --stdin; git config repack.writeBitmaps false")
     upkeep = """git gc -q --prune=now; git repack -adq; git repack -Adq; git repack -dq --geometric=2
@@ -152,6 +153,8 @@ def test_refs_change_only_under_their_locks(host):
     blocked(box, "cd $C; cat x >packed-refs.lock; mv packed-refs.lock packed-refs")
     box.sh("cd $C; exec 3>packed-refs.lock; cat packed-refs >&3; mv packed-refs.lock packed-refs; echo x >&3")
     assert snapshot(*paths) == before
+    box.sh("cd $C/refs/heads; chmod 0 sibling")
+    blocked(box, "cd $C/refs/heads; git rev-parse v1^0 >../../x; cat ../../x >sibling.lock")
     # Without a lock, as go-git does it.
     box.sh("cd $C/refs/heads; cat ../../id >main; cat ../../id >new; cat ../../id >new; rm new v.lock")
 
@@ -180,6 +183,7 @@ def test_migrating_refs_fails_before_it_starts(host, formats):
     assert host.sh(f"{FSCK}; {REFS}; git -C sub show-ref; find . -name 'ref_migration*'") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new_git", [False, True])
 def test_each_workspace_has_its_own_stash(host, new_git):
     repo = checkout(host, "linked", "new" if new_git else "files")

@@ -250,8 +250,10 @@ static const char *against_value(GitRefs *refs, const GitItem *item, GBytes *aft
         return is_id || g_str_has_prefix(value, "ref: refs/") ? NULL : "not a ref's value";
     }
 
-    g_autofree char *now =
-        git_pointer_read(refs->site->common_dir, name, "") ?: packed_value(refs, item, name);
+    /* A loose ref that a mode keeps us from reading still overrides the packed one. */
+    const char *git_dir = refs->site->common_dir;
+    g_autofree char *now = path_type(git_dir, name) == S_IFREG ? git_pointer_read(git_dir, name, "")
+                                                               : packed_value(refs, item, name);
     return g_strcmp0(value, now) == 0 ? NULL : reason;
 }
 
