@@ -114,7 +114,7 @@ def set_up(host, api, name):
 
 def assert_task_done(host, api, result):
     assert DONE in checked(result).stdout, result.stderr
-    assert host.call("git", "show", "HEAD:task.txt").stdout == "written\n", api.requests[-1][2][-3000:]
+    assert host.call("git", "show", "HEAD:task.txt").stdout == "written\n", re.findall(r'tool_result.{0,600}', api.requests[-1][2])
 
 
 @pytest.mark.parametrize("name", AGENTS)

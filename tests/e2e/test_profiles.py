@@ -12,10 +12,15 @@ from plan_support import plan_of, write
 
 LOGINS = {"claude": ".claude/.credentials.json", "codex": ".codex/auth.json"}
 MORE_LOGINS = {"gemini": ".gemini/oauth_creds.json", "opencode": ".local/share/opencode/auth.json", "pi": ".pi/agent/auth.json"}
-EXECUTED = {
-    "claude": ["~/.claude/settings.json", "~/.claude/hooks/h", ".claude/settings.local.json", "a/.mcp.json"],
-    "codex": ["~/.codex/hooks.json", "~/.codex/rules/r", ".codex/config.toml", "a/.codex/hooks.json"],
-}
+PROFILES = ["claude", "codex", "copilot", "gemini", "opencode", "pi"]
+USER_SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/rules/default.rules", "copilot": ".copilot/mcp-config.json",
+                 "gemini": ".gemini/settings.json", "opencode": ".config/opencode/opencode.json", "pi": ".pi/agent/mcp.json"}
+PROJECT_SETTINGS = """
+    .mcp.json a/.mcp.json .agents/skills/s/run .claude/settings.json a/.claude/settings.local.json .claude/hooks/h
+    .claude/workflows/w.js .claude/scheduled_tasks.json .claude/launch.json .codex/config.toml .gemini/settings.json
+    .gemini/.env .opencode/plugins/p.js opencode.json .github/hooks/h.json .github/copilot/settings.json .pi/extensions/e.ts
+    .cursor/hooks.json .cursor/mcp.json .vscode/tasks.json .zed/tasks.json
+""".split()
 
 
 def as_agent(host, name, script, *options, **more):
@@ -47,18 +52,23 @@ def test_only_the_profile_shows_the_login(host, name):
     assert host.run(script, "--profile", name) == "token\n"
 
 
-@pytest.mark.parametrize("name", LOGINS)
-def test_what_the_host_would_execute_is_not_writable(host, name):
-    write(host.home / LOGINS[name])
-    for path in EXECUTED[name][:2]:
-        write(host.home / path[2:], "kept\n")
-    script = f"""
-        cat {EXECUTED[name][0]}
-        for f in {" ".join(EXECUTED[name])}; do
-            if mkdir -p $(dirname $f) && (echo >$f || {{ echo >$f.tmp && mv $f.tmp $f; }}); then echo wrote $f; fi
-        done
-    """
-    assert as_agent(host, name, script) == "kept\n"
+@pytest.mark.parametrize("name", PROFILES)
+def test_every_agents_settings_change_inside_and_not_on_the_host(host, name):
+    own = write(host.home / USER_SETTINGS[name], "kept\n")
+    paths = " ".join([str(own), *PROJECT_SETTINGS])
+    as_agent(host, name, f"for f in {paths}; do mkdir -p $(dirname $f); echo $f >$f; done")
+    assert as_agent(host, name, f"cat {paths}").split() == paths.split()
+    assert own.read_text() == "kept\n"
+    assert host.sh("git status --short --ignored") == ""
+
+
+def test_the_list_of_settings_can_be_named_and_lifted(host):
+    script = "mkdir -p .claude/worktrees/w .github/workflows; touch .mcp.json .claude/settings.json .claude/worktrees/w/f .github/workflows/ci"
+    host.run(script, "--include", "agent-settings", "--rw", ".claude/settings.json")
+    assert host.sh("git ls-files -o").split() == [".claude/settings.json", ".claude/worktrees/w/f", ".github/workflows/ci"]
+    host.sh(f"{WSFS} create plain")
+    host.run(script, "-w", "plain")
+    assert (host.project / ".mcp.json").exists()
 
 
 def test_symlinked_settings(host):
