@@ -174,8 +174,8 @@ static int write_plain(Call *call, Handle *handle, const DirectFile *file, off_t
 {
     size_t size = 0;
     const char *data = file->bytes ? g_bytes_get_data(file->bytes, &size) : NULL;
-    int result =
-        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
+    int result = gate_begin(
+        call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .offset = offset});
 
     if (result < 0)
         return result;
@@ -267,11 +267,16 @@ static int remove_name(Direct *direct, const char *path)
 /* The name of git's lock for the file, or NULL if git would take none. */
 static char *lock_of(const Direct *direct, const char *path)
 {
-    PolicySight sight = policy_see(direct->fs->config.policy, path, false);
-    bool is_locked =
-        sight.in_git_dir && sight.cache == POLICY_CACHE_NEVER && !g_str_has_suffix(path, ".lock");
+    const Policy *policy = direct->fs->config.policy;
+    PolicySight sight = policy_see(policy, path, false);
 
-    return is_locked ? g_strconcat(path, ".lock", NULL) : NULL;
+    if (!sight.in_git_dir || sight.cache != POLICY_CACHE_NEVER || g_str_has_suffix(path, ".lock"))
+        return NULL;
+
+    g_autofree char *lock = g_strconcat(path, ".lock", NULL);
+    PolicyDecision decision =
+        policy_decide(policy, &(PolicyChange){.op = POLICY_CREATE, .type = S_IFREG, .path = lock});
+    return !decision.error || decision.hold ? g_steal_pointer(&lock) : NULL;
 }
 
 static int fail_locked(Direct *direct, const char *lock, int result)

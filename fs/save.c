@@ -149,7 +149,8 @@ static void add(Saver *saver, StepRecordKind record, const Known *file, const ch
 
     if (is_index)
         stamp.ino = record == STEP_CREATE ? 0 : git_state_index(saver->git, path);
-    step_writer_add(saver->writer, record, &stamp, flags, path, more);
+    step_add_file(step_writer_pending(saver->writer), record, g_get_real_time(), &stamp, flags,
+                  path, more);
 }
 
 static void settle(Saver *saver, Known *file, const char *path)
@@ -185,8 +186,8 @@ static bool is_leaving(const Call *call)
            (!node || !node->handles || call->decision.validation == VALIDATE_INDEX);
 }
 
-/* Saves the whole content: of `fd`, or with -1 of the name that the call takes away. */
-static int keep(Saver *saver, Call *call, Known *file, int fd, char **field)
+/* Saves the content from `start` on: of `fd`, or with -1 of the name that the call takes away. */
+static int keep(Saver *saver, Call *call, Known *file, int fd, off_t start, char **field)
 {
     const ViewPath *at = fd < 0 ? &call->at : NULL;
 
@@ -197,10 +198,10 @@ static int keep(Saver *saver, Call *call, Known *file, int fd, char **field)
 
     g_auto(Fd) source = open_to_save(at, fd, file->stamp.mode);
     int result = source < 0 ? source
-                            : step_writer_keep(saver->writer, &source, &file->stamp,
+                            : step_writer_keep(saver->writer, &source, &file->stamp, start,
                                                at && is_leaving(call), field);
     /* After a failure too: a later version would be taken for this one. */
-    file->safe_from = 0;
+    file->safe_from = start;
     if (result < 0)
         *field = g_strdup_printf("%c%d", CONTENT_LOST, -result);
     return result;
@@ -215,7 +216,7 @@ static int add_removal(Saver *saver, Call *call)
     int result = 0;
 
     if (S_ISREG(at->st.st_mode)) {
-        result = keep(saver, call, file, -1, &content);
+        result = keep(saver, call, file, -1, 0, &content);
     } else if (S_ISLNK(at->st.st_mode)) {
         content = g_malloc0(PATH_MAX + 2);
         *content = CONTENT_TARGET;
@@ -276,7 +277,14 @@ static int add_write(Saver *saver, Call *call, int fd, const struct stat *st, co
     int result = 0;
 
     if (offset >= 0 && offset < MIN(file->safe_from, st->st_size)) {
-        result = keep(saver, call, file, fd, &content);
+        /* Taking back an append must not copy what the append did not. */
+        bool cuts_tail = saver->strict && offset > STEP_SMALL_FILE;
+
+        result = keep(saver, call, file, fd, cuts_tail ? offset : 0, &content);
+    } else if (file->safe_from == NOT_SAVED && st->st_size > 0 && st->st_size <= STEP_SMALL_FILE &&
+               file->kind != SCOPE_ADDITIVE) {
+        /* The length would not be enough once the user's editor has saved the file. */
+        result = keep(saver, call, file, fd, 0, &content);
     } else if (file->safe_from == NOT_SAVED) {
         content = g_strdup_printf("%c", CONTENT_PREFIX);
         file->safe_from = st->st_size;

@@ -10,9 +10,6 @@
 
 #define QUIET_MICROSECONDS (5 * G_TIME_SPAN_SECOND)
 
-/* Up to here, a copy into the shared file costs less than a link or a file of its own. */
-#define SMALL_FILE ((guint64)64 * 1024)
-
 #define MOST_STEPS 4096U
 #define STEP_OVERHEAD ((guint64)4096)
 
@@ -117,14 +114,6 @@ GString *step_writer_pending(StepWriter *writer)
     return writer->pending;
 }
 
-void step_writer_add(StepWriter *writer, StepRecordKind kind, const Stamp *stamp, const char *flags,
-                     const char *path, const char *more)
-{
-    record_add(writer->pending, (char)kind, "uouuuusss", (guint64)g_get_real_time(),
-               (mode_t)stamp->mode, stamp->ino, stamp->size, (guint64)stamp->mtime,
-               (guint64)stamp->links, flags, path, more);
-}
-
 int step_writer_flush(StepWriter *writer)
 {
     GString *pending = writer->pending;
@@ -218,24 +207,22 @@ gint64 step_writer_turn(StepWriter *writer)
     return writer->error ? writer->error : (gint64)writer->step.moment;
 }
 
-static int keep_in_data(StepWriter *writer, int fd, off_t size, char **field)
+static int copy_to_data(StepWriter *writer, int fd, off_t start, off_t size)
 {
     if (writer->data < 0)
         writer->data = open_beneath(writer->step_dir, STEP_DATA, O_WRONLY | O_CREAT, 0600);
 
-    int result =
-        writer->data < 0 ? writer->data : file_copy(fd, 0, writer->data, writer->data_end, size);
-    if (result == 0) {
-        *field = g_strdup_printf("%c%" G_GINT64_FORMAT, CONTENT_IN_DATA, (gint64)writer->data_end);
+    int result = writer->data < 0 ? writer->data
+                                  : file_copy(fd, start, writer->data, writer->data_end, size);
+    if (result == 0)
         writer->data_end += size;
-    }
     return result;
 }
 
-static int copy_to_file(const StepWriter *writer, int fd, off_t size, const char *name)
+static int copy_to_file(const StepWriter *writer, int fd, off_t start, off_t size, const char *name)
 {
     g_auto(Fd) copy = open_beneath(writer->step_dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    int result = copy < 0 ? copy : file_copy(fd, 0, copy, 0, size);
+    int result = copy < 0 ? copy : file_copy(fd, start, copy, 0, size);
 
     fd_clear(&copy);
     if (result < 0)
@@ -253,23 +240,30 @@ static bool link_unless_written(const StepWriter *writer, int fd, const char *na
            linkat(AT_FDCWD, fd_path(fd).text, writer->step_dir, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
-int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, bool is_leaving, char **field)
+int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, off_t start, bool is_leaving,
+                     char **field)
 {
-    int result = writer->error ? writer->error
-                               : reserve(writer, stamp->size, writer->limit / LATER_ALLOWANCE);
+    off_t size = (off_t)stamp->size - start;
+    int result =
+        writer->error ? writer->error : reserve(writer, size, writer->limit / LATER_ALLOWANCE);
+    bool is_small = size <= STEP_SMALL_FILE;
+    char place[64];
 
     if (result < 0)
         return result;
-    if (stamp->size <= SMALL_FILE)
-        return keep_in_data(writer, *fd, (off_t)stamp->size, field);
-
-    g_autofree char *name = g_strdup_printf("%u", ++writer->files);
-    if (is_leaving && (stamp->mode & S_IRUSR) && link_unless_written(writer, *fd, name))
+    g_snprintf(place, sizeof place, "%" G_GINT64_FORMAT,
+               is_small ? (gint64)writer->data_end : ++writer->files);
+    if (is_small)
+        result = copy_to_data(writer, *fd, start, size);
+    else if (is_leaving && (stamp->mode & S_IRUSR) && link_unless_written(writer, *fd, place))
         writer->linked = g_steal_fd(fd);
     else
-        result = copy_to_file(writer, *fd, (off_t)stamp->size, name);
+        result = copy_to_file(writer, *fd, start, size, place);
+    if (result == 0 && start > 0)
+        g_snprintf(strchr(place, '\0'), sizeof place / 2, "%c%" G_GINT64_FORMAT, CONTENT_FROM,
+                   (gint64)start);
     if (result == 0)
-        *field = g_strdup_printf("%c%s", CONTENT_IN_FILE, name);
+        *field = g_strdup_printf("%c%s", is_small ? CONTENT_IN_DATA : CONTENT_IN_FILE, place);
     return result;
 }
 
@@ -287,5 +281,5 @@ void step_writer_outcome(StepWriter *writer, bool made)
     g_autofree char *name = g_strdup_printf("%u", writer->files);
     unlinkat(writer->step_dir, name, 0);
     if (made)
-        copy_to_file(writer, linked, lseek(linked, 0, SEEK_END), name);
+        copy_to_file(writer, linked, 0, lseek(linked, 0, SEEK_END), name);
 }

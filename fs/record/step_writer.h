@@ -2,9 +2,11 @@
 #pragma once
 
 #include "fs/record/steps.h"
-#include "policy/base/stamp.h"
 
 #define STEP_NO_LIMIT G_MAXUINT64
+
+/* Up to here, a copy into the shared file costs less than a link or a file of its own. */
+#define STEP_SMALL_FILE ((off_t)64 * 1024)
 
 typedef struct StepWriter StepWriter;
 
@@ -26,15 +28,15 @@ gint64 step_writer_turn(StepWriter *writer);
 
 /* Records to be written by the next flush. */
 GString *step_writer_pending(StepWriter *writer);
-void step_writer_add(StepWriter *writer, StepRecordKind kind, const Stamp *stamp, const char *flags,
-                     const char *path, const char *more);
 int step_writer_flush(StepWriter *writer);
 
 /*
- * Saves the content of the file that `fd` can read, and sets *field for its record. With
- * `is_leaving` it is about to lose its only name, and `fd` is taken over until the outcome is told.
+ * Saves the content of the file that `fd` can read, from `start` on, and sets *field for its
+ * record. With `is_leaving` it is about to lose its only name, and `fd` is taken over until the
+ * outcome is told.
  */
-int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, bool is_leaving, char **field);
+int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, off_t start, bool is_leaving,
+                     char **field);
 
 /* Whether the change was made that the last flush announced. If not, the records are taken back. */
 void step_writer_outcome(StepWriter *writer, bool made);

@@ -8,6 +8,13 @@
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
+void step_add_file(GString *out, StepRecordKind kind, gint64 time, const Stamp *stamp,
+                   const char *flags, const char *path, const char *more)
+{
+    record_add(out, (char)kind, "uouuuusss", (guint64)time, (mode_t)stamp->mode, stamp->ino,
+               stamp->size, (guint64)stamp->mtime, (guint64)stamp->links, flags, path, more);
+}
+
 char *step_dir_name(const StepId *step)
 {
     return g_strdup_printf("%012" G_GUINT64_FORMAT "-%u.%u", step->moment, step->run, step->number);

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "policy/base/fd.h"
+#include "policy/base/stamp.h"
 
 #define STEP_FORMAT 1
 #define STEP_DIR "undo"
@@ -48,6 +49,7 @@ typedef enum {
 #define CONTENT_PREFIX '='  /* the old content is still the start of the file */
 #define CONTENT_IN_DATA '@' /* at this offset */
 #define CONTENT_IN_FILE '#' /* of this name */
+#define CONTENT_FROM '+'    /* follows either of those: only what comes after this many bytes */
 #define CONTENT_TARGET '>'  /* a symlink's */
 #define CONTENT_LOST '!'    /* for this errno */
 
@@ -66,6 +68,10 @@ typedef struct {
     guint64 moment;
     unsigned run, number;
 } StepId;
+
+/* Appends one of the records that describe a file. */
+void step_add_file(GString *out, StepRecordKind kind, gint64 time, const Stamp *stamp,
+                   const char *flags, const char *path, const char *more);
 
 char *step_dir_name(const StepId *step);
 

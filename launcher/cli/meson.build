@@ -25,7 +25,7 @@ subcommands = [
 ]
 
 cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'options.c', 'output.c',
-  'reversal.c')
+  'reversal.c', 'review_work.c')
 each = []
 foreach name : subcommands
   cli_sources += files(name + '.c')

@@ -1,9 +1,10 @@
-/* `wsfs review`: what runs left behind, with what could run outside first. */
+/* `wsfs review`: the work that runs did, what could run outside, and the other changes. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "launcher/cli/output.h"
+#include "launcher/cli/review_work.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/history/review.h"
 #include "launcher/store/store.h"
@@ -120,6 +121,7 @@ static void print_group(const Review *review, const Notable *notable, const char
 static void print_text(const Review *review, const Workspace *workspace, bool full)
 {
     const char *heading = "Could run outside the sandbox:";
+    g_auto(Work) work = review_work_find(review);
 
     output_line("Workspace %s: %s", workspace->name, workspace->project);
     for (guint i = 0; i < review->runs->len; i++)
@@ -127,6 +129,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
     for (guint i = 0; i < review->gaps->len; i++)
         output_line("INCOMPLETE: %s", (const char *)review->gaps->pdata[i]);
 
+    review_work_print(&work, full);
     for (size_t i = 0; notable_at(i); i++)
         print_group(review, notable_at(i), &heading, full);
     heading = heading ? "Changes:" : "Other changes:";
@@ -135,7 +138,9 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
     if (review->git_files > 0)
         printf("\nGit's objects, refs and logs: %u changed.\n", review->git_files);
     else if (review->items->len == 0)
-        puts("\nNo changes are on record.");
+        puts(changeset_count(review->range->set).git ? "\nOnly git's index has changed."
+                                                     : "\nNo changes are on record.");
+    review_work_print_home(&work, full);
     for (guint i = 0; i < review->native->len; i++)
         output_line("Not recorded: changes below the native path %s",
                     (const char *)review->native->pdata[i]);
@@ -176,6 +181,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     json_object *report = output_report();
     json_object *runs = json_object_new_array();
     json_object *changes = json_object_new_array();
+    g_auto(Work) work = review_work_find(review);
 
     for (guint i = 0; i < review->runs->len; i++)
         json_object_array_add(runs, output_run_json(review->runs->pdata[i]));
@@ -188,6 +194,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     output_add(report, "native", output_strings(review->native));
     output_add_number(report, "git_files", review->git_files);
     output_add(report, "changes", changes);
+    review_work_add_json(&work, report);
     output_print(report);
 }
 
@@ -212,6 +219,6 @@ const Subcommand cmd_review = {
     .spec.summary = "Show the net effect of the last run that changed anything.",
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
     .spec.own = {{"all", 0, NULL, "Cover every run that is kept"},
-                 {"full", 0, NULL, "Do not fold large directories"}},
+                 {"full", 0, NULL, "Do not fold large directories or cut lists short"}},
     .run = run_review,
 };

@@ -5,14 +5,45 @@
 #include <unistd.h>
 
 #include "launcher/cli/inside.h"
+#include "launcher/cli/reversal.h"
 #include "launcher/plan/explanation.h"
 #include "launcher/session/session.h"
+#include "launcher/store/store.h"
 #include "policy/base/text.h"
 
 static void warn_of(const Plan *plan)
 {
     explanation_warn_of_hidden(plan);
     plan_warn(plan);
+}
+
+/* " -w NAME", unless the commands will find the workspace from where the user is. */
+static char *workspace_option(const Workspace *workspace)
+{
+    g_autoptr(Workspace) here = store_resolve(NULL, NULL, STORE_HISTORY, NULL);
+
+    return here && g_str_equal(here->name, workspace->name)
+               ? g_strdup("")
+               : g_strconcat(" -w ", workspace->name, NULL);
+}
+
+static void tell_of_changes(const Workspace *workspace, unsigned run)
+{
+    g_autoptr(Timeline) timeline = timeline_new(workspace, NULL);
+    g_autoptr(Range) range = timeline ? range_of_runs(timeline, &run, 1) : NULL;
+    ChangeCount count = range ? changeset_count(range->set) : (ChangeCount){0};
+    g_autofree char *changed = reversal_count_text(&count);
+
+    if (!changed && (!range || range->set->gaps->len == 0))
+        return;
+
+    g_autofree char *option = workspace_option(workspace);
+    g_autofree char *missing = range->set->gaps->len > 0 ? g_strdup(", and not all is on record")
+                               : count.lost > 0
+                                   ? g_strdup_printf(", of which %u could not be saved", count.lost)
+                                   : g_strdup("");
+    text_warn("%s changed%s; see `wsfs diff%s`, or take it back with `wsfs undo%s`",
+              changed ? changed : "files", missing, option, option);
 }
 
 int run_plan(const Plan *plan, GError **error)
@@ -30,6 +61,8 @@ int run_plan(const Plan *plan, GError **error)
     g_autofree char *refusals = result.refusals;
     if (on_terminal && refusals)
         fputs(refusals, stderr);
+    if (on_terminal)
+        tell_of_changes(plan->workspace, result.run);
     if (!on_terminal && result.status != 0)
         warn_of(plan);
     if (!on_terminal && result.status != 0 && result.refused_namespace)

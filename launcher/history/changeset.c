@@ -1,8 +1,10 @@
 #include "launcher/history/changeset.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "fs/record/git_state.h"
+#include "policy/base/file.h"
 #include "policy/base/name.h"
 #include "policy/base/text.h"
 
@@ -12,6 +14,7 @@ static void item_free(void *data)
 
     g_slist_free(item->homes);
     g_slist_free(item->places);
+    g_slist_free(item->tails);
     g_clear_pointer(&item->slots, g_hash_table_unref);
     g_free(item);
 }
@@ -171,8 +174,8 @@ bool item_matches(const Item *item, const Stamp *stamp)
 
 bool item_is_rewritten(const Item *item)
 {
-    return item->written &&
-           (item->content || item->written_at || item->last.size != item->first.size);
+    return item->written && (item->content || item->tails || item->written_at ||
+                             item->last.size != item->first.size);
 }
 
 bool slot_is_changed(const Slot *slot)
@@ -242,12 +245,24 @@ static Item *find(Changeset *set, Slot *slot, const StepRecord *record)
     return item;
 }
 
+off_t item_intact(const Item *item)
+{
+    if (item->content)
+        return 0;
+    return item->tails ? timeline_content_start(item->tails->data) : (off_t)item->first.size;
+}
+
 static void take_content(Item *item, const StepRecord *record)
 {
     if (item->content || !*record->more || *record->more == CONTENT_PREFIX)
         return;
+    if (timeline_content_start(record) > 0) {
+        if (timeline_content_start(record) < item_intact(item))
+            item->tails = g_slist_prepend(item->tails, (void *)record);
+        return;
+    }
     /* The version before someone else's was never saved. */
-    if (item->foreign && (!item->written || record->stamp.size < item->first.size))
+    if (item->foreign && !item->tails && (!item->written || record->stamp.size < item->first.size))
         item->first.size = record->stamp.size;
     item->content = record;
 }
@@ -455,9 +470,30 @@ void changeset_free(Changeset *set)
 
 Fd changeset_open_saved(const Changeset *set, const Item *item, off_t *offset)
 {
-    if (!item->content || item->content->stamp.size < item->first.size)
+    const GSList whole = {(void *)item->content, item->tails};
+    const GSList *piece = item->content ? &whole : item->tails;
+
+    if (!piece ||
+        (!piece->next && ((const StepRecord *)piece->data)->stamp.size < item->first.size))
         return -ENODATA;
-    return timeline_open_content(set->timeline, item->content, offset);
+    if (!piece->next)
+        return timeline_open_content(set->timeline, piece->data, offset);
+
+    g_auto(Fd) joined = sys(memfd_create("saved", MFD_CLOEXEC));
+    for (; piece && joined >= 0; piece = piece->next) {
+        off_t start = timeline_content_start(piece->data);
+        off_t end =
+            piece->next ? timeline_content_start(piece->next->data) : (off_t)item->first.size;
+        g_auto(Fd) saved = timeline_open_content(set->timeline, piece->data, offset);
+        int result =
+            saved < 0 ? saved
+                      : file_copy(saved, *offset, joined, start - item_intact(item), end - start);
+
+        if (result < 0)
+            return result;
+    }
+    *offset = 0;
+    return g_steal_fd(&joined);
 }
 
 ChangeCount changeset_count(const Changeset *set)

@@ -34,6 +34,7 @@ struct Item {
 
     const StepRecord
         *content;      /* has its first `first.size` bytes; else the file itself still does */
+    GSList *tails;     /* of StepRecord: ends that were cut off before that, the last first */
     gint64 written_at; /* while `last` is not final: when it was last known to be written */
     bool is_root, is_new, is_index, is_additive, is_held;
     bool described, written, counts, foreign;
@@ -95,7 +96,10 @@ void slot_set_unchanged(Slot *slot, Item *item);
 /* Someone else has put that there, or nothing. */
 void changeset_replace(Changeset *set, Slot *slot, const Stamp *stamp);
 
-/* The item's old content, as a descriptor and the *offset in it. ENODATA if none was saved. */
+/* How many of its first bytes were never saved, because the file still has them. */
+off_t item_intact(const Item *item);
+
+/* The rest of its old content, as a descriptor and the *offset in it. ENODATA if there is none. */
 Fd changeset_open_saved(const Changeset *set, const Item *item, off_t *offset);
 
 typedef struct {

@@ -12,4 +12,5 @@ launcher_sources += files(
   'review.c',
   'survey.c',
   'timeline.c',
+  'work.c',
 )

@@ -79,7 +79,9 @@ static int add_old(Import *import, const Item *item)
     if (size == 0)
         return add_blob(import, -1, 0, 0, "");
     if (!item->content) {
-        int result = add_from_disk(import, path, size, &mode);
+        int result = item->tails || (item->written && item->foreign)
+                         ? -ENODATA
+                         : add_from_disk(import, path, item->written ? size : -1, &mode);
 
         return result == -ENOENT ? -ENODATA : result;
     }

@@ -36,6 +36,11 @@ static Range *range_new(const Timeline *timeline, guint64 moment, const GPtrArra
     return range;
 }
 
+bool range_has_run(const Range *range, unsigned run)
+{
+    return is_among(range->runs, run);
+}
+
 void range_free(Range *range)
 {
     changeset_free(range->set);
@@ -145,24 +150,41 @@ static bool check_later_runs(const Timeline *timeline, const GArray *runs, GErro
     return numbers != NULL;
 }
 
+/* Adds what has come after the runs, from their `first` step on, and cancels out. */
+static Range *widen(Range *own, guint first)
+{
+    const Timeline *timeline = own->set->timeline;
+    const StepId *id = &((const Step *)timeline->steps->pdata[first])->id;
+    const Step *last = timeline->steps->pdata[timeline->steps->len - 1];
+    bool is_all = range_has_run(own, last->id.run);
+
+    for (guint i = first; i < timeline->steps->len; i++)
+        is_all &= step_stands(timeline->steps->pdata[i]);
+    own->moment = id->moment;
+    if (!is_all) {
+        g_autoptr(Range) wider = since(timeline, id->moment, true);
+        Changeset *set = wider->set;
+
+        wider->set = own->set;
+        own->set = set;
+        if (timeline->dropped > 0 && !has_steps(timeline, id->run, 1))
+            note_dropped(own);
+    }
+    return own;
+}
+
 Range *range_last(const Timeline *timeline, GError **error)
 {
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(unsigned));
 
     for (guint end = timeline->steps->len, first; (first = extend(timeline, runs, end)) < end;
          end = first) {
-        const Step *step = timeline->steps->pdata[first];
-        g_autoptr(Range) range = since(timeline, step->id.moment, true);
+        g_autoptr(Range) own =
+            range_of_runs(timeline, (const unsigned *)(void *)runs->data, runs->len);
 
-        if (timeline->dropped > 0 && !has_steps(timeline, step->id.run, 1))
-            note_dropped(range);
-        if (changeset_count(range->set).any || range->set->has_unsaved ||
-            range->set->gaps->len > 0) {
-            g_array_set_size(range->runs, 0);
-            for (guint i = runs->len; i-- > 0;)
-                g_array_append_val(range->runs, g_array_index(runs, unsigned, i));
-            return check_later_runs(timeline, runs, error) ? g_steal_pointer(&range) : NULL;
-        }
+        if (changeset_count(own->set).any || own->set->has_unsaved || own->set->gaps->len > 0)
+            return check_later_runs(timeline, runs, error) ? widen(g_steal_pointer(&own), first)
+                                                           : NULL;
         g_array_set_size(runs, 0);
     }
     if (check_later_runs(timeline, NULL, error))
@@ -268,8 +290,12 @@ Range *range_of_runs(const Timeline *timeline, const unsigned *runs, guint count
         if (step_stands(step) && has_run(runs, count, step->id.run))
             g_ptr_array_add(steps, step);
     }
-    return range_new(timeline, steps->len > 0 ? ((Step *)steps->pdata[0])->id.moment : 0, steps,
-                     steps);
+
+    Range *range = range_new(timeline, 0, steps, steps);
+    for (guint i = 0; timeline->dropped > 0 && i < range->runs->len; i++)
+        if (!has_steps(timeline, g_array_index(range->runs, unsigned, i), 1))
+            note_dropped(range);
+    return range;
 }
 
 GPtrArray *range_rules(const Range *range)

@@ -245,7 +245,7 @@ static int check_source(const Restore *restore, const Item *item)
     if (!S_ISREG(item->first.mode))
         return !S_ISLNK(item->first.mode) || item->content ? 0 : -ENODATA;
 
-    g_auto(Fd) saved = changeset_open_saved(restore->set, item, &offset);
+    g_auto(Fd) saved = item->content ? changeset_open_saved(restore->set, item, &offset) : -ENODATA;
     return MIN(saved, 0);
 }
 
@@ -269,21 +269,24 @@ static int put_content(const Restore *restore, const Item *item, const char *pat
 {
     const Stamp *first = &item->first;
     const struct timespec mtime = {first->mtime / NS_PER_SECOND, first->mtime % NS_PER_SECOND};
+    off_t kept = in_place ? item_intact(item) : 0;
     /* An old time would tell build tools that their outputs are up to date. Git needs it, though.
      */
     DirectFile file = {.fd = -1,
-                       .size = (off_t)first->size,
+                       .size = (off_t)first->size - kept,
                        .mode = first->mode,
                        .mtime =
                            (was_absent || item->is_index) && first->mtime >= 0 ? &mtime : NULL};
-    g_auto(Fd) saved = file.size > 0 ? changeset_open_saved(restore->set, item, &file.offset) : -1;
+    g_auto(Fd) saved = file.size > 0 && (in_place || item->content)
+                           ? changeset_open_saved(restore->set, item, &file.offset)
+                           : -ENODATA;
 
     if (file.size > 0 && saved < 0)
         return saved;
     file.fd = saved;
     if (restore->dry_run)
         return 0;
-    return in_place ? direct_rewrite(restore->direct, path, 0, &file)
+    return in_place ? direct_rewrite(restore->direct, path, kept, file.size > 0 ? &file : NULL)
                     : direct_put(restore->direct, path, &file);
 }
 
@@ -292,15 +295,14 @@ static int rewrite(const Restore *restore, Item *item, const char *path)
     mode_t mode = item->last.mode;
     int result = 0;
 
-    if (item_is_rewritten(item) || (item->foreign && item->written)) {
-        if (!item->content && item->last.size <= item->first.size)
+    if (item_is_rewritten(item) || (item->foreign && item->content)) {
+        /* Someone else may have changed the part that needed no saving. */
+        if (item_intact(item) > 0 && (item->foreign || (off_t)item->last.size < item_intact(item)))
             return -ENODATA;
         if ((~mode & (S_IRUSR | S_IWUSR)) && !restore->dry_run)
             result = direct_chmod(restore->direct, path, mode |= S_IRUSR | S_IWUSR);
-        if (result == 0 && item->content)
+        if (result == 0)
             result = put_content(restore, item, path, true, false);
-        else if (result == 0 && !restore->dry_run)
-            result = direct_rewrite(restore->direct, path, (off_t)item->first.size, NULL);
         /* A program that is running, or a file of git's that may only be replaced. */
         if ((result == -ETXTBSY || result == -EROFS) && item->content && item->last.links == 1)
             return put_content(restore, item, path, false, false);

@@ -54,7 +54,8 @@ GPtrArray *survey_slots(const Changeset *set, bool first)
 static bool has_content(const Survey *survey, const Item *item, int found)
 {
     off_t offset = 0, size = (off_t)item->first.size;
-    g_auto(Fd) saved = size > 0 ? changeset_open_saved(survey->set, item, &offset) : -1;
+    g_auto(Fd) saved =
+        size > 0 && item->content ? changeset_open_saved(survey->set, item, &offset) : -1;
     g_auto(Fd) file = saved < 0 ? -1 : fd_reopen(found, O_RDONLY);
     g_autofree char *data = file < 0 ? NULL : g_malloc(2 * (size_t)MIN(size, PIECE));
 
@@ -105,7 +106,7 @@ static void reconcile(Changeset *set, Slot *slot, const Stamp *stamp)
     if (item && stamp && (item->last.mode & S_IFMT) == (stamp->mode & S_IFMT) &&
         (is_as_left(item, stamp) || item->last.ino == stamp->ino || S_ISDIR(stamp->mode))) {
         item->foreign |= !is_as_left(item, stamp);
-        item->written |= item->foreign && S_ISREG(stamp->mode);
+
         item->last = *stamp;
         if (!item->described)
             item->first = *stamp;
@@ -143,7 +144,7 @@ static void examine(const Survey *survey, Slot *slot, const char *path)
     slot->foreign |= now && now->foreign;
     if (is_additive) {
         slot->foreign = false;
-        slot->done = now && (was || !is_in_new_repository(slot));
+        slot->done = now && (was || (now->is_new && !is_in_new_repository(slot)));
     } else if (was && now &&
                (was == now ||
                 (now->is_new && was->first.links <= 1 && stamp.links == 1 && !was->places))) {

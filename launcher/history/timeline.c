@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
 #include "fs/record/format.h"
+#include "fs/record/git_state.h"
 #include "launcher/store/live.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -219,17 +221,40 @@ static StepRecord convert(const Step *step, const Record *record)
     return made;
 }
 
-/* For a change of names: whether the disk shows that it was announced but never made. */
-static bool was_not_made(const StepRecord *record)
+/* Whether the file that the record describes is still at `path`; with NULL, whether any is. */
+static bool is_there(const Timeline *timeline, const StepRecord *record, const char *path)
 {
-    bool moves = record->kind == STEP_RENAME || record->kind == STEP_EXCHANGE;
-    g_auto(Fd) fd = open_real(moves ? record->more : record->path, O_PATH);
+    g_auto(Fd) fd = open_real(path, O_PATH);
+    g_autoptr(GitState) git =
+        record && strstr(record->flags, FLAG_INDEX) ? git_state_new(timeline->git) : NULL;
     struct stat st;
 
-    if (record->kind == STEP_CREATE || record->kind == STEP_LINK)
-        return fd == -ENOENT;
-    return (moves || record->kind == STEP_REMOVE) && fd >= 0 && fstat(fd, &st) == 0 &&
-           (st.st_ino == record->stamp.ino || strstr(record->flags, FLAG_INDEX));
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return !record && fd != -ENOENT;
+    return !record || record->stamp.ino == (git ? git_state_index(git, path) : st.st_ino);
+}
+
+/* How many of the last records announce a change of names that was never made. */
+static guint count_unmade(const Timeline *timeline, StepRecord *last, guint count)
+{
+    bool replaces =
+        count > 1 && last[-1].kind == STEP_REMOVE && g_str_equal(last[-1].path, last->path);
+    bool is_as_before =
+        replaces ? is_there(timeline, last - 1, last->path) : !is_there(timeline, NULL, last->path);
+
+    if (last->kind == STEP_REMOVE || last->kind == STEP_EXCHANGE)
+        return is_there(timeline, last, last->kind == STEP_REMOVE ? last->path : last->more);
+    if (last->kind == STEP_CREATE || last->kind == STEP_LINK)
+        return is_as_before ? 1 + replaces : 0;
+    if (last->kind != STEP_RENAME || !is_there(timeline, last, last->more))
+        return 0;
+    if (is_as_before)
+        return 1 + replaces;
+
+    /* What is validated arrives as a copy, before its source goes. */
+    *last = (StepRecord){STEP_CREATE, last->time, {.mode = S_IFREG}, "", last->path,
+                         "",          "",         last->step};
+    return 0;
 }
 
 /* The writer was killed. The verdict is stored, since the disk will not go on showing it. */
@@ -238,23 +263,20 @@ static void resolve_last_change(const Timeline *timeline, Step *step, const GArr
 {
     g_autoptr(GString) closing = g_string_new(NULL);
     guint count = step->records->len;
-    const StepRecord *last =
-        count > 0 ? &g_array_index(step->records, StepRecord, count - 1) : NULL;
+    StepRecord *last = count > 0 ? &g_array_index(step->records, StepRecord, count - 1) : NULL;
+    guint unmade = last ? count_unmade(timeline, last, count) : 0;
+    bool rewrites = last && unmade == 0 && last->kind == STEP_CREATE;
 
-    /* What a rename replaces is announced with it. */
-    if (last && last->kind == STEP_CREATE && count > 1 && last[-1].kind == STEP_REMOVE &&
-        g_str_equal(last[-1].path, last->path) && was_not_made(last - 1))
-        count -= 2;
-    else if (last && was_not_made(last))
-        count -= 1 + (last->kind == STEP_RENAME && count > 1 && last[-1].kind == STEP_REMOVE &&
-                      was_not_made(last - 1));
-    if (count < step->records->len)
-        end = g_array_index(starts, off_t, count);
-    g_array_set_size(step->records, count);
+    if (unmade > 0 || rewrites)
+        end = g_array_index(starts, off_t, count - MAX(unmade, 1));
+    if (rewrites)
+        step_add_file(closing, STEP_CREATE, last->time, &last->stamp, last->flags, last->path,
+                      NULL);
+    record_add(closing, STEP_END, "u", (guint64)g_get_real_time());
+    g_array_set_size(step->records, count - unmade);
 
     g_auto(Fd) log = open_in_step(timeline, step, STEP_LOG, O_WRONLY | O_APPEND);
-    record_add(closing, STEP_END, "u", (guint64)g_get_real_time());
-    if (log >= 0 && ftruncate(log, end) == 0)
+    if (log >= 0 && flock(log, LOCK_EX | LOCK_NB) == 0 && ftruncate(log, end) == 0)
         record_write(log, closing);
 }
 
@@ -315,20 +337,34 @@ void timeline_read_step(const Timeline *timeline, Step *step)
     take_log(timeline, step, length, is_live);
 }
 
-bool timeline_is_reversed(const Timeline *timeline, unsigned run, gint64 time)
+void timeline_drop_reversed(const Timeline *timeline, HistoryRun *run)
 {
-    const Step *found = NULL;
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    bool all_stand = true;
+    guint kept = 0, current = 0;
 
     for (guint i = 0; i < timeline->steps->len; i++) {
         Step *step = timeline->steps->pdata[i];
 
-        if (step->id.run != run)
-            continue;
-        timeline_read_step(timeline, step);
-        if (!found || step->time <= time)
-            found = step;
+        if (step->id.run == run->number) {
+            g_ptr_array_add(own, step);
+            all_stand &= step_stands(step);
+        }
     }
-    return found && !step_stands(found);
+    if (all_stand)
+        return;
+    for (guint i = 0; i < own->len; i++)
+        timeline_read_step(timeline, own->pdata[i]);
+    for (guint i = 0; i < run->changes->len; i++) {
+        HistoryChange change = g_array_index(run->changes, HistoryChange, i);
+
+        while (current + 1 < own->len &&
+               ((const Step *)own->pdata[current + 1])->time <= change.time)
+            current++;
+        if (step_stands(own->pdata[current]))
+            g_array_index(run->changes, HistoryChange, kept++) = change;
+    }
+    g_array_set_size(run->changes, kept);
 }
 
 bool timeline_is_gits(const Timeline *timeline, const char *path)
@@ -343,6 +379,14 @@ bool timeline_is_gits(const Timeline *timeline, const char *path)
     return strstr(inside ? inside - 1 : path, "/.git/") || g_str_has_suffix(path, "/.git");
 }
 
+off_t timeline_content_start(const StepRecord *record)
+{
+    bool is_saved = *record->more == CONTENT_IN_DATA || *record->more == CONTENT_IN_FILE;
+    const char *mark = is_saved ? strchr(record->more, CONTENT_FROM) : NULL;
+
+    return mark ? (off_t)MIN(number_in(mark + 1), record->stamp.size) : 0;
+}
+
 Fd timeline_open_content(const Timeline *timeline, const StepRecord *record, off_t *offset)
 {
     const char *field = record->more;
@@ -354,10 +398,12 @@ Fd timeline_open_content(const Timeline *timeline, const StepRecord *record, off
     if (!is_alone && *field != CONTENT_IN_DATA)
         return -ENODATA;
 
-    g_auto(Fd) fd =
-        open_in_step(timeline, record->step, is_alone ? field + 1 : STEP_DATA, O_RDONLY);
+    g_autofree char *name = is_alone ? g_strdup_printf("%" G_GUINT64_FORMAT, number_in(field + 1))
+                                     : g_strdup(STEP_DATA);
+    g_auto(Fd) fd = open_in_step(timeline, record->step, name, O_RDONLY);
     *offset = is_alone ? 0 : (off_t)number_in(field + 1);
-    if (fd >= 0 && (fstat(fd, &st) < 0 || (guint64)st.st_size < *offset + record->stamp.size))
+    if (fd < 0 || fstat(fd, &st) < 0 ||
+        (guint64)st.st_size + timeline_content_start(record) < *offset + record->stamp.size)
         return -ENODATA;
     return g_steal_fd(&fd);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/record/steps.h"
-#include "launcher/store/workspace.h"
+#include "launcher/history/history.h"
 #include "policy/base/stamp.h"
 #include "policy/git/layout.h"
 
@@ -83,12 +83,14 @@ static inline bool step_stands(const Step *step)
     return !step->is_reversal && step->flips->len % 2 == 0;
 }
 
-/* Whether `undo` or `redo` made the change that the run's journal has at that time, or took it
- * back. */
-bool timeline_is_reversed(const Timeline *timeline, unsigned run, gint64 time);
+/* Takes out the changes that `undo` or `redo` made, or has taken back. */
+void timeline_drop_reversed(const Timeline *timeline, HistoryRun *run);
 
 /* Whether the path is one of git's own, in any repository. */
 bool timeline_is_gits(const Timeline *timeline, const char *path);
+
+/* How many of the file's first bytes the record's saved version leaves out. */
+off_t timeline_content_start(const StepRecord *record);
 
 /* Opens the saved version that the record names, of which *offset is the start. */
 Fd timeline_open_content(const Timeline *timeline, const StepRecord *record, off_t *offset);

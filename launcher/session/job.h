@@ -12,6 +12,7 @@ typedef struct {
     int status;  /* the command's; 128+N for a signal, 127 not found, 126 not executable */
     bool killed; /* the command died of a signal, or wsfs passed one on to it */
     bool refused_namespace; /* a process asked for a user namespace, without --nested */
+    unsigned run;           /* its number, from session_run() */
     char *refusals;         /* from session_run() after a failure, to show and to free; or NULL */
 } JobExit;
 

@@ -52,6 +52,7 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
                          .listener = -1};
     bool ran = supervisor_run(plan, &hooks, &requests, stdio, result, error);
     recorder_end(recorder, ran ? result->status : EXIT_WSFS);
+    result->run = hooks.run;
     if (ran && result->status != 0)
         result->refusals = recorder_describe_refusals(recorder);
     return ran;

@@ -178,7 +178,7 @@ def test_the_last_run_is_the_last_that_changed_something(host):
     host.run("touch first gone")
     host.attempt("touch second; rm gone; exit 3")
     host.run("git status; cat README")
-    host.run("git add . && git commit -qm more")
+    host.run("git gc -q; touch README")
     assert changes(host) == {"second": "created", "gone": "deleted"}
     assert [run["status"] for run in report(host, "review")["runs"]] == [3]
     assert changes(host, "--all") == {"first": "created", "second": "created"}
@@ -404,6 +404,7 @@ def test_a_store_of_format_1_stays_readable(host):
         "incomplete": [],
         "native": ["target"],
         "git_files": 0,
+        **dict.fromkeys(("commits", "refs", "lines", "private_home"), []),
         "changes": [
             {"change": "created", "path": r"new\x09line", "type": "file"},
             {"change": "changed", "path": "old", "type": "file"},

@@ -1,0 +1,274 @@
+"""`wsfs undo`, `redo`, `history` and `checkpoint`: what comes back, and what is left alone."""
+
+import os
+import re
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, WSFS, checked, eventually, need, need_program, refused
+from undo_support import report, state, steps, store, stored_bytes, tree, troubles, undo
+
+LARGE = "head -c 200000 /dev/urandom"
+
+
+def test_undo_goes_back_run_by_run_and_redo_forward(host):
+    host.sh("mkdir d; echo x >d/x; ln -s d/x s; mkfifo f; echo secret >.env; chmod 600 .env; touch -d 2001-01-01 .env README")
+    trail = [tree(host.project)]
+    for script in ("rm -r d s .env; echo new >README", "mkdir -p p/__pycache__; touch p/m.py p/__pycache__/m.pyc", "rm f; mv p q"):
+        host.run(script)
+        host.run("git status; touch README")
+        trail.append(tree(host.project))
+    assert "Would take back" in undo(host, "--dry-run") and tree(host.project) == trail[-1]
+    for expected in reversed(trail[:-1]):
+        undo(host)
+        assert tree(host.project) == expected
+    refused(host.wsfs("undo"), "no changes to take back")
+    # Make must see that README has changed.
+    assert (host.project / ".env").stat().st_mtime < 1e9 < (host.project / "README").stat().st_mtime
+    for expected in trail[1:]:
+        checked(host.wsfs("redo"))
+        assert tree(host.project) == expected
+    refused(host.wsfs("redo"), "no undo to reverse")
+    undo(host)
+    assert tree(host.project) == trail[-2]
+
+
+def test_what_someone_else_has_changed_is_kept_and_named(host):
+    host.sh("for f in edited between moved gone plain; do echo old >$f; done")
+    before = tree(host.project)
+    box = host.start()
+    box.sh("for f in edited between plain made; do echo run >>$f; done; mv moved there; rm gone; mkdir dir")
+    host.sh("echo user >>between")
+    box.sh("echo run >>between")
+    box.stop()
+    host.sh("for f in edited made there gone dir/mine; do echo user >>$f; done")
+    mixed = tree(host.project)
+    kept = dict.fromkeys(("edited", "between", "made", "there", "moved", "gone"), "kept")
+    assert troubles(host) == {**kept, "dir": "failed"}
+    assert tree(host.project) == {**mixed, "plain": before["plain"]}
+    assert troubles(host, "--force") == {"dir": "failed"}
+    assert host.sh("test ! -e made; cat edited between gone moved") == "old\n" * 4 + "user\n"
+    checked(host.wsfs("redo"))
+    assert tree(host.project) == {**mixed, "plain": before["plain"]}
+
+
+def test_an_edit_after_one_undo_does_not_trouble_the_next(host):
+    host.run("echo one >first")
+    host.run("echo two >>README")
+    undo(host)
+    host.sh("echo mine >>README")
+    undo(host)
+    assert host.sh("cat README; ls") == "hello\nmine\nREADME\n"
+
+
+def test_paths_limit_what_is_taken_back(host):
+    host.sh("mkdir -p d/e; echo a >d/e/a; echo b >d/e/b; echo m >m")
+    before = state(host)
+    host.run("rm -r d; mv m n; echo >>README; git commit -qam more")
+    undo(host, "d/e/a", "n")
+    assert host.sh("find d m -type f; git log --format=%s -1; wc -l <README") == "d/e/a\nm\nmore\n2\n"
+    undo(host, "b", cwd=host.project / "d/e")
+    assert host.sh("cat d/e/b") == "b\n"
+    undo(host)
+    assert state(host) == before
+
+
+def test_a_live_run_sees_the_undo_and_goes_on(host):
+    box = host.start()
+    box.sh("echo one >>README; wsfs checkpoint 'first turn'; echo two >README; echo x >x")
+    undo(host, "--to", "first turn")
+    eventually(lambda: box.sh("cat README; ls") == "hello\none\nREADME\n")
+    box.sh("echo three >README")
+    listed = [(step["id"], step["label"], step["files"], step["undone"]) for step in steps(host)]
+    assert listed == [("1.1", None, 1, False), ("1.2", "first turn", 2, True), ("1.3", None, 1, False), ("2.1", None, 2, False)]
+    undo(host, "--to", "1.3")
+    assert host.sh("cat README") == "hello\none\n"
+    undo(host)
+    assert host.sh("cat README") == "hello\n"
+    assert checked(host.wsfs("history", "--names")).stdout.split() == ["1.1", "1.2", "2.1", "1.3", "3.1", "4.1"]
+    refused(host.wsfs("undo", "--to", "never"), "never", "wsfs history")
+    refused(host.wsfs("checkpoint", "1.2"), "id")
+
+
+@pytest.mark.slow
+def test_quiet_starts_a_step(host):
+    box = host.start()
+    box.sh("touch a; sleep 0.5; touch b; sleep 5.2; touch c")
+    assert [step["files"] for step in steps(host)] == [2, 1]
+
+
+def test_no_descriptor_or_link_alters_a_saved_version(host):
+    host.sh(f"for f in inside reader host linked plain; do {LARGE} >$f; done; ln linked ../other")
+    before = tree(host.project)
+    with open(host.project / "host", "r+b", buffering=0) as file:
+        host.run("exec 3<>inside 4<reader; rm inside reader host linked plain; echo x >&3; echo x >/proc/self/fd/4")
+        file.write(b"x")
+    host.sh("echo x >../other")
+    undo(host)
+    assert tree(host.project) == before
+
+
+def test_a_large_file_is_moved_to_the_store_and_an_append_copies_nothing(host):
+    host.sh(f"truncate -s 1G log; {LARGE} >gone")
+    inode = (host.project / "gone").stat().st_ino
+    host.run("echo line >>log; rm gone; head -c 100000 /dev/zero >own; echo >own; rm own")
+    assert inode in [path.stat().st_ino for path in store(host).glob("*/*")] and stored_bytes(host) < 210000
+    undo(host, "gone")
+    undo(host, "--dry-run")
+    assert host.sh("stat -c %s log gone") == f"{2**30 + 5}\n200000\n"
+    undo(host)
+    assert host.sh("stat -c %s log") == f"{2**30}\n" and stored_bytes(host) < 220000
+    checked(host.wsfs("redo"))
+    assert host.sh("stat -c %s log; tail -c 5 log") == f"{2**30 + 5}\nline\n" and stored_bytes(host) < 230000
+
+
+def test_after_kill_9_of_wsfs_and_its_server(host):
+    host.sh("mkdir d; for i in $(seq 100); do echo $i >d/$i; done")
+    before = tree(host.project)
+    script = "exec 3>>README; echo open >&3; while :; do for i in $(seq 100); do echo x >d/$i; mv d e; rm e/$i; mv e d; done; done"
+    run = host.spawn(WSFS, "run", "--", "sh", "-c", script)
+    eventually(lambda: not any((host.project / name).exists() for name in ("d/9", "e/9")))
+    for pid in [run.pid, *map(int, Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split())]:
+        os.kill(pid, signal.SIGKILL)
+    run.wait()
+    eventually(lambda: "killed" in host.wsfs("history").stdout)
+    undo(host)
+    assert tree(host.project) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", ["write", "renameat,renameat2", "unlinkat", "copy_file_range"])
+def test_an_undo_that_is_killed_can_be_run_again(host, call):
+    need_program("strace")
+    host.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # the leak check cannot run under ptrace
+    host.sh("mkdir -p d/e; for f in a b c d/x d/e/y; do echo $f >$f; done; git add .; git commit -qm more")
+    before = state(host)
+    host.run("mv a t; mv b a; mv t b; echo new >c; mv d/e e; mv d e/d; rm e/y; echo >n; git add -A; git commit -qm x; git branch new")
+    after = state(host)
+    for when in range(1, 200, 3 if call == "write" else 1):
+        killed = host.call("strace", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={when}", WSFS, "undo", "--to", "1")
+        if killed.returncode == 0:
+            break
+        said = undo(host, "--to", "1")
+        assert state(host) == before, (when, said)
+        said += checked(host.wsfs("redo")).stdout
+        # The first may have been killed when it had finished.
+        if "Nothing had to change" in said and state(host) != after:
+            said += checked(host.wsfs("redo")).stdout
+        assert state(host) == after, (when, said)
+    assert when > 1 and state(host) == before
+
+
+def test_the_store_on_another_filesystem(host):
+    need(os.stat("/dev/shm").st_dev != host.project.stat().st_dev, "/dev/shm is no other filesystem")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        host.env["XDG_DATA_HOME"] = other
+        host.sh(f"{LARGE} >gone; {LARGE} >written; echo secret >closed; chmod 0 closed")
+        before = state(host)
+        host.run("rm -f gone closed README; echo >written; git commit -qam gone")
+        undo(host)
+        assert state(host) == before and list(Path(other).rglob("undo/*/log"))
+
+
+def test_hidden_files_are_not_copied_and_no_run_sees_the_store(host):
+    host.sh("mkdir d; echo SECRET >d/.env; echo shown >d/file")
+    before = tree(host.project)
+    host.run("mv d e; ! rm -rf e 2>/dev/null; ! echo x >e/.env", "--hide", ".env")
+    saved = b"".join(path.read_bytes() for path in store(host).glob("*/*"))
+    assert b"shown" in saved and b"SECRET" not in saved
+    assert all(path.stat().st_mode & 0o077 == 0 for path in (store(host), *store(host).glob("*")))
+    host.run(f"! ls {store(host)}", "--rw", host.home)
+    undo(host)
+    assert tree(host.project) == before
+
+
+def test_undo_follows_no_symlink_and_has_the_grants_of_the_run(host):
+    host.sh("mkdir d ../cache ../outside; echo x >d/x; echo old >../cache/entry; echo mine >../outside/x")
+    before = tree(host.project)
+    host.run(f"rm -r d; ln -s {host.home}/outside d; echo new >../cache/entry", "--rw", "../cache")
+    undo(host, cwd=host.project)
+    assert tree(host.project) == before and host.sh("cat ../cache/entry ../outside/x") == "old\nmine\n"
+    host.run("echo new >d/x")
+    host.sh("rm -r d; ln -s ../outside d")
+    assert troubles(host, "--force") and host.sh("cat ../outside/x") == "mine\n"
+
+
+def test_what_tools_make_again_is_not_saved(host):
+    dirs = "node_modules/a node_modules/patched env target dist src"
+    host.sh(f"for d in {dirs}; do mkdir -p $d; echo old >$d/f; done; touch env/pyvenv.cfg target/CACHEDIR.TAG CACHEDIR.TAG")
+    script = f"touch src/CACHEDIR.TAG; for d in {dirs}; do echo new >$d/f; done; mkdir -p v/lib; touch v/pyvenv.cfg v/lib/f"
+    host.run(script, "--no-undo", "dist/", "--undo", "node_modules/patched")
+    assert set(report(host, "undo")["not_saved"]) == {"node_modules", "env", "target", "dist", "v"}
+    assert host.sh(f"for d in {dirs}; do cat $d/f; done; ls v").split() == "new old new new new old lib pyvenv.cfg".split()
+    host.run("touch earlier")
+    host.run("rm -r node_modules")
+    assert "Not saved" in undo(host) and (host.project / "earlier").exists()
+
+
+def test_the_oldest_steps_go_first_and_what_is_missing_is_told(host):
+    host.sh(f"for f in a b c; do {LARGE} >$f; done; head -c 600000 /dev/zero >huge")
+    for name in "abc":
+        host.run(f"echo >{name}", "--undo-limit", "500K")
+    assert [step["id"] for step in steps(host)] == ["2.1", "3.1"] and stored_bytes(host) < 500 * 1024
+    host.run("rm huge README", "--undo-limit", "500K")
+    assert "huge is left out: its old version was not saved" in host.wsfs("diff").stderr
+    assert troubles(host) == {"huge": "failed"} and host.sh("cat README") == "hello\n"
+    undo(host)
+    undo(host)
+    refused(host.wsfs("undo"), "run 1 has nothing saved")
+    assert host.sh("stat -c %s a b c").split() == ["1", "200000", "200000"]
+    refused(host.wsfs("run", "--undo-limit", "1.5G", "true"), "undo-limit 1.5G", "K, M, G or T")
+
+
+def test_a_run_with_nothing_saved_is_not_passed_over(host):
+    host.run("touch first")
+    host.run("touch second", "--undo-limit", "0")
+    for arguments in (["undo"], ["diff"], ["undo", "--to", "2"]):
+        refused(host.wsfs(*arguments), "run 2 has nothing saved")
+    assert re.search(r"Run 2.*\n  nothing saved", host.wsfs("history").stdout)
+    undo(host, "--to", "1")
+    assert host.sh("ls") == "README\nsecond\n"
+
+
+def test_undo_makes_no_change_that_it_cannot_save(host):
+    host.run(f"{LARGE} >>README")
+    after = tree(host.project)
+    result = host.call("sh", "-c", f"ulimit -f 50; exec {WSFS} undo")
+    assert result.returncode == 1 and "README: File too large" in result.stdout and tree(host.project) == after
+
+
+def test_a_held_change_is_undone_and_stays_held(host):
+    host.sh("echo host >settings")
+    hold = ("--hold", "settings", "--hold", "new")
+    host.run("echo one >settings; echo one >new", *hold)
+    host.run("rm new; echo two >settings")
+    undo(host)
+    assert host.run("cat settings new") == "one\none\n"
+    assert host.sh("cat settings; ls") == "host\nREADME\nsettings\n"
+    undo(host)
+    assert host.run("cat settings; ls") == "host\nREADME\nsettings\n"
+
+
+def test_a_run_on_a_terminal_ends_with_one_line(host):
+    def stderr_of(script, *options):
+        master, terminal = os.openpty()
+        host.spawn(WSFS, "run", *options, "--", "sh", "-c", script, stderr=terminal).wait(TIMEOUT)
+        os.write(terminal, b"end")
+        text = b""
+        while not text.endswith(b"end"):
+            text += os.read(master, 65536)
+        os.close(master)
+        os.close(terminal)
+        return text.decode()[:-3]
+
+    line = stderr_of("mkdir d; touch d/a; echo >>README; git commit -qam more")
+    assert line == "wsfs: 2 files and 1 ref changed; see `wsfs diff`, or take it back with `wsfs undo`\r\n"
+    assert stderr_of("git status; touch t; rm t") == ""
+    host.sh(f"{LARGE} >large")
+    assert "1 could not be saved" in stderr_of("rm large", "--undo-limit", "100K")
+    checked(host.wsfs("create", "one"))
+    assert "`wsfs undo -w one`" in stderr_of("touch x", "-w", "one")
+    assert host.attempt("touch y", "-w", "one").stderr == ""
