@@ -102,6 +102,7 @@ static void add_git_guards(const Builder *builder)
 
         if (rule->verb == RULE_START)
             site.starts_real = g_str_equal(rule->value, "real");
+        site.nested |= rule->verb == RULE_NESTED;
         if (rule->verb == RULE_WORKTREES && !site.owned && !site.sealed)
             site.owned = git_owned_new(site.workspace);
     }

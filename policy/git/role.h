@@ -19,6 +19,7 @@ typedef struct {
     GSList *native;   /* of char *: the plain binds, unless `nested-repos` is lifted */
     GitOwned *owned;  /* NULL without the rule `worktrees` */
     bool starts_real; /* the command starts at the real path, not at the link */
+    bool nested;      /* the command may start sandboxes of its own */
     GuardSet lifted;
     bool sealed; /* git must find no repository: `wsfs check` */
 } GitSite;

@@ -74,7 +74,8 @@ static GBytes *show_alternates(const GitSite *site, const GitPath *at, GBytes *s
     g_autofree char *objects = g_canonicalize_filename("../..", at->path);
     g_auto(GStrv) paths = git_alternates_parse(stored);
     g_autoptr(GString) text = g_string_new(NULL);
-    bool differs = false;
+    /* An agent's own sandbox mounts over this file, and gives up if it cannot make it. */
+    bool differs = !stored && site->nested && at->own && path_below(at->path, site->common_dir);
 
     for (char **path = paths; *path; path++) {
         g_autofree char *needed = needed_path(site, objects, *path);

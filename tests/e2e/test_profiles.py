@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness import WSFS, checked
+from harness import WSFS, checked, need_program
 from plan_support import plan_of, write
 
 LOGINS = {"claude": ".claude/.credentials.json", "codex": ".codex/auth.json"}
@@ -230,3 +230,13 @@ def test_the_programs_that_settings_start_are_there_and_their_data_is_not(host):
     write(host.project / "mcp.json", '{"command": "~/theirs/serve.sh"}')
     assert host.run(script, "--programs", host.project / "mcp.json") == ""
     assert host.run(script, "--programs", shutil.copy(host.project / "mcp.json", host.tmp)) == "theirs/serve.sh\n"
+
+
+def test_an_agents_own_sandbox_can_cover_the_alternates_that_it_may_not_make(host):
+    need_program("bwrap")
+    path = ".git/objects/info/alternates"
+    script = f"""bwrap --dev-bind / / --ro-bind /dev/null "$PWD/{path}" git commit -q --allow-empty -m inner
+        git clone -q . copy; git gc -q; git fsck; ! echo /etc >{path}"""
+    host.run(script, "--profile", "claude")
+    assert not (host.project / path).exists()
+    host.run(f"test ! -e {path}")
