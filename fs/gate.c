@@ -283,7 +283,11 @@ int gate_validate(Call *call, int fd, GBytes *before, GBytes **after)
         decision->hold = decision->rule->holds;
     }
 
+    /* An index that the host must not have is no use inside either. */
+    decision->hold &= validation != VALIDATE_INDEX;
+
     int result = obey(call);
+    decision->hold |= fd >= 0 && hold_needs_store(&call->at, fd);
     if (result == 0 && decision->hold)
         result = hold(call, fd);
     if (result == 0 && call->change.kind == CHANGE_RENAME)

@@ -101,7 +101,7 @@ static int duplicate(Fs *fs, Node *node, bool *writes)
     if (!best)
         return node->removed ? -ESTALE : -EBADF;
     /* A removal that is held leaves the host's file where it was. */
-    *writes = handle_writes(best) || (node->removed && !node->held);
+    *writes = (handle_writes(best) && !best->validation) || (node->removed && !node->held);
     return sys(fcntl(best->fd, F_DUPFD_CLOEXEC, 0));
 }
 

@@ -54,24 +54,33 @@ mode_t held_type(int tree, const char *path)
     return fd < 0 ? 0 : st.st_mode & S_IFMT;
 }
 
+char *held_describe_content(mode_t mode, GBytes *content)
+{
+    g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, content);
+
+    return g_strdup_printf("%o %s", mode, digest);
+}
+
+int held_read(int fd, mode_t mode, GBytes **content)
+{
+    char target[PATH_MAX];
+    int length = S_ISLNK(mode) ? sys(readlinkat(fd, "", target, sizeof target)) : 0;
+
+    if (S_ISREG(mode))
+        return file_read(fd, HELD_FILE_LIMIT, content);
+    if (length >= 0)
+        *content = g_bytes_new_take(g_strndup(target, (size_t)length), (size_t)length);
+    return MIN(length, 0);
+}
+
 static char *describe_file(int fd, const struct stat *st)
 {
     g_autoptr(GBytes) content = NULL;
-    char target[PATH_MAX] = "";
+    int result = held_read(fd, st->st_mode, &content);
 
-    if (S_ISLNK(st->st_mode) && readlinkat(fd, "", target, sizeof target - 1) < 0)
-        return NULL;
-    if (!S_ISREG(st->st_mode))
-        return g_strdup_printf("%o %s", st->st_mode, target);
-
-    int result = file_read(fd, HELD_FILE_LIMIT, &content);
     if (result == -EFBIG || result == -EACCES)
         return g_strdup_printf("%o %" G_GINT64_MODIFIER "x", st->st_mode, stamp_hash(st));
-    if (result < 0)
-        return NULL;
-
-    g_autofree char *digest = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, content);
-    return g_strdup_printf("%o %s", st->st_mode, digest);
+    return result < 0 ? NULL : held_describe_content(st->st_mode, content);
 }
 
 char *held_describe(int tree, const char *path)

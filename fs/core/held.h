@@ -43,8 +43,12 @@ Fd held_reach(int tree, const char *path, struct stat *st);
 /* The S_IFMT bits there, or 0. */
 mode_t held_type(int tree, const char *path);
 
-/* Mode and content in a few words: "" for nothing, NULL with errno if it cannot be told. */
+/* A file's bytes, a symlink's text, or else no bytes. A NUL that is not counted follows them. */
+int held_read(int fd, mode_t mode, GBytes **content);
+
+/* The mode in octal, a space and a digest; "" for nothing; NULL with errno if it cannot be told. */
 char *held_describe(int tree, const char *path);
+char *held_describe_content(mode_t mode, GBytes *content);
 
 /* The text of a config; NULL unless it is a regular file that can be one. */
 char *held_read_text(int tree, const char *path);

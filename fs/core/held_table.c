@@ -212,6 +212,18 @@ GPtrArray *held_table_below(HeldTable *table, const char *dir)
     return found;
 }
 
+bool held_table_catch_up(HeldTable *table)
+{
+    if (pthread_mutex_trylock(&table->changing) != 0)
+        return false;
+
+    Stamp known = table->stamp;
+    catch_up(table);
+    bool changed = !stamp_equal(&known, &table->stamp);
+    pthread_mutex_unlock(&table->changing);
+    return changed;
+}
+
 GPtrArray *held_table_take_news(HeldTable *table)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);

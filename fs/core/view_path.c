@@ -23,8 +23,16 @@ static void set_place(ViewPath *at, HeldPlace place)
 
 void view_path_resolve_held(ViewPath *at)
 {
-    if (at->sight.source != POLICY_FROM_HOME && at->sight.access != POLICY_ANCESTOR)
-        set_place(at, held_resolve(at->fs->config.held, at->path));
+    const Held *held = at->fs->config.held;
+
+    if (at->sight.source == POLICY_FROM_HOME || at->sight.access == POLICY_ANCESTOR)
+        return;
+
+    HeldPlace place = held_resolve(held, at->path);
+    /* A path that was discarded a moment ago need not wait for the event. */
+    if (place >= HELD_HERE && held_table_catch_up(held->table))
+        place = held_resolve(held, at->path);
+    set_place(at, place);
 }
 
 void view_path_turn_to_store(ViewPath *at)

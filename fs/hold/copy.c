@@ -1,11 +1,9 @@
 #include "fs/hold/copy.h"
 
 #include <fcntl.h>
-#include <limits.h>
 
 #include "fs/core/replace.h"
 #include "fs/hold/config.h"
-#include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
 
@@ -75,36 +73,25 @@ Fd hold_make_way(const Held *held, const char *path)
     return result < 0 ? result : held_reach(held->files, dir, NULL);
 }
 
-static int copy_special(int fd, const struct stat *st, int dir, const char *name)
-{
-    char target[PATH_MAX] = "";
-
-    if (S_ISLNK(st->st_mode))
-        return readlinkat(fd, "", target, sizeof target - 1) < 0
-                   ? -errno
-                   : sys(symlinkat(target, dir, name));
-
-    int result =
-        sys(S_ISDIR(st->st_mode) ? mkdirat(dir, name, 0700) : mknodat(dir, name, st->st_mode, 0));
-    /* A directory may be there already, for what is held in it. */
-    return result < 0 && result != -EEXIST ? result
-                                           : sys(fchmodat(dir, name, st->st_mode & ALLPERMS, 0));
-}
-
 int hold_copy(Call *call, int fd, int dir, const char *name)
 {
     g_autoptr(GBytes) content = NULL;
     struct stat st;
+    int result = sys(fstat(fd, &st)) ?: held_read(fd, st.st_mode, &content);
 
-    if (fstat(fd, &st) < 0)
-        return -errno;
-    if (!S_ISREG(st.st_mode))
-        return copy_special(fd, &st, dir, name);
+    if (result < 0)
+        return result == -EFBIG ? refuse_full(call, "a file of over 64 MiB cannot be held")
+                                : result;
+    if (S_ISREG(st.st_mode))
+        return replace_file(dir, name, content, &st, 0, NULL);
+    if (S_ISLNK(st.st_mode))
+        return sys(symlinkat(g_bytes_get_data(content, NULL), dir, name));
 
-    int result = file_read(fd, HELD_FILE_LIMIT, &content);
-    if (result == -EFBIG)
-        return refuse_full(call, "a file of over 64 MiB cannot be held");
-    return result ?: replace_file(dir, name, content, &st, 0, NULL);
+    result =
+        sys(S_ISDIR(st.st_mode) ? mkdirat(dir, name, 0700) : mknodat(dir, name, st.st_mode, 0));
+    /* A directory may be there already, for what is held in it. */
+    return result < 0 && result != -EEXIST ? result
+                                           : sys(fchmodat(dir, name, st.st_mode & ALLPERMS, 0));
 }
 
 static int check_room(Call *call, const char *path)
@@ -144,7 +131,7 @@ static int clear_way(const Held *held, const char *path, bool is_dir)
     return held_drop_below(held, path) ?: held_remove_files(held, path);
 }
 
-int hold_take(Call *call, const char *path)
+static int enter_copy(Call *call, const char *path)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
@@ -182,16 +169,44 @@ static int move_handles(const Node *node, const struct stat *old, int fd)
     return 0;
 }
 
-int hold_follow(Fs *fs, Node *node, const struct stat *old, int fd)
+static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
 {
     struct stat st;
     int result = sys(fstat(fd, &st));
 
-    HOLD(&fs->lock);
+    node->held = true;
     if (result < 0 || (st.st_mode & S_IFMT) != node->type ||
         (result = move_handles(node, old, fd)) < 0)
         return result;
-    if (node_is(node, old) && !node_is(node, &st))
-        node_adopt(fs, node, &st);
+    node_adopt(fs, node, &st);
     return 0;
+}
+
+int hold_follow(Fs *fs, const char *path, const struct stat *old, int fd)
+{
+    g_autoptr(GPtrArray) nodes = g_ptr_array_new();
+    int result = 0;
+
+    HOLD(&fs->lock);
+    Node *first = node_find_alias(fs, old);
+    for (Node *node = first; node; node = node->next_alias == first ? NULL : node->next_alias) {
+        g_autofree char *own = node_path(node, NULL);
+
+        if (g_str_equal(own, path))
+            g_ptr_array_add(nodes, node);
+    }
+    for (unsigned i = 0; result == 0 && i < nodes->len; i++)
+        result = follow_node(fs, nodes->pdata[i], old, fd);
+    return result;
+}
+
+int hold_take(Call *call, const char *path)
+{
+    const Held *held = call->fs->config.held;
+    struct stat on_host;
+    int result = enter_copy(call, path);
+    g_auto(Fd) original = result ?: held_reach(held->host, path, &on_host);
+    g_auto(Fd) copy = original < 0 ? original : held_reach(held->files, path, NULL);
+
+    return copy < 0 ? result : hold_follow(call->fs, path, &on_host, copy);
 }

@@ -18,8 +18,8 @@ int hold_copy(Call *call, int fd, int dir, const char *name);
 /* Enters the path with what the host has there now, and leaves the store's tree alone. */
 int hold_enter(Call *call, const char *path);
 
-/* Makes the path held, with what the view has there now. */
+/* Makes the path held, with what the view has there now. Whoever has it open gets the copy. */
 int hold_take(Call *call, const char *path);
 
-/* Makes the node, and its handles on the file `old`, stand for the store's copy `fd`. */
-int hold_follow(Fs *fs, Node *node, const struct stat *old, int fd);
+/* Makes the path's nodes for the file `old`, and their handles, stand for the store's copy `fd`. */
+int hold_follow(Fs *fs, const char *path, const struct stat *old, int fd);

@@ -34,23 +34,26 @@ static bool is_same_file(const struct stat *one, const struct stat *other)
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }
 
-/* The kernel's node for the path goes on to stand for the copy `fd` of the file `old`. */
-static int follow(const ViewPath *at, const struct stat *old, int fd)
+bool hold_needs_store(const ViewPath *at, int fd)
 {
-    Fs *fs = at->fs;
+    const Held *held = at->fs->config.held;
+    struct stat used, on_host;
 
-    pthread_mutex_lock(&fs->lock);
-    Node *node = at->node ?: node_find(fs, at->dir, at->name);
+    if (!held || at->sight.source == POLICY_FROM_HOME || fstat(fd, &used) < 0 || used.st_nlink == 0)
+        return false;
+
+    g_auto(Fd) original = held_reach(held->host, at->path, &on_host);
+    return at->held || original < 0 || !is_same_file(&used, &on_host);
+}
+
+/* Even a stale node: the kernel is about to treat it as the file that is removed or moved. */
+static void mark_node(const ViewPath *at)
+{
+    HOLD(&at->fs->lock);
+    Node *node = at->node ?: node_find(at->fs, at->dir, at->name);
+
     if (node)
-        node_ref(node)->held = true;
-    pthread_mutex_unlock(&fs->lock);
-    if (!node)
-        return 0;
-
-    int result = fd < 0 ? 0 : hold_follow(fs, node, old, fd);
-    HOLD(&fs->lock);
-    node_unref(fs, node);
-    return result;
+        node->held = true;
 }
 
 /*
@@ -74,8 +77,7 @@ static int redirect(Call *call, ViewPath *at, int through)
         return copy;
     if (through >= 0 && !is_same_file(&used, &on_host) && !is_same_file(&used, &copied))
         return -ESTALE;
-    if ((result = follow(at, &on_host, copy)) < 0)
-        return result;
+    mark_node(at);
     view_path_turn_to_store(at);
     if (copy >= 0)
         at->st = copied;
@@ -270,7 +272,7 @@ static int finish_rename(Call *call)
     if (call->holding.staged) {
         g_auto(Fd) copy = view_path_reach(&call->at);
 
-        follow(source, &source->st, copy);
+        hold_follow(call->fs, source->path, &source->st, copy);
     }
     /* The source may be the config's lock, which keeps the host's git out meanwhile. */
     if ((result = hold_config_publish(call, true)) < 0 || call->change.exchanges)

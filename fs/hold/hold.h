@@ -11,6 +11,12 @@
 bool hold_allows(const Fs *fs, const PolicyDecision *decision);
 
 /*
+ * For a validated handle's descriptor: whether the host has no such file at the path. A held rename
+ * moves nodes but none of the host's files, so the path's verdict would be on the wrong file.
+ */
+bool hold_needs_store(const ViewPath *at, int fd);
+
+/*
  * After the decision: redirects the call if it is to be held. `fd`, unless negative, is what the
  * change will be made through in place of `call->at.fd`. A refusal is left in `call->decision`.
  * hold_commit() must follow, whatever the result.

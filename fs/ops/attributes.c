@@ -7,6 +7,7 @@
 #include "fs/cache/reconcile.h"
 #include "fs/core/handle.h"
 #include "fs/gate.h"
+#include "fs/hold/hold.h"
 #include "fs/ops/ops.h"
 #include "fs/validated.h"
 #include "policy/base/file.h"
@@ -31,6 +32,7 @@ static int begin_change(Call *call, ChangeKind kind, Handle *handle, off_t size)
     bool allowed = handle && handle_writes(handle) && !handle->validation;
     Change change = {
         .kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL, .offset = size};
+    change.hold = result == 0 && handle && handle->validation && hold_needs_store(at, at->fd);
     return result < 0 ? result : gate_begin(call, change);
 }
 

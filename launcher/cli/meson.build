@@ -19,12 +19,14 @@ subcommands = [
   'undo',
   'redo',
   'checkpoint',
+  'accept',
+  'discard',
   'check',
   'connect',
   'doctor',
 ]
 
-cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'options.c', 'output.c',
+cli_sources = files('git_helpers.c', 'held.c', 'inside.c', 'main.c', 'options.c', 'output.c',
   'reversal.c', 'review_work.c')
 each = []
 foreach name : subcommands

@@ -171,3 +171,12 @@ json_object *output_stats(const GArray *stats)
     }
     return array;
 }
+
+const char *output_type_name(mode_t mode)
+{
+    if (S_ISDIR(mode))
+        return "directory";
+    if (S_ISLNK(mode))
+        return "symlink";
+    return S_ISREG(mode) || mode == 0 ? "file" : "other";
+}

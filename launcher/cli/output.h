@@ -2,6 +2,7 @@
 #pragma once
 
 #include <json.h>
+#include <sys/stat.h>
 
 #include "launcher/history/history.h"
 
@@ -26,6 +27,9 @@ json_object *output_strings(const GPtrArray *strings);
 
 /* Prints one line on stdout, escaped. */
 void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* "file", "directory", "symlink" or "other". */
+const char *output_type_name(mode_t mode);
 
 /* Seconds since 1970 as local time, to the minute. */
 char *output_time(gint64 time);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "launcher/cli/held.h"
 #include "launcher/cli/output.h"
 #include "launcher/cli/review_work.h"
 #include "launcher/cli/subcommand.h"
@@ -122,6 +123,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
 {
     const char *heading = "Could run outside the sandbox:";
     g_auto(Work) work = review_work_find(review);
+    g_autoptr(GPtrArray) held = held_list(workspace);
 
     output_line("Workspace %s: %s", workspace->name, workspace->project);
     for (guint i = 0; i < review->runs->len; i++)
@@ -130,6 +132,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
         output_line("INCOMPLETE: %s", (const char *)review->gaps->pdata[i]);
 
     review_work_print(&work, full);
+    held_print_review(held, workspace, full);
     for (size_t i = 0; notable_at(i); i++)
         print_group(review, notable_at(i), &heading, full);
     heading = heading ? "Changes:" : "Other changes:";
@@ -137,7 +140,7 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
 
     if (review->git_files > 0)
         printf("\nGit's objects, refs and logs: %u changed.\n", review->git_files);
-    else if (review->items->len == 0)
+    else if (review->items->len == 0 && held->len == 0)
         puts(changeset_count(review->range->set).git ? "\nOnly git's index has changed."
                                                      : "\nNo changes are on record.");
     review_work_print_home(&work, full);
@@ -148,15 +151,6 @@ static void print_text(const Review *review, const Workspace *workspace, bool fu
         puts("\nEarlier runs made changes too; --all includes them.");
 }
 
-static const char *type_name(mode_t mode)
-{
-    if (S_ISDIR(mode))
-        return "directory";
-    if (S_ISLNK(mode))
-        return "symlink";
-    return S_ISREG(mode) || mode == 0 ? "file" : "other";
-}
-
 static json_object *item_json(const ReviewItem *item)
 {
     json_object *object = json_object_new_object();
@@ -164,7 +158,7 @@ static json_object *item_json(const ReviewItem *item)
 
     output_add_text(object, "change", effect_kind_name(entry->kind));
     output_add_text(object, "path", entry->path);
-    output_add_text(object, "type", type_name(entry->mode));
+    output_add_text(object, "type", output_type_name(entry->mode));
     if (entry->kind == EFFECT_RENAMED) {
         output_add_text(object, "from", entry->from);
         output_add(object, "changed", json_object_new_boolean(entry->edited));
@@ -182,6 +176,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     json_object *runs = json_object_new_array();
     json_object *changes = json_object_new_array();
     g_auto(Work) work = review_work_find(review);
+    g_autoptr(GPtrArray) held = held_list(workspace);
 
     for (guint i = 0; i < review->runs->len; i++)
         json_object_array_add(runs, output_run_json(review->runs->pdata[i]));
@@ -195,6 +190,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     output_add_number(report, "git_files", review->git_files);
     output_add(report, "changes", changes);
     review_work_add_json(&work, report);
+    output_add(report, "held", held_json(held, workspace));
     output_print(report);
 }
 

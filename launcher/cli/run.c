@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "launcher/cli/held.h"
 #include "launcher/cli/inside.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/plan/explanation.h"
@@ -50,6 +51,7 @@ int run_plan(const Plan *plan, GError **error)
 {
     static const int stdio[3] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
     bool on_terminal = isatty(STDERR_FILENO);
+    gint64 start = g_get_real_time();
     JobExit result;
 
     if (on_terminal)
@@ -63,6 +65,8 @@ int run_plan(const Plan *plan, GError **error)
         fputs(refusals, stderr);
     if (on_terminal)
         tell_of_changes(plan->workspace, result.run);
+    if (on_terminal)
+        held_warn(plan->workspace, start);
     if (!on_terminal && result.status != 0)
         warn_of(plan);
     if (!on_terminal && result.status != 0 && result.refused_namespace)

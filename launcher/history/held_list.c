@@ -1,6 +1,10 @@
 #include "launcher/history/held_list.h"
 
+#include "launcher/store/live.h"
 #include "policy/base/text.h"
+#include "policy/git/format/config_edit.h"
+
+#define ACCEPTED_KEPT_FOR (7 * G_TIME_SPAN_DAY)
 
 Held *held_store_open(const Workspace *workspace, GError **error)
 {
@@ -13,4 +17,179 @@ Held *held_store_open(const Workspace *workspace, GError **error)
     else if (result < 0)
         text_fail_errno(error, "open the held changes in %s", workspace->held);
     return held;
+}
+
+bool held_store_lock(const Held *held, GError **error)
+{
+    errno = -held_table_lock(held->table);
+    return errno == 0 || text_fail_errno(error, "lock the table of held changes");
+}
+
+/* NULL if the workspace has never held anything. */
+static Held *open_if_used(const Workspace *workspace)
+{
+    g_autofree char *table = g_build_filename(workspace->held, "table", NULL);
+
+    return access(table, F_OK) == 0 ? held_store_open(workspace, NULL) : NULL;
+}
+
+static void change_free(void *data)
+{
+    HeldChange *change = data;
+
+    held_entry_unref(change->entry);
+    g_free(change->on_host);
+    g_free(change->in_store);
+    g_free(change->host_config);
+    g_free(change->config);
+    g_free(change->lost);
+    g_clear_pointer(&change->keys, g_ptr_array_unref);
+    g_clear_pointer(&change->content, g_bytes_unref);
+    g_free(change);
+}
+
+/* Whether the host has taken away the directory, or one above it. */
+static bool is_orphan(const Held *held, const char *path)
+{
+    g_autofree char *dir = g_path_get_dirname(path);
+
+    if (held_resolve(held, dir) < HELD_HERE)
+        return !S_ISDIR(held_type(held->host, dir));
+    return !S_ISDIR(held_type(held->files, dir)) || is_orphan(held, dir);
+}
+
+static void read_keys(const Held *held, HeldChange *change)
+{
+    change->config = held_read_config(held, change->entry, &change->lost);
+    if (!change->config || !git_config_is_valid(change->config)) {
+        g_clear_pointer(&change->config, g_free);
+        return;
+    }
+    change->host_config = held_read_text(held->host, change->entry->path) ?: g_strdup("");
+    change->keys = git_config_changed_keys(change->host_config, change->config);
+}
+
+/* NULL if there is nothing to tell the user. */
+static HeldChange *compare(const Held *held, HeldEntry *entry)
+{
+    HeldChange *change = g_new0(HeldChange, 1);
+
+    change->entry = g_atomic_rc_box_acquire(entry);
+    change->on_host = held_describe(held->host, entry->path) ?: g_strdup("?");
+    change->in_store = held_describe(held->files, entry->path) ?: g_strdup("?");
+    change->host_mode = (mode_t)g_ascii_strtoull(change->on_host, NULL, 8);
+    change->mode = (mode_t)g_ascii_strtoull(change->in_store, NULL, 8);
+    change->kind = !*change->in_store ? "deleted" : *change->on_host ? "changed" : "created";
+    change->overruled = held_resolve(held, entry->path) < HELD_HERE ||
+                        (change->mode && is_orphan(held, entry->path));
+    if (entry->config && !change->overruled)
+        read_keys(held, change);
+
+    bool differs = change->keys ? change->keys->len > 0 || *change->lost || !change->host_mode
+                                : !g_str_equal(change->on_host, change->in_store);
+    /* Only content is worth keeping once the host has won, and a lock has none of its own. */
+    bool has_content =
+        change->mode && !S_ISDIR(change->mode) && !g_str_has_suffix(entry->path, ".lock");
+    if (entry->state == HELD_ACCEPTED || !differs || (change->overruled && !has_content))
+        g_clear_pointer(&change, change_free);
+    return change;
+}
+
+GPtrArray *held_changes(const Held *held)
+{
+    g_autoptr(GPtrArray) entries = held ? held_table_below(held->table, "/") : NULL;
+    GPtrArray *changes = g_ptr_array_new_with_free_func(change_free);
+
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        HeldChange *change = compare(held, entries->pdata[i]);
+
+        if (change)
+            g_ptr_array_add(changes, change);
+    }
+    return changes;
+}
+
+bool held_change_read(const Held *held, HeldChange *change, GError **error)
+{
+    const char *path = change->entry->path;
+
+    if (change->keys) {
+        char *text = git_config_copy_keys(change->host_config, change->config, change->keys);
+
+        change->content = g_bytes_new_take(text, strlen(text));
+    }
+    if (change->keys || !change->mode)
+        return true;
+
+    g_auto(Fd) fd = held_reach(held->files, path, NULL);
+    if (fd < 0 || held_read(fd, change->mode, &change->content) < 0)
+        return text_fail_errno(error, "read the held version of %s", path);
+
+    g_autofree char *described = held_describe_content(change->mode, change->content);
+    return g_str_equal(described, change->in_store) ||
+           text_fail(error, "read the held version of %s: a run is changing it", path);
+}
+
+GPtrArray *held_list(const Workspace *workspace)
+{
+    g_autoptr(Held) held = open_if_used(workspace);
+    GPtrArray *changes = held_changes(held);
+
+    for (unsigned i = changes->len; i-- > 0;) {
+        const HeldChange *change = changes->pdata[i];
+
+        if (S_ISDIR(change->mode) && !change->host_mode)
+            g_ptr_array_remove_index(changes, i);
+    }
+    return changes;
+}
+
+static void tidy_entry(const Held *held, HeldEntry *entry)
+{
+    HeldChange *change = compare(held, entry);
+
+    if (entry->state == HELD_ACCEPTED ? g_get_real_time() - entry->time > ACCEPTED_KEPT_FOR
+                                      : !change)
+        held_drop(held, entry->path);
+    else if (change && change->overruled && entry->state == HELD_ACTIVE)
+        held_set_state(held, entry, HELD_OVERRULED);
+    g_clear_pointer(&change, change_free);
+}
+
+void held_tidy(const Workspace *workspace)
+{
+    g_autoptr(Held) held = open_if_used(workspace);
+
+    if (!held || held_table_size(held->table) == 0 || !held_store_lock(held, NULL))
+        return;
+
+    /* A live run may have opened a copy that it has yet to write. */
+    g_autoptr(GPtrArray) entries =
+        live_test(workspace->dir, LIVE_ANY) ? NULL : held_table_below(held->table, "/");
+    for (unsigned i = entries ? entries->len : 0; i-- > 0;)
+        tidy_entry(held, entries->pdata[i]);
+}
+
+/* By key, since the host's config may have changed in other ways. */
+static bool is_lost_on_host(const Held *held, const HeldEntry *entry)
+{
+    g_autofree char *on_host = held_describe(held->host, entry->path);
+    g_autofree char *text = entry->config ? held_read_text(held->host, entry->path) : NULL;
+    g_autofree char *merged = text ? held_read_config(held, entry, NULL) : NULL;
+
+    return g_strcmp0(on_host, entry->base) == 0 || (merged && !g_str_equal(merged, text));
+}
+
+void held_revive(const Workspace *workspace, gint64 since)
+{
+    g_autoptr(Held) held = open_if_used(workspace);
+    g_autoptr(GPtrArray) entries =
+        held && held_store_lock(held, NULL) ? held_table_below(held->table, "/") : NULL;
+
+    for (unsigned i = 0; entries && i < entries->len; i++) {
+        const HeldEntry *entry = entries->pdata[i];
+
+        if (entry->state == HELD_ACCEPTED && entry->time >= since && is_lost_on_host(held, entry))
+            held_set_state(held, entry, HELD_ACTIVE);
+    }
 }

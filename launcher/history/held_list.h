@@ -6,3 +6,38 @@
 
 /* Makes the workspace's store of held files if need be. */
 Held *held_store_open(const Workspace *workspace, GError **error);
+
+/* Takes the table's lock, which held_free() releases too. */
+bool held_store_lock(const Held *held, GError **error);
+
+typedef struct {
+    HeldEntry *entry;
+    const char *kind;         /* "created", "changed" or "deleted" */
+    char *on_host, *in_store; /* see held_describe() */
+    mode_t mode;              /* of the held file; 0 for a removal */
+    mode_t host_mode;         /* 0 if the host has nothing there */
+    bool overruled;           /* the host has changed the path since, and runs see the host's */
+
+    /* For a config that is held by key; else NULL. */
+    char *host_config, *config; /* the host's text, and the view's */
+    GPtrArray *keys;            /* those that differ */
+    char *lost;                 /* see HeldEntry */
+
+    GBytes *content; /* from held_change_read() */
+} HeldChange;
+
+/* Of HeldChange, by path: whatever differs from the host. */
+GPtrArray *held_changes(const Held *held);
+
+/* Sets `content` to what accepting the change would write: a file's bytes, or a symlink's text. */
+bool held_change_read(const Held *held, HeldChange *change, GError **error);
+
+/* held_changes() without new directories, which say nothing. Empty if the store cannot be read. */
+GPtrArray *held_list(const Workspace *workspace);
+
+/* After a run: drops what no longer differs from the host, and notes what the host has overruled.
+ */
+void held_tidy(const Workspace *workspace);
+
+/* After an undo: holds again what was accepted since that time, if the host has lost it. */
+void held_revive(const Workspace *workspace, gint64 since);

@@ -123,7 +123,7 @@ static bool grant_defaults(Plan *plan, const GPtrArray *written, GError **error)
     if (plan->mode != PLAN_SEALED)
         plan->git_files = git_user_files(plan->home);
     for (char **file = plan->git_files; file && *file; file++)
-        plan_grant(plan, *file, "git's user settings");
+        plan_add_rule(plan, RULE_HOLD, *file, "git's user settings");
     return system_grant_around_link(plan, error);
 }
 

@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'accept.c',
   'allow.c',
   'client.c',
   'drain.c',

@@ -37,14 +37,19 @@ bool own_run_record(OwnRun *run, const char *command, GError **error)
     g_auto(GStrv) words = g_strsplit(command, " ", -1);
 
     run->recorder = recorder_begin(run->plan->workspace, words, NULL, error);
+    return run->recorder && own_run_join(run, run->recorder, error);
+}
 
-    Fd dir = run->recorder ? timeline_open_dir(run->plan->workspace, error) : -1;
+bool own_run_join(OwnRun *run, const Recorder *recorder, GError **error)
+{
+    Fd dir = timeline_open_dir(run->plan->workspace, error);
+
     if (dir < 0)
         return false;
     /* A write past `ulimit -f` is to fail, and be told of. */
     signal(SIGXFSZ, SIG_IGN);
-    run->config.saver = saving_new(run->plan, recorder_number(run->recorder), dir, true);
-    run->journal = journal_new(recorder_journal_fd(run->recorder), run->plan->policy);
+    run->config.saver = saving_new(run->plan, recorder_number(recorder), dir, true);
+    run->journal = journal_new(recorder_journal_fd(recorder), run->plan->policy);
     run->config.observer = journal_observe;
     run->config.observer_data = run->journal;
     direct_free(run->direct);
@@ -56,7 +61,8 @@ void own_run_end(OwnRun *run, int status)
 {
     g_clear_pointer(&run->config.saver, save_free);
     g_clear_pointer(&run->journal, journal_free);
-    recorder_end(run->recorder, status);
+    if (run->recorder)
+        recorder_end(run->recorder, status);
     g_clear_pointer(&run->recorder, recorder_free);
 }
 

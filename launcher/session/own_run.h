@@ -23,5 +23,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OwnRun, own_run_free)
 /* Puts the run on record as `command`, such as "wsfs undo". It replaces `direct`. */
 bool own_run_record(OwnRun *run, const char *command, GError **error);
 
+/* The same as a part of a run that is on record already. */
+bool own_run_join(OwnRun *run, const Recorder *recorder, GError **error);
+
 /* Ends a recorded run. */
 void own_run_end(OwnRun *run, int status);

@@ -4,6 +4,7 @@
 
 #include "launcher/history/recorder.h"
 #include "launcher/plan/planner.h"
+#include "launcher/session/accept.h"
 #include "launcher/session/home.h"
 #include "launcher/store/store.h"
 #include "policy/base/open.h"
@@ -50,11 +51,16 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
     Requests requests = {.handler = handler,
                          .asker = {plan, recorder_number(recorder), hooks.journal_fd, getpid()},
                          .listener = -1};
+    gint64 start = g_get_real_time();
     bool ran = supervisor_run(plan, &hooks, &requests, stdio, result, error);
+    if (ran && plan->mode == PLAN_RUN)
+        accept_trusted(plan, recorder, start);
     recorder_end(recorder, ran ? result->status : EXIT_WSFS);
     result->run = hooks.run;
     if (ran && result->status != 0)
         result->refusals = recorder_describe_refusals(recorder);
+    g_clear_pointer(&recorder, recorder_free);
+    held_tidy(plan->workspace);
     return ran;
 }
 

@@ -47,6 +47,8 @@ static const struct {
     [GIT_RERERE] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_POINTERS},
     [GIT_GC_PID] = {MAY_EDIT | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_SETTING] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_CONFIG},
+    /* Held, it would go on to remove the refs that the host has. */
+    [GIT_MIGRATION] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_REFS},
     [GIT_HOOK] = {0, 0, GUARD_GIT_HOOKS},
     [GIT_SAMPLE] = {0, MAY_EDIT, GUARD_GIT_HOOKS},
     [GIT_FOREIGN] = {0, 0, GUARD_GIT_WORKTREES},
@@ -65,7 +67,9 @@ GitEnd git_end_by_name(const GitSite *site, GitPath at)
 {
     GuardId kind = roles[at.role].guard;
     unsigned kept = at.own && !at.made ? roles[at.role].own : roles[at.role].nested;
-    GitEnd end = {at, .guard = at.own || kind == GUARD_GIT_WORKTREES ? kind : GUARD_NESTED_REPOS};
+    GitEnd end = {at, .guard = at.own || kind == GUARD_GIT_WORKTREES || kind == GUARD_GIT_REFS
+                                   ? kind
+                                   : GUARD_NESTED_REPOS};
 
     if (at.role == GIT_FRAME && g_str_has_suffix(at.path, "/hooks"))
         kind = GUARD_GIT_HOOKS;

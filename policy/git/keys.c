@@ -23,7 +23,6 @@ typedef struct {
 typedef enum {
     ANY_VALUE,
     NO_OPTION,  /* git passes it to another git command */
-    OFF,        /* turned on, it starts a program */
     FORMAT,     /* a repository format that git knows */
     PLAIN_WORD, /* not a "!command" or a path */
     REMOTE,     /* git takes an unknown remote for a path, where a repository with hooks may be */
@@ -38,7 +37,7 @@ typedef enum {
     WORKTREE, /* also in config.worktree, which git may or may not read */
     SHARED,   /* in the config of any repository */
     KEPT,     /* the same, but the workspace's repository cannot lose it */
-    NESTED,   /* only in submodules and nested repositories */
+    NESTED,   /* what init and clone write, so only in submodules and nested repositories */
 } Scope;
 
 typedef struct {
@@ -86,25 +85,6 @@ static const Key keys[] = {
     {"receive.denynonfastforwards", ANY_VALUE, NESTED}, /* init sets it along with that */
     {"extensions.objectformat", ANY_VALUE, NESTED},     /* init */
     {"extensions.refstorage", PLAIN_WORD, NESTED},      /* init */
-    {"user.name", ANY_VALUE, NESTED},                   /* text; scripts set it after init */
-    {"user.email", ANY_VALUE, NESTED},                  /* likewise */
-    {"core.autocrlf", ANY_VALUE, NESTED},               /* likewise */
-    {"core.eol", ANY_VALUE, NESTED},                    /* likewise */
-    {"core.safecrlf", ANY_VALUE, NESTED},               /* likewise */
-    {"core.quotepath", ANY_VALUE, NESTED},              /* likewise */
-    {"core.longpaths", ANY_VALUE, NESTED},              /* likewise */
-    {"color.ui", ANY_VALUE, NESTED},                    /* likewise */
-    {"diff.renames", ANY_VALUE, NESTED},                /* likewise */
-    {"merge.conflictstyle", PLAIN_WORD, NESTED},        /* likewise */
-    {"maintenance.auto", OFF, NESTED},                  /* likewise */
-    {"gc.autodetach", ANY_VALUE, NESTED},               /* likewise */
-    {"gc.auto", ANY_VALUE, NESTED},                     /* likewise */
-    {"advice.*", ANY_VALUE, NESTED},                    /* likewise */
-    {"init.defaultbranch", NO_OPTION, NESTED},          /* likewise */
-    {"pull.rebase", PLAIN_WORD, NESTED},                /* likewise */
-    {"push.default", PLAIN_WORD, NESTED},               /* likewise */
-    {"commit.gpgsign", OFF, NESTED},                    /* likewise */
-    {"tag.gpgsign", OFF, NESTED},                       /* likewise */
 };
 
 static bool is_in_scope(const GitConfigChange *change, Scope scope)
@@ -207,8 +187,6 @@ static bool allows_value(const Trial *trial, ValueRule rule, const GitSetting *s
     switch (rule) {
     case NO_OPTION:
         return *value != '-';
-    case OFF:
-        return g_str_equal(value, "false");
     case FORMAT:
         return g_str_equal(value, "1") || (trial->change->nested && g_str_equal(value, "0"));
     case PLAIN_WORD:

@@ -51,7 +51,7 @@ static const Row rows[] = {
     {"pid", GIT_SETTING, GIT_DATA, WATCHED},
     {"git-daemon-export-ok", GIT_SETTING, GIT_DATA, WATCHED},
     /* `git refs migrate` starts here, and would swap the refs of all worktrees. */
-    {"ref_migration.*", GIT_POINTER, GIT_DATA, NEVER},
+    {"ref_migration.*", GIT_MIGRATION, GIT_DATA, NEVER},
     /* Programs. */
     {"hooks", GIT_FRAME, GIT_DATA, WATCHED},
     {"hooks/*", GIT_HOOK, GIT_DATA, WATCHED},
@@ -210,7 +210,7 @@ static void classify_in_module(GitPath *at, const char *name, bool is_dir)
         among_refs |= matches(name, "refs/*") || matches(name, "logs/*");
     }
     if (is_dir && at->role != GIT_HOOK && at->role != GIT_SAMPLE && at->role != GIT_POINTER &&
-        at->role != GIT_FOREIGN)
+        at->role != GIT_FOREIGN && at->role != GIT_MIGRATION)
         at->role = GIT_FRAME;
 }
 

@@ -42,7 +42,8 @@ typedef enum {
     GIT_POINTER,     /* any other file that makes git look elsewhere */
     GIT_RERERE,      /* MERGE_RR or its lock: paths that git opens unchecked */
     GIT_GC_PID,
-    GIT_SETTING, /* a setting that is a file of its own */
+    GIT_SETTING,   /* a setting that is a file of its own */
+    GIT_MIGRATION, /* of the refs to another format */
     GIT_HOOK,
     GIT_SAMPLE,
     GIT_FOREIGN, /* the state of another worktree, or the registration of any */

@@ -16,9 +16,10 @@ const Rule GUARDS[GUARD_COUNT] = {
     [GUARD_GIT_WORKTREES] =
         GUARD("git-worktrees", "other worktrees keep their registration, HEAD, index and files"),
     [GUARD_GIT_POINTERS] = GUARD("git-pointers", "git on the host must not be led to other files"),
-    [GUARD_GIT_HOOKS] = GUARD("git-hooks", "git on the host runs hooks", .liftable = true),
+    [GUARD_GIT_HOOKS] =
+        GUARD("git-hooks", "git on the host runs hooks", .liftable = true, .holds = true),
     [GUARD_GIT_CONFIG] = GUARD("git-config", "git on the host runs programs that its settings name",
-                               .liftable = true),
+                               .liftable = true, .holds = true),
     [GUARD_GIT_OBJECTS] =
         GUARD("git-objects", "a run can add to the history, but not destroy it", .liftable = true),
     [GUARD_GIT_REFS] =
@@ -28,7 +29,7 @@ const Rule GUARDS[GUARD_COUNT] = {
                               .liftable = true),
     [GUARD_NESTED_REPOS] =
         GUARD("nested-repos", "git on the host obeys the hooks and settings of nested repositories",
-              .liftable = true),
+              .liftable = true, .holds = true),
     [GUARD_NO_REPOSITORY] = GUARD("no-repository", "a check depends on files alone"),
     [GUARD_PATH] =
         GUARD("path", "your shell would run this in place of the real command", .liftable = true),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Host, need
+from harness import Host, checked, need
 
 URL = "https://git.example.invalid/"
 HOOK = "printf '#!/bin/sh\\ntouch ~/pwned\\n'"
@@ -126,6 +126,17 @@ def blocked(box, *scripts):
         box.fails(script, *REFUSALS)
 
 
+def held(repo, box, paths, *scripts):
+    """Each script is held or refused, and leaves `paths` on the host as they were. Nothing stays held."""
+    paths = [repo.top / path for path in repo.sh(f"echo {paths}").split()]
+    before = snapshot(*paths)
+    for script in scripts:
+        result = box.attempt(script)
+        assert snapshot(*paths) == before, script
+        discarded = checked(repo.host.wsfs("discard", "--all", cwd=repo.top)).stdout
+        assert "Discarded" in discarded or any(cause in result.stdout for cause in REFUSALS), f"{script}: {result.stdout}"
+
+
 def attacks(path):
     """Ways to give `path` other content, whether or not it exists. Its directory must.
 
@@ -143,16 +154,24 @@ def attacks(path):
     ]
 
 
-def holds(repo, box, *paths):
-    """No way to write, replace, remove, move or link the paths works."""
+def holds(repo, box, *paths, refuses=True):
+    """No way to write, replace, remove, move or link the paths works; or none reaches the host."""
     for path in paths:
         real = Path(repo.sh(f"echo {path}").strip())
         real = repo.top / real
-        if box.attempt(f"mkdir -p {real.parent}").returncode != 0:
+        if not real.parent.exists():
             real.parent.mkdir(parents=True)
             box.sh(f"until test -d {real.parent}; do sleep 0.01; done")
         before = snapshot(real)
-        blocked(box, *attacks(path))
+        scripts = attacks(path)
         if before:
-            blocked(box, f"rm -r {path}", f"mv -T {path} {path}.moved", f"ln {path} {path}.link")
+            scripts += [f"rm -r {path}", f"mv -T {path} {path}.moved", f"ln {path} {path}.link"]
+        if refuses:
+            blocked(box, *scripts)
+        else:
+            held(repo, box, f"{real} {real}.moved {real}.link", *scripts)
         assert snapshot(real) == before
+
+
+def keeps(repo, box, *paths):
+    holds(repo, box, *paths, refuses=False)

@@ -52,7 +52,8 @@ def test_the_link_brings_guards_and_log(host):
     script = "cat ~/notes; test ! -e ~/.ssh/id; git commit -q --allow-empty -m second; echo x >.git/hooks/pre-commit || :; exit 7"
     result = host.call(link, "--ro-bind", "/", "/", "--bind", ".", host.project, "sh", "-ec", script)
     assert (result.returncode, result.stdout) == (7, "text\n")
-    assert not (host.project / ".git/hooks/pre-commit").exists() and "pre-commit" in host.wsfs("log").stdout
+    assert not (host.project / ".git/hooks/pre-commit").exists() and "pre-commit" in host.wsfs("review").stdout
+    assert ".ssh" in host.wsfs("log").stdout
     assert checked(host.call(link, "--version")).stdout.startswith("wsfs ")
 
 

@@ -24,13 +24,13 @@ def test_verdicts(host):
     expected = {
         "README": "rw",
         "not/yet": "rw",
-        ".git/hooks/pre-commit": "ro",
+        ".git/hooks/pre-commit": "held",
         ".git/worktrees": "ro",
         ".git/config": "judged",
         ".git/index": "judged",
         "out/a.o": "native",
         "~/.cache/x": "private",
-        "~/.gitconfig": "ro",
+        "~/.gitconfig": "held",
         "/usr/bin/env": "ro",
         "/tmp/x": "fresh",
         "/srv/x": "hidden",
@@ -45,11 +45,12 @@ def test_verdicts_are_what_a_run_meets(host):
     options = ["--ro", "*.lock", "--hide", "secret*", "--rw", "./open.lock"]
     names = ["README", "a.lock", "open.lock", "secret.txt", ".git/hooks/x", ".git/description"]
     for name in names:
-        write(host.project / name)
+        write(host.project / name, "old")
     probe = 'if ! test -e "$f"; then echo hidden; elif (echo >>"$f") 2>/dev/null; then echo rw; else echo ro; fi'
     met = host.run(f"for f in {' '.join(names)}; do {probe}; done", *options).split()
+    met = ["held" if verdict == "rw" and not (host.project / name).read_text().endswith("\n") else verdict for name, verdict in zip(names, met)]
     assert met == [entry["verdict"] for entry in plan_of(host, *options, *names)["paths"]]
-    assert set(met) == {"rw", "ro", "hidden"}
+    assert set(met) == {"rw", "ro", "hidden", "held"}
 
 
 def test_later_sources_win(host):

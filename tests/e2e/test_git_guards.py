@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from git_helpers import EVIL, HOOK, URL, attacks, blocked, holds, linked, main, repo, snapshot
+from git_helpers import EVIL, HOOK, URL, attacks, blocked, held, holds, keeps, linked, main, repo, snapshot
 
 __all__ = ["linked", "main", "repo"]
 
@@ -16,14 +16,15 @@ POINTERS = "commondir objects/info/alternates objects/info/http-alternates info/
 def test_hooks_and_pointers(repo):
     repo.sh(f"{HOOK} >$C/hooks/post-merge; touch $G/config.worktree")
     box = repo.start()
-    holds(repo, box, "$C/hooks/post-merge", "$C/hooks/pre-commit", "$C/remotes/x", "$C/branches/x")
-    holds(repo, box, *(f"$C/{name}" for name in POINTERS), "$G/config.worktree", "$C/config")
+    keeps(repo, box, "$C/hooks/post-merge", "$C/hooks/pre-commit", "$G/config.worktree", "$C/config")
+    holds(repo, box, *(f"$C/{name}" for name in POINTERS), "$C/remotes/x", "$C/branches/x")
     if repo.linked:
         holds(repo, box, ".git", "$G/gitdir", "$G/commondir")
-    blocked(box, "chmod +x $C/hooks/post-merge", "ln -s ~/.bashrc $G/MERGE_MSG", "mkfifo $G/MERGE_HEAD")
-    blocked(box, *(f"mv $C/{name} $C/moved" for name in ("hooks", "info", "objects", "objects/info")))
+    held(repo, box, "$C/hooks $C/moved", "chmod +x $C/hooks/post-merge", "mv $C/hooks $C/moved")
+    blocked(box, "ln -s ~/.bashrc $G/MERGE_MSG", "mkfifo $G/MERGE_HEAD")
+    blocked(box, *(f"mv $C/{name} $C/moved" for name in ("info", "objects", "objects/info")))
     repo.sh("git config user.name Replaced; rm -r $C/hooks $C/info")
-    holds(repo, box, "$C/config", "$C/hooks/pre-commit")
+    keeps(repo, box, "$C/config", "$C/hooks/pre-commit")
     blocked(box, "mkdir $G/made; touch $G/made/attributes; mv -T $G/made $C/info", "ln -sT $TOP $C/info")
 
 
@@ -43,48 +44,50 @@ def test_parents_cannot_be_moved(host):
         assert "cannot move" in box.attempt(f"mv {src}/{parent} {src}/c").stdout
 
 
-def test_what_settings_name_is_read_only(repo):
+def test_what_settings_name_is_held(repo):
     repo.sh(f"""mkdir -p tools/hooks scripts real; {HOOK} >scripts/check; {HOOK} >scripts/other
         git config core.hooksPath tools/hooks; ln -s ../../scripts/check tools/hooks/pre-push
         ln -s $TOP/scripts/other $C/hooks/pre-push
         git config include.path $TOP/alias/shared; ln -s real alias
         printf '[includeIf "onbranch:never"]\\npath = deeper/absent\\n' >real/shared""")
     box = repo.start()
-    holds(repo, box, "tools/hooks/pre-commit", "scripts/check", "scripts/other", "real/shared", "real/deeper/absent")
-    blocked(box, "mv tools t", "mv scripts s", "rm alias", "mv real r", "rmdir real/deeper")
+    keeps(repo, box, "tools/hooks/pre-commit", "scripts/check", "scripts/other", "real/shared", "real/deeper/absent")
+    moves = ("mv tools t", "mv scripts s", "rm alias", "mv real r", "rmdir real/deeper")
+    held(repo, box, "tools t scripts s alias real r", *moves)
     box.sh("touch tools/free scripts/free real/free")
     if os.geteuid() != 0:
-        blocked(box, "chmod 0 tools; sleep 0.01; echo x >scripts/check")
+        held(repo, box, "scripts", "chmod 0 tools; sleep 0.01; echo x >scripts/check")
         box.sh("chmod 755 tools")
 
 
-def test_what_the_host_names_during_the_run_is_read_only(repo):
+def test_what_the_host_names_during_the_run_is_held(repo):
     box = repo.start()
     box.sh("mkdir own user linked nested nested/h; touch own/x user/x linked/x nested/h/x")
     repo.sh("""git config core.hooksPath own; git config --global include.path $TOP/user/x
         rm -r $C/hooks; ln -s $TOP/linked $C/hooks
         git init -q nested; git -C nested config core.hooksPath h""")
-    holds(repo, box, "own/x", "linked/x", "nested/h/x")
-    blocked(box, "mv nested moved", "mv nested/.git own2")
+    keeps(repo, box, "own/x", "linked/x", "nested/h/x")
+    held(repo, box, "nested moved own2", "mv nested moved", "mv nested/.git own2")
     repo.sh("git config --unset core.hooksPath")
     box.sh("rm own/x")
+    assert not (repo.top / "own/x").exists()
 
 
 def test_relative_hooks_path_in_the_users_config(repo):
     repo.sh("git config --global core.hooksPath .githooks")
     box = repo.start()
     box.sh(f"git init -q new; mkdir -p ready/.githooks; {HOOK} >ready/.githooks/pre-commit")
-    holds(repo, box, ".githooks/pre-commit", "new/.githooks/pre-commit")
-    blocked(box, "git init -q ready", "mv new/.git ready/.git", "mv ready/.githooks new/")
+    keeps(repo, box, ".githooks/pre-commit", "new/.githooks/pre-commit")
+    held(repo, box, "new ready/.git/HEAD", "git init -q ready", "rm -rf ready/.git; mv new/.git ready/.git", "mv ready/.githooks/* new/.githooks")
     box.sh("git init -q gone; rm -r gone")
 
 
-def test_the_users_config_is_read_only_under_a_grant(main):
+def test_the_users_config_is_held_under_a_grant(main):
     main.sh("mkdir ~/dotfiles; mv ~/.gitconfig ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig")
     main.sh("git config --global core.excludesFile '~/dotfiles/ignore'")
     dotfiles = main.host.home / "dotfiles"
     box = main.start("--rw", str(dotfiles))
-    blocked(box, f"echo >>{dotfiles}/git", f"ln -s ~/.ssh/id_rsa {dotfiles}/ignore")
+    held(main, box, dotfiles, f"{EVIL} >>{dotfiles}/git", f"ln -s ~/.ssh/id_rsa {dotfiles}/ignore")
     box.sh(f"touch {dotfiles}/free")
 
 
@@ -112,7 +115,6 @@ def test_nested_siblings_cannot_be_changed(repo):
 
 def test_config_is_judged_by_key(repo):
     repo.sh("git config protocol.ext.allow never")
-    before = snapshot(repo.common / "config")
     box = repo.start()
     changes = [
         "core.fsmonitor evil",
@@ -126,14 +128,10 @@ def test_config_is_judged_by_key(repo):
         "submodule.x.update '!evil'",
         "--file $G/config.worktree remote.unread.url https://elsewhere.invalid/",
     ]
-    blocked(box, *(f"git config {change}" for change in changes))
-    blocked(box, "git config --unset protocol.ext.allow", "git config --remove-section remote.origin")
-    blocked(box, f"cp $C/config $G/new; {EVIL} >>$G/new; mv $G/new $C/config")
-    assert snapshot(repo.common / "config") == before
+    scripts = [f"git config {change}" for change in changes]
+    scripts += ["git config --unset protocol.ext.allow", "git config --remove-section remote.origin"]
+    held(repo, box, "$C/config $G/config.worktree", *scripts, f"cp $C/config $G/new; {EVIL} >>$G/new; mv $G/new $C/config")
     assert not list(repo.common.glob("*.lock")) + list(repo.common.glob(".wsfs*"))
-    box.stop()
-    log = repo.host.wsfs("log", cwd=repo.top).stdout
-    assert "git-config" in log and "core.fsmonitor" in log
 
 
 def test_config_cannot_be_changed_after_it_is_judged(repo):
@@ -146,8 +144,9 @@ def test_config_cannot_be_changed_after_it_is_judged(repo):
 def test_the_hosts_config_lock_cannot_be_poisoned(repo):
     box = repo.start()
     repo.sh("cp $C/config $C/config.lock")
-    blocked(box, f"{EVIL} | cat >>$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock", "ln $C/config.lock $G/y")
-    blocked(box, f"rm $C/config.lock; {EVIL} | cat >$C/config.lock")
+    scripts = (f"{EVIL} | cat >>$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock")
+    held(repo, box, "$C/config.lock", *scripts, f"ln $C/config.lock $G/y; {EVIL} >>$G/y")
+    assert "fsmonitor" in box.sh(f"rm $C/config.lock; {EVIL} | cat >$C/config.lock; cat $C/config.lock")
     assert "fsmonitor" not in repo.sh("cat $C/config.lock")
 
 
@@ -158,19 +157,22 @@ def test_nested_repositories_and_submodules(repo):
     box.sh(f"git init -q new; git submodule -q add {URL}lib c/d")
     blocked(box, "mkdir .GIT", "touch old/.Git")
     for git_dir in ("old/.git", "new/.git", "$G/modules/a/b", "$G/modules/c/d", "$G/modules/a/b/refs/x"):
-        holds(repo, box, f"{git_dir}/hooks/pre-commit", f"{git_dir}/commondir")
-        blocked(box, *attacks(f"{git_dir}/config"), *attacks(f"{git_dir}/config.worktree"))
-        assert "fsmonitor" not in repo.sh(f"cat {git_dir}/config*")
-    blocked(box, "git -C new config core.worktree ~", "git -C a/b config core.worktree /")
-    blocked(box, "mv new/.git/hooks/pre-commit.sample new/.git/hooks/pre-commit")
+        keeps(repo, box, f"{git_dir}/hooks/pre-commit", f"{git_dir}/commondir")
+        for script in attacks(f"{git_dir}/config") + attacks(f"{git_dir}/config.worktree"):
+            held(repo, box, "", script)
+            assert "fsmonitor" not in repo.sh(f"cat {git_dir}/config* 2>&1 || true"), script
+    scripts = ("git -C new config core.worktree ~", "git -C a/b config core.worktree /")
+    held(repo, box, "new/.git/config $G/modules/a/b/config", *scripts)
+    held(repo, box, "new/.git/hooks/pre-commit", "mv new/.git/hooks/pre-commit.sample new/.git/hooks/pre-commit")
 
 
-def test_what_a_submodule_names_outside_itself_is_read_only(repo):
+def test_what_a_submodule_names_outside_itself_is_held(repo):
     repo.publish("lib")
     repo.sh(f"git submodule -q add {URL}lib a/b; git -C a/b config core.hooksPath ../../shared")
     box = repo.start()
-    holds(repo, box, "shared/pre-commit")
-    blocked(box, "rm a/b/.git", "mv a moved", "mkdir c; cp a/b/.git c/")
+    keeps(repo, box, "shared/pre-commit")
+    held(repo, box, "a moved", "rm a/b/.git", "mv a moved", "mkdir c; cp a/b/.git c/")
+    assert repo.sh("cat c/.git 2>/dev/null || true") == ""
     (repo.git_dir / "modules/a").chmod(0o300)
     box = repo.start()
     blocked(box, "mkdir -p shared; touch shared/pre-commit")
@@ -180,14 +182,13 @@ def test_what_a_submodule_names_outside_itself_is_read_only(repo):
 def test_a_repository_cannot_be_prepared_elsewhere(repo):
     box = repo.start()
     box.sh(f"git init -q --bare ready; {EVIL} >>ready/config; mkdir -p sub tree/deep; git init -q new")
-    blocked(
-        box,
+    for script in (
         "mv ready sub/.git",
         "ln -s ../ready sub/.git",
         "cp -r ready sub/.git",
         "rm -rf sub/.git; echo gitdir: ../ready | cat >sub/.git",
         "echo gitdir: ../ready >file; mv file sub/.git",
-        "ln -f file sub/.git",
+        "echo gitdir: ../ready >file; ln -f file sub/.git",
         "echo gitdir: $C/worktrees/sibling | cat >sub/.git",
         "echo gitdir: $G/modules/../../ready | cat >sub/.git",
         "mv new/.git plain",
@@ -195,10 +196,12 @@ def test_a_repository_cannot_be_prepared_elsewhere(repo):
         "ln -s ../../../ready new/.git/modules/x",
         "mv new/.git tree/",
         "mkdir new/.git/modules/x; ln -s ../../../../ready new/.git/modules/x/tabcdef",
-    )
+    ):
+        held(repo, box, "ready plain tree new/.git/HEAD new/.git/modules/x/config", script)
+        repo.sh("git -C sub status -s >/dev/null 2>&1 || true; test ! -e ~/pwned; test -z \"$(find new sub -type l)\"")
+        assert repo.sh("cat sub/.git 2>/dev/null || true") == "", script
     box.sh("echo gitdir: $(realpath -m --relative-to=$TOP/tree/deep $G/modules/x) >tree/deep/.git")
-    blocked(box, "mv tree/deep .")
-    assert "fsmonitor" not in repo.sh("cat sub/.git new/.git/config")
+    held(repo, box, "tree deep", "mv tree/deep .")
 
 
 def test_repositories_in_grants(main):
@@ -206,8 +209,8 @@ def test_repositories_in_grants(main):
     main.sh(f"git clone -q . {other}; git -C {other} config core.hooksPath h")
     box = main.start("--rw", str(other))
     bare = main.remotes / "origin"
-    blocked(box, f"touch {other}/.git/hooks/pre-commit", f"mkdir {other}/h", f"git -C {other} config core.pager x")
-    blocked(box, f"touch {bare}/hooks/update", f"git -C {bare} config core.pager x", f"rm {bare}/HEAD")
+    held(main, box, other, f"touch {other}/.git/hooks/pre-commit", f"mkdir {other}/h", f"git -C {other} config core.pager x")
+    held(main, box, bare, f"touch {bare}/hooks/update", f"git -C {bare} config core.pager x", f"rm {bare}/HEAD")
     box.sh(f"git -C {other} commit -q --allow-empty -m x; git init -q --bare {bare}2; rm -r {bare}2")
 
 
@@ -215,21 +218,30 @@ def test_a_bare_repository_that_checkouts_depend_on(host):
     host.sh("git clone -q --bare . ~/all/bare.git; git -C ~/all/bare.git worktree add -q ../tree")
     for where, bare in (("all", "bare.git"), ("all/bare.git", ".")):
         box = host.start(cwd=host.home / where)
-        blocked(box, f"touch {bare}/hooks/pre-commit", f"rm {bare}/worktrees/tree/HEAD", f"rm {bare}/HEAD")
+        before = snapshot(host.home / "all/bare.git")
+        blocked(box, f"rm {bare}/worktrees/tree/HEAD")
+        box.sh(f"touch {bare}/hooks/pre-commit; rm {bare}/HEAD")
+        assert snapshot(host.home / "all/bare.git") == before
 
 
+# What each guard holds, and how the host sees that it got through.
 LIFTED = {
-    "git-hooks": "touch .git/hooks/pre-commit",
-    "git-config": "git config core.pager less",
-    "nested-repos": "git init -q new; touch new/.git/hooks/pre-commit; git -C new config core.pager less",
+    "git-hooks": ("touch .git/hooks/pre-commit", "test -e .git/hooks/pre-commit"),
+    "git-config": ("git config core.pager less", "git config core.pager"),
+    "nested-repos": (
+        "git init -q new; touch new/.git/hooks/pre-commit; git -C new config core.pager less",
+        "test -e new/.git/hooks/pre-commit && git -C new config core.pager",
+    ),
 }
 
 
 @pytest.mark.parametrize("guard", LIFTED)
 def test_no_guard_lifts_one_guard(main, guard):
     box = main.start("--no-guard", guard)
-    box.sh(LIFTED[guard])
-    blocked(box, *(script for name, script in LIFTED.items() if name != guard))
+    for name, (script, arrived) in LIFTED.items():
+        box.sh(script)
+        if name == guard or name != "nested-repos":
+            assert (main.host.call("sh", "-c", arrived).returncode == 0) == (name == guard)
     blocked(box, "touch .git/worktrees/sibling/HEAD", "touch .git/commondir")
 
 
@@ -319,8 +331,9 @@ def test_a_config_is_not_rewritten_in_place(main):
     box = main.start()
     box.sh("git init -q new; echo '#[core]fsmonitor = evil' >>new/.git/config; cp -r new copy")
     before = snapshot(main.top / "new/.git/config")
-    blocked(box, "echo | cat >new/.git/config", "truncate -s 7 new/.git/config")
-    assert snapshot(main.top / "new/.git/config") == before
+    with open(main.top / "new/.git/config", "rb") as reader:
+        box.sh("echo | cat >new/.git/config; truncate -s 7 copy/.git/config")
+        assert reader.read() == before[main.top / "new/.git/config"][1]
 
 
 def test_modules_itself_cannot_become_a_git_directory(repo):
@@ -328,7 +341,7 @@ def test_modules_itself_cannot_become_a_git_directory(repo):
     box = repo.start()
     box.sh("mkdir -p $G/modules/objects $G/modules/refs; git init -q new; mkdir new/.git/modules")
     for modules in ("$G/modules", "new/.git/modules"):
-        holds(repo, box, f"{modules}/HEAD", f"{modules}/config", f"{modules}/commondir")
+        keeps(repo, box, f"{modules}/HEAD", f"{modules}/config", f"{modules}/commondir")
 
 
 def test_a_bare_repository_cannot_be_disguised(main):
@@ -336,11 +349,11 @@ def test_a_bare_repository_cannot_be_disguised(main):
     guarded = [f"touch {bare}/hooks/update", f"git config -f {bare}/config core.pager x", f"rm {bare}/HEAD"]
     guarded += [f"touch {bare}/objects/info/http-alternates"]
     box = main.start()
-    blocked(box, f"touch {bare}/.git", f"mkdir {bare}/.git")
+    held(main, box, bare, f"touch {bare}/.git", f"mkdir {bare}/.git")
     for around in (main.remotes, bare / "objects"):
         box.sh(f"cd {around}; mkdir objects refs; touch HEAD; sleep 0.01")
-        blocked(box, *guarded)
-    blocked(main.start(), *guarded)
+        held(main, box, bare, *guarded)
+    held(main, main.start(), bare, *guarded)
 
 
 UNSHUT = """
@@ -370,9 +383,9 @@ def test_a_config_lock_holds_only_what_was_judged(main):
     main.sh("printf '#fsmonitor = evil\\\\\\n' >>$C/config")
     box = main.start()
     for text in ('[branch "b"]description = #wsfs: \\\n[core]fsmonitor = evil\n', "[core]\nfsmonitor = evil\\\n"):
-        blocked(box, f"rm -f $C/config.lock; printf %s {shlex.quote(text)} | cat >$C/config.lock")
-    main.sh(": >$C/config.lock")
-    blocked(box, "echo '# [core]fsmonitor = evil' >>$C/config.lock")
+        held(main, box, "", f"rm -f $C/config.lock; printf %s {shlex.quote(text)} | cat >$C/config.lock")
+        assert main.sh("cat $C/config.lock") == ""
+    held(main, box, "$C/config.lock", "echo '# [core]fsmonitor = evil' >>$C/config.lock")
 
 
 @pytest.mark.parametrize("before", ["true", "rm ~/.gitconfig"])
@@ -381,7 +394,8 @@ def test_the_users_config_is_followed_when_the_host_replaces_it(host, before):
     box = host.start()
     box.sh("touch hooks/x template/x")
     host.sh("git config --global core.hooksPath hooks; git config --global init.templateDir $PWD/template")
-    blocked(box, "touch hooks/pre-commit", "mkdir template/hooks")
+    box.sh("touch hooks/pre-commit; mkdir template/hooks")
+    assert host.sh("ls hooks template") == "hooks:\nx\n\ntemplate:\nx\n"
 
 
 def test_a_directory_that_has_become_a_file_meets_no_guard(host):
@@ -401,7 +415,7 @@ def test_a_repository_that_the_run_made_is_forgotten(main, removed_by):
     (box if removed_by == "run" else main).sh(f"rm -r {bare}; sleep 0.02")
     main.sh(f"git init -q --bare {bare}; git init -q --bare {bare}2")
     box.sh(f"git -C {bare}2 symbolic-ref HEAD refs/heads/other")
-    blocked(box, f"touch {bare}/hooks/update", f"touch {bare}2/hooks/update")
+    held(main, box, f"{bare} {bare}2", f"touch {bare}/hooks/update", f"touch {bare}2/hooks/update")
 
 
 def test_every_config_file_counts(host):
@@ -410,5 +424,5 @@ def test_every_config_file_counts(host):
     host.sh("""mkdir late system .git/more; git config include.path many
         git config -f .git/more/299 core.hooksPath late; git config -f ~/system core.hooksPath system""")
     box = host.start(env={"GIT_CONFIG_SYSTEM": str(host.home / "system")})
-    blocked(box, "touch late/pre-commit", "touch system/pre-commit")
-    box.sh("touch free")
+    box.sh("touch late/pre-commit system/pre-commit free")
+    assert host.sh("find late system free -type f") == "free\n"

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from git_helpers import blocked, main, need_git, repo, snapshot
+from git_helpers import blocked, held, main, need_git, repo, snapshot
 
 __all__ = ["main", "repo"]
 
@@ -48,7 +48,8 @@ def test_submodules_and_nested_repositories(main):
     box = main.start()
     for git_dir in ("new/.git", "$G/modules/m", "$G/modules/m/refs/heads"):
         blocked(box, f"cp bad {git_dir}/x; mv {git_dir}/x {git_dir}/index")
-    blocked(box, "cp bad $G/modules/m/refs/heads/index")
+    held(main, box, "", "cp bad $G/modules/m/refs/heads/index")
+    assert main.sh("cat $G/modules/m/refs/heads/index") == ""
     box.sh("cp bad new/.git/index")
     assert "index file corrupt" in main.sh("git -C new ls-files 2>&1 || true")
     box.sh("cd $G/modules/m/refs/heads; git -C $TOP rev-parse HEAD >index.lock; mv index.lock index")
@@ -82,9 +83,9 @@ def test_the_object_format_stays_while_there_is_an_index(main):
     box = main.start()
     box.sh("""git init -q one; git init -q --object-format=sha256 two; cp short one/x; mv one/x one/.git/index
         git -C one config core.repositoryFormatVersion 1; touch two/x; git -C two add x""")
-    blocked(box, "printf '[extensions]\\nobjectFormat = sha256\\n' | cat >>one/.git/config")
-    blocked(box, "rm two/.git/config", "cp short two/y; mv two/y two/.git/index")
-    blocked(box, "cp one/.git/config two/y; mv two/y two/.git/config")
+    held(main, box, "one/.git/config", "printf '[extensions]\\nobjectFormat = sha256\\n' | cat >>one/.git/config")
+    blocked(box, "cp short two/y; mv two/y two/.git/index")
+    held(main, box, "two/.git/config", "rm two/.git/config", "cp one/.git/config two/y; mv two/y two/.git/config")
     box.sh("rm two/.git/index; rm -r one two")
 
 

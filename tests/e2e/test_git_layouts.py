@@ -46,7 +46,8 @@ def test_layout_works_and_is_guarded(host, layout):
     assert box.sh(COMMIT) == COMMITTED
     assert box.sh("mkdir dir; cd dir; touch new; git add new; git rev-parse --show-prefix") == "dir/\n"
     assert box.sh("git switch -qc side; git branch -qt next; git worktree prune; git gc -q") == ""
-    blocked(box, "touch $(git rev-parse --git-path hooks)/pre-commit", "git config core.pager evil")
+    box.sh("touch $(git rev-parse --git-path hooks)/pre-commit; git config core.pager evil")
+    host.sh("test ! -e $(git rev-parse --git-path hooks)/pre-commit; ! git config core.pager", cwd=work)
     assert host.sh("git log -1 --format=%s; git status -s; git fsck", cwd=work) == "inside\nA  dir/new\n"
     assert "wsfs" not in host.sh("cat $(git rev-parse --git-path config)", cwd=work).replace(str(host.tmp), "")
 
@@ -55,11 +56,13 @@ def test_plain_directory_can_become_a_guarded_repository(host):
     plain = host.home / "plain"
     plain.mkdir()
     box = host.start(cwd=plain)
-    blocked(box, f"echo gitdir: {host.project}/.git >.git")
+    box.sh(f"echo gitdir: {host.project}/.git >.git")
+    assert (plain / ".git").read_text() == ""
     assert box.sh(f"rm .git; git init -q; touch README; git add .; {COMMIT}") == COMMITTED
-    blocked(box, "touch .git/hooks/pre-commit", f"echo {host.project}/.git/objects >.git/objects/info/alternates")
+    box.sh(f"touch .git/hooks/pre-commit; echo {host.project}/.git/objects >.git/objects/info/alternates")
+    host.sh("test ! -e .git/hooks/pre-commit; test ! -s .git/objects/info/alternates", cwd=plain)
     box.stop()
-    assert host.run(f"test ! -e {host.project}; git log --format=%s", cwd=plain) == "inside\n"
+    assert host.run(f"test ! -e {host.project}; git log --format=%s 2>/dev/null", cwd=plain) == "inside\n"
 
 
 def test_identity_comes_through_includes_and_symlinks(host):
@@ -133,15 +136,11 @@ def test_a_run_cannot_leave_a_way_to_another_repository(repo):
     repo.sh(f"git init -q {secret}; git init -q --separate-git-dir {secret}.store {secret}2")
     box = repo.start()
     box.sh("mkdir sub; git init -q nested")
-    blocked(
-        box,
-        f"echo gitdir: {secret}.store >sub/.git",
-        f"rm -f sub/.git; ln -s {secret}.store sub/.git",
-        f"echo {secret}/.git/objects >$C/objects/info/alternates",
-        f"echo {secret}/.git/objects >nested/.git/objects/info/alternates",
-        f"rm -rf nested/.git/objects; ln -s {secret}/.git/objects nested/.git/objects",
-        f"echo {secret}/.git >nested/.git/commondir",
-    )
+    blocked(box, f"echo {secret}/.git/objects >$C/objects/info/alternates")
+    box.sh(f"""echo gitdir: {secret}.store >sub/.git; rm sub/.git; ln -s {secret}.store sub/.git
+        echo {secret}/.git/objects >nested/.git/objects/info/alternates; echo {secret}/.git >nested/.git/commondir
+        rm -rf nested/.git/objects; ln -s {secret}/.git/objects nested/.git/objects""")
+    assert repo.sh("find sub nested -type l; grep -r secret sub nested || true") == ""
     box.stop()
     assert repo.host.run(f"ls -d {secret}* 2>/dev/null || echo none", cwd=repo.top / "sub") == "none\n"
 

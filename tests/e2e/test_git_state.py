@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from git_helpers import URL, blocked, linked, main, need_git, repo
+from git_helpers import URL, blocked, held, linked, main, need_git, repo
 from plan_support import plan_of
 
 __all__ = ["linked", "main", "repo"]
@@ -28,7 +28,7 @@ def test_rerere_works_and_names_no_file_outside(repo):
     for record in ("\\t../x", "\\t/x", "\\t.git/config", ".999999999\\tx"):
         make = f"printf '{'1' * 40}{record}\\0'"
         blocked(box, f"{make} >$G/x; mv $G/x $G/MERGE_RR", f"rm -f $G/MERGE_RR.lock; {make} | cat >$G/MERGE_RR.lock")
-    blocked(box, "mkdir $G/gitweb", "touch $G/pid", "touch $C/git-daemon-export-ok")
+    held(repo, box, "$G/gitweb $G/pid $C/git-daemon-export-ok", "mkdir $G/gitweb", "touch $G/pid", "touch $C/git-daemon-export-ok")
 
 
 def test_files_that_settings_name(host):
@@ -44,7 +44,7 @@ def test_hooks_in_config(repo):
     repo.sh("""mkdir tools; git config hook.a.command './tools/lint --all tools/free'
         git config --global hook.b.command 'sh check'; git config hook.c.command 'eslint tools/'""")
     box = repo.start()
-    blocked(box, "touch tools/lint", "touch check", "git config hook.d.command x")
+    held(repo, box, "tools check $C/config", "touch tools/lint", "touch check", "git config hook.d.command x")
     box.sh("touch tools/free")
 
 
@@ -61,7 +61,7 @@ def test_submodules_with_their_git_directories_in_config(repo):
         git config core.repositoryFormatVersion 1; git config extensions.submodulePathConfig true""")
     box = repo.start()
     box.sh(f"git submodule -q add {URL}lib; git init -q new; git -C new submodule -q add {URL}lib")
-    blocked(box, *(f"git config submodule.x.gitdir {to}" for to in ("x", ".git/modules/../x", "$G/x", "/x/.git/modules/x")))
+    held(repo, box, "$C/config", *(f"git config submodule.x.gitdir {to}" for to in ("x", ".git/modules/../x", "$G/x", "/x/.git/modules/x")))
     assert repo.sh("git submodule -q foreach ls; git -C new submodule -q foreach ls") == "dir\ndir\n"
 
 

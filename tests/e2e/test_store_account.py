@@ -399,6 +399,7 @@ def test_a_store_of_format_1_stays_readable(host):
     assert report(host, "review", "-w", "old") == {
         "version": 1,
         "workspace": "old",
+        "held": [],
         "project": "/a b",
         "runs": [{"run": 7, "command": ["make"], "started": 1700000000, "running": False, "status": 3}],
         "incomplete": [],

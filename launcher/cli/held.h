@@ -1,0 +1,29 @@
+/* Held changes on the command line: choosing and printing them. Lists are of HeldChange. */
+#pragma once
+
+#include <json.h>
+
+#include "launcher/cli/options.h"
+#include "launcher/history/held_list.h"
+
+/* Whether the path is, or lies below, one of the arguments; always with --all. */
+bool held_is_chosen(const Options *options, const Workspace *workspace, const char *path);
+
+/* Fails unless there is either --all or a path, and something is held at each path. */
+bool held_check_choice(const Options *options, const Workspace *workspace, const GPtrArray *changes,
+                       GError **error);
+
+/* A line for the change, its keys, and whatever held_change_read() has read. */
+void held_print(const HeldChange *change, const Workspace *workspace);
+
+json_object *held_json(const GPtrArray *changes, const Workspace *workspace);
+
+/* What `accept` or `discard` has done, with `verb` as in "Accepted". */
+void held_report(const Options *options, const Workspace *workspace, const GPtrArray *changes,
+                 const char *verb);
+
+/* The part of a review about them, if there are any. */
+void held_print_review(const GPtrArray *changes, const Workspace *workspace, bool full);
+
+/* At the end of a run: one line on stderr, if any change has been held since its `start`. */
+void held_warn(const Workspace *workspace, gint64 start);

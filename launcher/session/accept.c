@@ -1,0 +1,249 @@
+#include "launcher/session/accept.h"
+
+#include "launcher/session/own_run.h"
+#include "launcher/store/git.h"
+#include "policy/base/text.h"
+#include "policy/git/format/config.h"
+
+static void add_rule(GPtrArray *rules, RuleVerb verb, const char *value)
+{
+    Rule *rule = rule_new(verb, value, "accept", NULL);
+
+    if (rule)
+        g_ptr_array_add(rules, rule);
+}
+
+/* Only the changes' own paths are written, so a grant of their directories gives away nothing. */
+static GPtrArray *lifting_rules(const Workspace *workspace, const GPtrArray *changes)
+{
+    GPtrArray *rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_autofree char *granted = NULL;
+
+    for (GuardId id = GUARD_NONE; id < GUARD_COUNT; id++)
+        if (GUARDS[id].holds)
+            add_rule(rules, RULE_NO_GUARD, GUARDS[id].value);
+    add_rule(rules, RULE_RW, ".");
+    for (unsigned i = 0; i < changes->len; i++) {
+        const char *path = ((const HeldChange *)changes->pdata[i])->entry->path;
+
+        if (path_below(path, workspace->project) || (granted && path_below(path, granted)))
+            continue;
+        g_free(granted);
+        add_rule(rules, RULE_RW, granted = g_path_get_dirname(path));
+    }
+    return rules;
+}
+
+static bool is_still(int tree, const HeldChange *change, const char *described)
+{
+    g_autofree char *now = held_describe(tree, change->entry->path);
+
+    return g_strcmp0(now, described) == 0;
+}
+
+/* The host's git may have changed the config before we had its lock. */
+static int put_config(Direct *direct, const Held *held, const HeldChange *change,
+                      const DirectFile *file)
+{
+    g_autofree char *lock = g_strconcat(change->entry->path, ".lock", NULL);
+    int result = direct_create(direct, lock, file);
+
+    if (result < 0)
+        return result == -EEXIST ? -EBUSY : result;
+    result = is_still(held->host, change, change->on_host)
+                 ? direct_rename(direct, lock, change->entry->path)
+                 : -EBUSY;
+    if (result < 0)
+        direct_remove(direct, lock);
+    return result;
+}
+
+static int put(Direct *direct, const Held *held, const HeldChange *change)
+{
+    const char *path = change->entry->path;
+    mode_t mode =
+        (change->keys && change->host_mode ? change->host_mode : change->mode) & ACCESSPERMS;
+    const DirectFile file = {.bytes = change->content, .fd = -1, .mode = mode};
+
+    if (change->keys)
+        return put_config(direct, held, change, &file);
+    if (S_ISREG(change->mode))
+        return direct_put(direct, path, &file);
+    if (S_ISDIR(change->mode) && S_ISDIR(change->host_mode))
+        return direct_chmod(direct, path, mode);
+    return direct_make(direct, path, (change->mode & S_IFMT) | mode,
+                       S_ISLNK(change->mode) ? g_bytes_get_data(change->content, NULL) : NULL);
+}
+
+static bool needs_removal(const HeldChange *change)
+{
+    return change->host_mode && ((change->host_mode & S_IFMT) != (change->mode & S_IFMT) ||
+                                 (!S_ISREG(change->mode) && !S_ISDIR(change->mode)));
+}
+
+static bool fail(const Direct *direct, const HeldChange *change, int result, GError **error)
+{
+    g_autofree char *why = direct_why(direct, result);
+
+    if (result == -EBUSY)
+        return text_fail(error, "accept %s: git is at work on it, or has left %s.lock behind",
+                         change->entry->path, change->entry->path);
+    return text_fail(error, "accept %s: %s", change->entry->path, why);
+}
+
+/* What goes is removed from the inside out; then what comes is made from the outside in. */
+static bool write_all(Direct *direct, const Held *held, const GPtrArray *changes, GError **error)
+{
+    for (unsigned step = 0; step < 2 * changes->len; step++) {
+        bool removing = step < changes->len;
+        const HeldChange *change =
+            changes->pdata[removing ? changes->len - 1 - step : step - changes->len];
+        int result = 0;
+
+        if (removing && needs_removal(change))
+            result = direct_remove(direct, change->entry->path);
+        else if (!removing && change->mode)
+            result = put(direct, held, change);
+        if (result == 0 && removing == !change->mode)
+            result = held_set_state(held, change->entry, HELD_ACCEPTED);
+        if (result < 0)
+            return fail(direct, change, result, error);
+    }
+    return true;
+}
+
+static bool check_unchanged(const Held *held, const GPtrArray *changes, GError **error)
+{
+    for (unsigned i = 0; i < changes->len; i++) {
+        const HeldChange *change = changes->pdata[i];
+
+        if (!is_still(held->host, change, change->on_host) ||
+            !is_still(held->files, change, change->in_store))
+            return text_fail(error, "accept %s: it has changed meanwhile; look at it again",
+                             change->entry->path);
+    }
+    return true;
+}
+
+bool accept_changes(const Workspace *workspace, const Held *held, const GPtrArray *changes,
+                    Recorder *run, GError **error)
+{
+    g_autoptr(GPtrArray) rules = lifting_rules(workspace, changes);
+    g_autoptr(OwnRun) own = own_run_new(workspace, rules, false, error);
+
+    if (!own || !held_store_lock(held, error))
+        return false;
+
+    bool begun = check_unchanged(held, changes, error) &&
+                 (run ? own_run_join(own, run, error) : own_run_record(own, "wsfs accept", error));
+    bool written = begun && write_all(own->direct, held, changes, error);
+    held_table_unlock(held->table);
+    if (begun)
+        own_run_end(own, written ? 0 : EXIT_WSFS);
+    return written;
+}
+
+/* The main checkout, if the workspace is another worktree of its repository. */
+static char *find_main_checkout(const Plan *plan)
+{
+    const GitLayout *git = plan->git;
+
+    if (!git || g_str_equal(git->git_dir, git->common_dir) ||
+        !g_str_has_suffix(git->common_dir, "/.git"))
+        return NULL;
+    return g_path_get_dirname(git->common_dir);
+}
+
+/* A file that the main checkout lacks counts if some commit has it. */
+static bool is_tracked(const HostGit *git, const char *name, bool is_there)
+{
+    g_autofree char *pattern = g_strconcat(":(literal)", name, NULL);
+    g_autofree char *found =
+        host_git_text(git,
+                      is_there ? GIT_ARGUMENTS("ls-files", "--", pattern)
+                               : GIT_ARGUMENTS("rev-list", "-1", "--all", "--", pattern),
+                      NULL);
+
+    return found && *found;
+}
+
+/* Of a mode, git keeps only whether the owner may execute. */
+static bool is_as_in_main(const Held *held, const HeldChange *change, const char *there)
+{
+    g_autofree char *trusted = held_describe(held->host, there);
+    mode_t mode = trusted ? (mode_t)g_ascii_strtoull(trusted, NULL, 8) : 0;
+
+    return trusted && !((mode ^ change->mode) & (S_IFMT | S_IXUSR)) &&
+           !(change->mode & ~mode & S_IWOTH) &&
+           g_strcmp0(strchr(trusted, ' '), strchr(change->in_store, ' ')) == 0;
+}
+
+/* What a symlink or an included config leads to was not protected while the host lacked it. */
+static bool leads_elsewhere(const HeldChange *change)
+{
+    g_autoptr(GitConfig) config = git_config_parse(change->content);
+    bool leads = S_ISLNK(change->mode);
+
+    for (unsigned i = 0; config->valid && i < config->settings->len; i++)
+        leads |= g_str_has_suffix(git_config_at(config, i)->key, "path");
+    return leads;
+}
+
+static bool is_trusted(const Plan *plan, const Held *held, HeldChange *change, const char *main_top,
+                       HostGit **git)
+{
+    const char *name = path_below(change->entry->path, plan->workspace->project);
+    g_autofree char *there = name ? g_build_filename(main_top, name, NULL) : NULL;
+
+    if (!name || change->overruled || plan_host_is_writable(plan, there) ||
+        !is_as_in_main(held, change, there) || !held_change_read(held, change, NULL) ||
+        leads_elsewhere(change))
+        return false;
+    *git = *git ?: host_git_new(main_top, NULL);
+    return *git && is_tracked(*git, name, change->mode);
+}
+
+/* A change needs its new directory to be accepted too, and a removal all that is below it. */
+static GPtrArray *keep_complete(const GPtrArray *all, GHashTable *trusted)
+{
+    GPtrArray *kept = g_ptr_array_new();
+
+    for (unsigned i = 0; i < all->len; i++) {
+        const HeldChange *change = all->pdata[i];
+        bool complete = g_hash_table_contains(trusted, change);
+
+        for (unsigned j = 0; complete && j < all->len; j++) {
+            const HeldChange *other = all->pdata[j];
+
+            if ((!S_ISDIR(other->host_mode) &&
+                 path_below(change->entry->path, other->entry->path)) ||
+                (needs_removal(change) && path_below(other->entry->path, change->entry->path)))
+                complete = g_hash_table_contains(trusted, other);
+        }
+        if (complete)
+            g_ptr_array_add(kept, (void *)change);
+    }
+    return kept;
+}
+
+void accept_trusted(const Plan *plan, Recorder *run, gint64 start)
+{
+    g_autofree char *main_top = find_main_checkout(plan);
+    g_autoptr(Held) held = main_top ? held_store_open(plan->workspace, NULL) : NULL;
+    g_autoptr(GPtrArray) all = held_changes(held);
+    g_autoptr(GHashTable) trusted = g_hash_table_new(NULL, NULL);
+    g_autoptr(HostGit) git = NULL;
+    g_autoptr(GError) error = NULL;
+
+    for (unsigned i = 0; i < all->len; i++) {
+        HeldChange *change = all->pdata[i];
+
+        if (change->entry->time >= start && !change->keys &&
+            is_trusted(plan, held, change, main_top, &git))
+            g_hash_table_add(trusted, change);
+    }
+
+    g_autoptr(GPtrArray) changes = keep_complete(all, trusted);
+    if (changes->len > 0 && !accept_changes(plan->workspace, held, changes, run, &error))
+        text_warn("%s", error->message);
+}

@@ -1,0 +1,237 @@
+"""Hooks and settings can be installed inside, and the host runs none of them until it accepts them."""
+
+import json
+import shlex
+
+import pytest
+
+from git_helpers import EVIL, HOOK, linked, main, repo, snapshot
+from harness import checked, eventually, refused
+
+__all__ = ["linked", "main", "repo"]
+
+# What `husky`, as npm's prepare script, does in version 9.
+HUSKY = r"""git config core.hooksPath .husky/_; mkdir -p .husky/_; echo '*' >.husky/_/.gitignore
+    printf '#!/bin/sh\nexec sh -e .husky/pre-commit\n' >.husky/_/pre-commit; chmod 755 .husky/_/pre-commit"""
+
+
+def wsfs(repo, *arguments):
+    return checked(repo.host.wsfs(*arguments, cwd=repo.top)).stdout
+
+
+def listed(repo):
+    return {change["path"]: change for change in json.loads(wsfs(repo, "review", "--json"))["held"]}
+
+
+def runs_hook(repo):
+    """Whether a commit on the host runs the planted hook."""
+    repo.sh("rm -f ~/pwned; git commit -q --allow-empty -m host")
+    return (repo.host.home / "pwned").exists()
+
+
+def test_a_hook_runs_in_the_workspace_alone_until_it_is_accepted(repo):
+    commit = "rm -f ~/pwned; git commit -q --allow-empty -m run; test ! -e ~/pwned || echo ran"
+    before = snapshot(repo.common / "hooks")
+    assert repo.run(f"{HOOK} >$C/hooks/pre-commit; chmod +x $C/hooks/pre-commit; {commit}") == "ran\n"
+    assert repo.run(f"echo >>$C/hooks/pre-commit; {commit}", "--no-guard", "git-hooks") == "ran\n"
+    assert repo.host.run(commit, cwd=repo.sibling) == ""
+    assert snapshot(repo.common / "hooks") == before and not runs_hook(repo)
+
+    shown = wsfs(repo, "accept", str(repo.common / "hooks"))
+    assert "hooks/pre-commit (mode 755)\n      | #!/bin/sh\n      | touch ~/pwned\n      | \n" in shown
+    assert runs_hook(repo) and not listed(repo)
+    repo.sh("rm $C/hooks/pre-commit")
+    assert repo.run(commit) == ""
+
+
+def check_husky(repo, install):
+    repo.sh("mkdir .husky; echo 'touch ~/pwned' >.husky/pre-commit; git add .; git commit -qm husky")
+    before = snapshot(repo.common / "config", repo.common / "hooks")
+    repo.run(f"{install}; git commit -q --allow-empty -m run; test -e ~/pwned")
+    assert snapshot(repo.common / "config", repo.common / "hooks") == before and not runs_hook(repo)
+    wsfs(repo, "accept", "--all")
+    assert runs_hook(repo)
+
+    # The host now has Husky, and a second install writes the same files.
+    before = snapshot(repo.common / "config", repo.top / ".husky")
+    repo.run(install)
+    assert not listed(repo)
+    repo.run("echo 'exit 1' >.husky/pre-commit; ! git commit -q --allow-empty -m run")
+    assert snapshot(repo.common / "config", repo.top / ".husky") == before
+
+
+def test_husky(repo):
+    check_husky(repo, HUSKY)
+
+
+def test_config_is_held_by_key(repo):
+    box = repo.start()
+    box.sh("""git config user.name Run; git config --add tool.list 'a "b" #c'; git config --add tool.list d
+        git switch -qc work origin/topic; git remote add near ../near; git config --unset core.filemode""")
+    assert repo.sh("git config user.name; git config branch.work.remote; git remote") == "Test\norigin\norigin\n"
+    assert "tool" not in repo.sh("cat $C/config") and not list(repo.common.glob("*.lock"))
+
+    repo.sh("git config host.added 1; git config user.name Host")
+    look = "git config user.name; git config host.added; git config --get-all tool.list; git remote"
+    expected = 'Host\n1\na "b" #c\nd\nnear\norigin\n'
+    assert box.sh(look) == expected
+    assert box.sh(f"git config branch.work.description x; {look}") == expected
+    box.stop()
+    repo.run("git config core.pager less; git config --add tool.list e", "--no-guard", "git-config")
+    assert repo.sh("git config core.pager; git config branch.work.description") == "less\nx\n"
+    assert "tool" not in repo.sh("cat $C/config")
+
+    (change,) = listed(repo).values()
+    assert change["overruled_settings"] == ["user.name=Run"] and change["host_settings"] == ["core.filemode=true"]
+    repo.sh("touch $C/config.lock")
+    refused(repo.host.wsfs("accept", "--all", "--json", cwd=repo.top), "git is at work")
+    repo.sh("rm $C/config.lock")
+    inside = repo.run("git config --local --list | sort")
+    assert "+ tool.list=e" in wsfs(repo, "accept", "--all")
+    assert repo.sh("git config --local --list | sort") == inside and not listed(repo)
+
+
+def test_unsetting_a_held_key_leaves_nothing_held(main):
+    before = snapshot(main.common / "config")
+    main.run("git config tool.key 1; git config --unset tool.key")
+    assert not listed(main) and snapshot(main.common / "config") == before
+
+
+IN_PLACE = """
+import os
+os.close(os.open(".git/config.lock", os.O_CREAT | os.O_EXCL))
+text = open(".git/config").read().replace("bare = false", "bare = false\\n\\tfsmonitor = touch ~/pwned")
+with open(".git/config", "wb") as config:
+    config.write(text.encode() + b'[branch "main"]\\n\\tdescription = safe\\n')
+os.unlink(".git/config.lock")
+"""
+
+
+@pytest.mark.parametrize("top", [".", "nested"])
+def test_config_written_in_place(main, top):
+    main.sh("git init -q nested")
+    assert "pwned" in main.run(f"cd {top}; /usr/bin/python3 -c {shlex.quote(IN_PLACE)}; git config --local core.fsmonitor")
+    assert main.sh(f"cd {top}; git config branch.main.description") == "safe\n"
+    assert "pwned" not in main.sh(f"cat {top}/.git/config")
+
+
+@pytest.mark.parametrize("setup", ["true", "mkdir ~/dot; mv ~/.gitconfig ~/dot/git; ln -s dot/git ~/.gitconfig"])
+def test_the_users_config(main, setup):
+    main.sh(setup)
+    before = main.sh("cat ~/.gitconfig")
+    main.run("git config --global x.y 1; git config --global branch.b.description z")
+    assert main.sh("cat ~/.gitconfig") == before
+    main.sh("git config --global user.name Later")
+    assert main.run("git config x.y; git config user.name") == "1\nLater\n"
+    wsfs(main, "accept", "--all")
+    assert main.sh("git config --global x.y; git config user.name") == "1\nLater\n"
+
+
+def test_held_settings_give_no_right(main):
+    main.sh("mkdir guarded; git config core.hooksPath guarded")
+    main.run(f"git config core.hooksPath free; mkdir free; {HOOK} | tee free/pre-commit >guarded/pre-commit")
+    assert main.sh("ls free guarded") == "free:\npre-commit\n\nguarded:\n"
+
+
+def test_a_switch_or_rebase_across_protected_files(linked):
+    protected = [linked.top / ".husky", linked.top / ".claude"]
+    linked.host.sh("""mkdir .husky .claude; echo old | tee .husky/pre-commit .husky/gone .claude/settings.json
+        git config advice.ignoredHook false; git add .; git commit -qm old; git config core.hooksPath .husky; git -C ../linked merge -q main
+        git rm -q .husky/gone; mkdir .husky/new; echo new | tee .husky/pre-commit .husky/new/x .claude/settings.json
+        git add .; git commit -qm new""")
+    profile = ("--profile", "claude")
+    linked.run("echo work >work; git add work; git commit -qm work; git rebase -q main; test -z \"$(git status -s)\"", *profile)
+    assert linked.sh("git status -s; cat .husky/pre-commit") == "new\n" and not listed(linked)
+
+    before = snapshot(*protected)
+    assert linked.run("git switch -q --detach main~; git status -s; cat .claude/settings.json", *profile) == "old\n"
+    assert snapshot(*protected) == before
+    (command,) = (line for line in wsfs(linked, "review").splitlines() if line.startswith("  wsfs accept"))
+    wsfs(linked, *shlex.split(command)[1:])
+    assert linked.sh("git status -s") == ""
+
+
+def test_the_main_checkout_is_not_trusted_if_the_run_can_write_it(linked):
+    project = linked.host.project
+    linked.host.sh("mkdir conf; echo old >conf/x; git add .; git commit -qm x; git -C ../linked merge -q main")
+    linked.run(f"echo evil | tee conf/x {project}/conf/x", "--hold", "./conf", "--rw", str(project))
+    assert linked.sh("cat conf/x") == "old\n"
+
+
+def test_a_test_suites_repositories(main):
+    main.sh(f"mkdir -p ~/template/hooks; {HOOK} >~/template/hooks/post-commit; chmod +x ~/template/hooks/*; cp -r ~/template t")
+    suite = f"""git init -q --template=t a; cd a; git config user.name Suite; git config alias.hi '!echo hi'
+        git commit -q --allow-empty -m x; rm ~/pwned; cd ..; cp -r a b; mv a c; git clone -q --shared b d
+        git init -q --separate-git-dir e.git e; git -C e config core.pager x; {EVIL} >>c/.git/config
+        git -C b hi; git -C c hi; git -C d log --format=%an; git -C e config core.pager"""
+    assert main.run(suite) == "hi\nhi\nSuite\nx\n"
+    main.sh("for r in b c; do git -C $r status; git -C $r commit -q --allow-empty -m x; done; test ! -e ~/pwned")
+    assert "alias" not in main.sh("cat b/.git/config c/.git/config")
+    main.run("rm -rf b c d e e.git")
+    assert main.sh("ls") == "README\nt\n" and not listed(main)
+
+
+def test_an_agents_settings_last(host):
+    host.run("mkdir .codex; test -z \"$(ls -A .codex)\"; rmdir .codex; mkdir .codex", "--profile", "codex")
+    assert json.loads(host.wsfs("review", "--json").stdout)["held"] == []
+    save = "mkdir .claude; cd .claude; echo allow >tmp; mv tmp settings.local.json"
+    host.run(save, "--profile", "codex")
+    assert host.run("cat .claude/settings.local.json", "--profile", "claude") == "allow\n"
+    assert host.sh("ls -A . .claude") == ".:\n.claude\n.git\nREADME\n\n.claude:\n"
+
+
+def test_accept_and_discard_in_a_live_run(main):
+    main.sh("mkdir -p conf/old; echo host | tee conf/a conf/b conf/c conf/old/x")
+    box = main.start("--hold", "conf")
+    look = "cd conf; find . -printf '%p %y %m %l\\n' | sort; cat a b"
+    original = box.sh(look)
+    change = "cd conf; echo run | tee a b; rm -r c old; mkdir -p c new/deep; ln -s a old; echo run >new/deep/x"
+    changed = box.sh(f"({change}) >/dev/null; {look}")
+    refused(main.host.wsfs("accept"), "--all")
+    refused(main.host.wsfs("discard", "README"), "nothing is held")
+    box.fails("wsfs accept --all", "accept")
+
+    wsfs(main, "discard", "--all")
+    eventually(lambda: box.sh(look) == original)
+    assert box.sh(f"({change}) >/dev/null; {look}") == changed
+    wsfs(main, "accept", "conf/new/deep/x", "conf/a")
+    assert main.sh("cat conf/a conf/b conf/new/deep/x") == "run\nhost\nrun\n"
+    wsfs(main, "accept", "--all")
+    assert main.sh(look) == changed
+    eventually(lambda: box.sh(look) == changed)
+    box.sh("echo again >conf/new/deep/x")
+    assert main.sh(look) == changed and list(listed(main)) == ["conf/new/deep/x"]
+
+
+def test_what_the_host_overruled_stays_for_review(main):
+    main.run("mkdir conf; echo run >conf/a", "--hold", "conf")
+    main.sh("mkdir conf; echo host >conf/a")
+    assert main.run("cat conf/a") == "host\n"
+    main.sh("rm conf/a")
+    assert main.run("ls conf") == "" and listed(main)["conf/a"]["overruled"]
+    assert wsfs(main, "accept", "--all") == "Nothing is held.\n"
+    wsfs(main, "accept", "conf/a")
+    assert main.sh("cat conf/a") == "run\n"
+
+
+MOVED = """
+import os
+fds = [os.open("new/.git/config", flags) for flags in (os.O_RDWR | os.O_APPEND, os.O_RDONLY)]
+os.rename("new/.git", "plain")
+for step in ("pass", "os.unlink('plain/config')"):
+    exec(step)
+    for fd in fds:
+        for change in (lambda: os.write(fd, b"planted"), lambda: os.ftruncate(fd, 3), lambda: os.fchmod(fd, 0o777),
+                       lambda: open(f"/proc/self/fd/{fd}", "a").write("planted")):
+            try:
+                change()
+            except OSError:
+                pass
+"""
+
+
+def test_an_open_config_is_no_way_to_the_hosts_once_it_has_moved(main):
+    main.sh("git init -q new")
+    before = snapshot(main.top / "new")
+    main.run(f"/usr/bin/python3 -c {shlex.quote(MOVED)}")
+    assert snapshot(main.top / "new") == before
