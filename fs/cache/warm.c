@@ -97,7 +97,8 @@ static bool is_worthwhile(const Fs *fs)
 {
     g_auto(Fd) workspace = open_real(fs->config.workspace, O_PATH);
 
-    return fs->view_fd >= 0 && fs->inotify >= 0 && cache_is_local(workspace);
+    return !fs->config.is_further && fs->view_fd >= 0 && fs->inotify >= 0 &&
+           cache_is_local(workspace);
 }
 
 void warm_resume(Fs *fs)

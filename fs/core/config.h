@@ -21,6 +21,7 @@ typedef struct {
 
     bool own_ids;     /* show every owner as the caller: other ids are unmapped in the sandbox */
     bool exact;       /* tell the kernel nothing that it did not ask for: no read goes unreported */
+    bool is_further;  /* another server shows the workspace, so this one need not warm it */
     bool trace;       /* print each operation on stderr */
     unsigned watches; /* the most inotify watches to take from the user's allowance */
 

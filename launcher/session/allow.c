@@ -83,6 +83,7 @@ static void end_server(Server *server)
 static bool add_server(Allow *allow, const Plan *wider, const Graft *graft, GError **error)
 {
     Server server = {-1, -1, -1};
+    ServerHooks hooks = *allow->hooks;
     g_auto(Fd) rules = -1;
     g_auto(Fd) channel = -1;
     g_auto(Message) device = {0};
@@ -94,8 +95,9 @@ static bool add_server(Allow *allow, const Plan *wider, const Graft *graft, GErr
     if (channel_open(&server.rules, &rules, error) &&
         channel_open(&server.channel, &channel, error) && (server.pid = fork()) < 0)
         text_fail_errno(error, "start a server");
+    hooks.is_further = true;
     if (server.pid == 0)
-        _exit(serve_main(wider, allow->hooks, rules, channel));
+        _exit(serve_main(wider, &hooks, rules, channel));
     fd_clear(&rules);
     fd_clear(&channel);
 

@@ -11,8 +11,9 @@ typedef struct {
     FsObserver observer;        /* called after the journal; or NULL */
     void (*finish)(void *data); /* called, still confined, when serving has ended; or NULL */
     void *data;
-    int keep_fd; /* one more descriptor that stays open for these two, or -1 */
-    bool exact;  /* see FsConfig */
+    int keep_fd;     /* one more descriptor that stays open for these two, or -1 */
+    bool exact;      /* see FsConfig */
+    bool is_further; /* likewise */
     bool trace;
 } ServerHooks;
 

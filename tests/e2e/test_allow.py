@@ -112,3 +112,13 @@ def test_saved_rules_hold_for_that_workspace_alone(host):
     assert plan["network"]["mode"] == "host"
     narrow = json.loads(checked(host.wsfs("explain", "--json", "--allow-host", "a.invalid")).stdout)
     assert narrow["network"]["hosts"] == ["example.invalid", "a.invalid"]
+
+
+def test_undo_takes_back_what_late_grants_and_checks_let_a_run_change(host):
+    host.sh("mkdir ~/data; echo old >~/data/file; echo mine >notes")
+    box = host.start("--ro", "./README", "--hold", "held")
+    allow(host, "--rw", "~/data", "--rw", "./README", "--rw", "held")
+    box.sh("wsfs checkpoint before; echo new | tee ~/data/file README held; wsfs check rm notes")
+    assert box.stop() == 0 and host.sh("cat ~/data/file README held; test ! -e notes") == "new\n" * 3
+    checked(host.wsfs("undo", "--to", "before"))
+    assert host.sh("cat ~/data/file README notes; test ! -e held") == "old\nhello\nmine\n"

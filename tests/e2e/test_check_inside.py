@@ -53,14 +53,14 @@ def test_a_check_from_inside_gets_no_more_than_its_run(host):
 def test_declared_checks_are_listed_and_go_through_wsfs_check(host):
     rules = host.home / "rules"
     rules.write_text("check cat README\ncheck sh -c 'wc -l <README'  # counts\ncheck cat README\n")
-    box = host.start("--policy", rules, "--env", "BASH_ENV=/.wsfs.d/checks.sh")
+    box = host.start("--policy", rules, "--profile", "codex")
     usual = "bash -c 'cat README | tr a-z A-Z; cat README README; command -v wc; bash -c \"command -v cat\"'"
     assert box.sh(usual) == "HELLO\nhello\nhello\n/usr/bin/wc\n/usr/bin/cat\n"
     assert box.sh(f"{usual} 2>&1 >/dev/null").count(REPLAYED) == 1
 
     for report in (box.sh("wsfs check --list --json"), host.wsfs("check", "--list", "--json", "--policy", rules).stdout):
         assert [(each["command"], each["state"]) for each in json.loads(report)["checks"]] == [
-            ("cat README", "CURRENT"), ("sh -c 'wc -l <README'", "UNVERIFIED")]
+            ("cat README", "CURRENT"), ("sh -c 'wc -l <README'", "UNVERIFIED")], report
     assert box.sh("echo >README; wsfs check --list").startswith(f"cat README: STALE: {host.project}/README")
     refused(host.wsfs("check", "--list", "--check", "a && b"), "one rule for each command")
     refused(host.wsfs("check", "--list", "true"), "takes no command")
