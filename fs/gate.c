@@ -48,7 +48,7 @@ static int obey(Call *call)
 {
     if (hold_allows(call->fs, &call->decision))
         call->decision.error = 0;
-    /* On EXDEV the caller copies, so that is no refusal. */
+    /* On the policy's EXDEV the caller copies, so that is no refusal. */
     if (call->decision.error && call->decision.error != EXDEV) {
         call->event.kind = FS_EVENT_REFUSED;
         call->event.sight.rule = call->decision.rule;
@@ -110,7 +110,12 @@ static int hold(Call *call, int fd)
     int result = hold_redirect(call, fd);
 
     call->decision.hold = false;
-    return call->decision.error ? obey(call) : result;
+    if (!call->decision.error)
+        return result;
+    /* Not every program copies on EXDEV, and the user could not guess the reason for this one. */
+    call->event.kind = FS_EVENT_REFUSED;
+    call->event.sight.rule = call->decision.rule;
+    return obey(call);
 }
 
 static int open_directories(Call *call)
@@ -154,6 +159,17 @@ static void announce(Call *call)
     }
 }
 
+/* Then gate_validate() needs the table's lock, which comes before the one that saving takes. */
+static bool may_be_held_later(const Call *call)
+{
+    ChangeKind kind = call->change.kind;
+    PolicyValidation validation = call->decision.validation;
+
+    if (kind == CHANGE_RENAME)
+        return validation && validation != VALIDATE_INDEX;
+    return validation && (kind == CHANGE_WRITE || kind == CHANGE_REMOVE);
+}
+
 int gate_begin(Call *call, Change change)
 {
     int result = 0;
@@ -166,6 +182,8 @@ int gate_begin(Call *call, Change change)
             result = decide(call, true);
         if (result == 0)
             result = hold(call, -1);
+        if (result == 0 && may_be_held_later(call))
+            result = hold_lock(call);
     }
     if (result == 0 && kinds[change.kind].changes_names)
         result = open_directories(call);
@@ -232,8 +250,9 @@ int gate_commit(Call *call, int result)
     watcher_settle(&call->expected[0], result);
     watcher_settle(&call->expected[1], result);
     result = hold_commit(call, result);
-    if (result >= 0 && at->path && !call->event.held && kind != CHANGE_OPEN) {
-        tell_policy(call);
+    if (result >= 0 && at->path && kind != CHANGE_OPEN) {
+        if (!call->event.held)
+            tell_policy(call);
         carry_note_change(at, &call->source, call->change.type);
     }
     if (kind == CHANGE_WRITE && call->change.handle)

@@ -7,14 +7,14 @@
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
 
-static int refuse_full(Call *call, const char *why)
+int hold_refuse(Call *call, int error, const char *why)
 {
     static const Rule limit = {RULE_GUARD, "held-limit", RULE_BUILT_IN,
                                .reason = "holding is for hooks and settings"};
 
-    call->decision = (PolicyDecision){.error = ENOSPC, .rule = &limit};
+    call->decision = (PolicyDecision){.error = error, .rule = &limit};
     g_strlcpy(call->decision.detail, why, sizeof call->decision.detail);
-    return -ENOSPC;
+    return -error;
 }
 
 mode_t hold_view_type(const Held *held, const char *path)
@@ -80,7 +80,7 @@ int hold_copy(Call *call, int fd, int dir, const char *name)
     int result = sys(fstat(fd, &st)) ?: held_read(fd, st.st_mode, &content);
 
     if (result < 0)
-        return result == -EFBIG ? refuse_full(call, "a file of over 64 MiB cannot be held")
+        return result == -EFBIG ? hold_refuse(call, ENOSPC, "a file of over 64 MiB cannot be held")
                                 : result;
     if (S_ISREG(st.st_mode))
         return replace_file(dir, name, content, &st, 0, NULL);
@@ -94,15 +94,27 @@ int hold_copy(Call *call, int fd, int dir, const char *name)
                                            : sys(fchmodat(dir, name, st.st_mode & ALLPERMS, 0));
 }
 
+bool hold_has_room(const Held *held, unsigned more)
+{
+    if (held_table_size(held->table) + more <= HELD_LIMIT)
+        return true;
+
+    g_autoptr(GPtrArray) entries = held_table_below(held->table, "/");
+    for (unsigned i = 0; entries && i < entries->len; i++)
+        more += ((const HeldEntry *)entries->pdata[i])->state != HELD_ACCEPTED;
+    return more <= HELD_LIMIT;
+}
+
 static int check_room(Call *call, const char *path)
 {
-    HeldTable *table = call->fs->config.held->table;
-    g_autoptr(HeldEntry) old = held_table_find(table, path);
+    const Held *held = call->fs->config.held;
+    g_autoptr(HeldEntry) old = held_table_find(held->table, path);
 
-    if (old || held_table_size(table) < HELD_LIMIT)
+    if (old || hold_has_room(held, 1))
         return 0;
-    return refuse_full(call, "the workspace holds " G_STRINGIFY(
-                                 HELD_LIMIT) " paths; see `wsfs accept` and `wsfs discard`");
+    return hold_refuse(call, ENOSPC,
+                       "the workspace holds " G_STRINGIFY(
+                           HELD_LIMIT) " paths; see `wsfs accept` and `wsfs discard`");
 }
 
 int hold_enter(Call *call, const char *path)

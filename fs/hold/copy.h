@@ -3,6 +3,12 @@
 
 #include "fs/call.h"
 
+/* Refuses a change that cannot be held, with a reason for the log. Returns the negative errno. */
+int hold_refuse(Call *call, int error, const char *why);
+
+/* Whether so many more paths fit. Those that have been accepted take no room. */
+bool hold_has_room(const Held *held, unsigned more);
+
 /* The S_IFMT bits of what the view has at the path, or 0. */
 mode_t hold_view_type(const Held *held, const char *path);
 

@@ -192,7 +192,7 @@ static int begin_locked(Call *call, int fd, bool wanted)
         view_path_resolve_held(source);
     wanted |= at->held || source->held;
     if (call->change.exchanges && has_directory(call))
-        return -EXDEV;
+        return hold_refuse(call, EXDEV, "an exchange of directories cannot be held");
     if (ends_directory(&call->change)) {
         result = hold_tree_check_empty(held, at->path);
         wanted |= hold_tree_has_host_names(held, at->path);
@@ -202,6 +202,15 @@ static int begin_locked(Call *call, int fd, bool wanted)
     if (call->change.kind == CHANGE_RENAME && S_ISDIR(call->change.type))
         result = hold_tree_prepare(call, false);
     return result ?: overrule(held, at) ?: overrule(held, source);
+}
+
+int hold_lock(Call *call)
+{
+    const Held *held = call->fs->config.held;
+    int result = !held || call->holding.locked ? 0 : held_table_lock(held->table);
+
+    call->holding.locked = held && result == 0;
+    return result;
 }
 
 int hold_redirect(Call *call, int fd)
@@ -217,10 +226,7 @@ int hold_redirect(Call *call, int fd)
                      !has_entries(held, &call->source, has_directory(call)))))
         return 0;
 
-    int result = call->holding.locked ? 0 : held_table_lock(held->table);
-    call->holding.locked = result == 0;
-    if (result == 0)
-        result = begin_locked(call, fd, wanted);
+    int result = hold_lock(call) ?: begin_locked(call, fd, wanted);
     /* What is held needs no validation, but an index has yet to lose its mask. */
     if (call->at.held && decision->validation == VALIDATE_CONTENT)
         decision->validation = VALIDATE_NOTHING;

@@ -23,6 +23,9 @@ bool hold_needs_store(const ViewPath *at, int fd);
  */
 int hold_redirect(Call *call, int fd);
 
+/* Takes the table's lock for a later hold_redirect(). hold_commit() must follow. */
+int hold_lock(Call *call);
+
 /* Takes the result of the system call, and returns it or a later failure. */
 int hold_commit(Call *call, int result);
 

@@ -55,7 +55,7 @@ static int ask_policy(Call *call, const char *path, mode_t type)
     /* A hidden file may move on the host, under its rule, but is never copied. */
     if (!decision.error && held_resolve(call->fs->config.held, path) < HELD_HERE &&
         policy_see(call->fs->config.policy, path, S_ISDIR(type)).access == POLICY_HIDDEN)
-        return -EXDEV;
+        return hold_refuse(call, EXDEV, "a hidden file would have to be held");
     if (!decision.error || decision.hold)
         return 0;
     call->decision = decision;
@@ -77,11 +77,13 @@ static int collect(Call *call, GPtrArray *paths)
             return result ?: -errno;
         if (inner)
             g_ptr_array_extend_and_steal(paths, inner);
-        /* For a moment each is in the table under both names. A caller such as mv then copies. */
-        if (2 * paths->len + held_table_size(held->table) > HELD_LIMIT)
-            return -EXDEV;
+        if (paths->len > HELD_LIMIT)
+            break;
     }
-    return 0;
+    /* For a moment each is in the table under both names. A caller such as mv then copies. */
+    return hold_has_room(held, 2 * paths->len)
+               ? 0
+               : hold_refuse(call, EXDEV, "there is too much in the directory; copy it");
 }
 
 static int take_all(Call *call)

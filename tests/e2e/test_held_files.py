@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from git_helpers import snapshot
-from harness import eventually
+from harness import checked, eventually
 
 HOLD = ("--hold", "conf", "--hold", "**/.agent/settings")
 
@@ -99,6 +99,12 @@ def test_ro_and_hide_still_refuse(files):
     assert files.wsfs("explain", *HOLD, "conf/a").stdout.split()[:2].count("held") == 1
 
 
+def test_the_log_says_why_a_rename_cannot_be_held(host):
+    host.sh("mkdir plain; touch plain/secret")
+    result = host.attempt(python("import os; os.rename('plain', 'conf')"), *HOLD, "--hide", "secret")
+    assert "cross-device" in result.stderr and "a hidden file" in host.wsfs("log").stdout
+
+
 def test_rw_lets_a_path_through(host):
     host.run("mkdir conf .agent; echo x >.agent/settings; rmdir conf", *HOLD, "--rw", ".agent/settings")
     assert host.sh("cat .agent/settings") == "x\n"
@@ -188,3 +194,5 @@ os.unlink("conf/0"); open("conf/last", "w").close()
 def test_the_limit(host):
     assert host.run(python(FILL), *HOLD) == "9999 No space left on device\n"
     assert "10000 paths" in host.wsfs("log").stdout
+    checked(host.wsfs("accept", "conf/last"))
+    host.run("touch conf/more", *HOLD)
