@@ -39,10 +39,11 @@ static bool is_confirmed(void)
 {
     char answer[8] = "";
 
-    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+    /* Even with the output in a pager: whoever reads it there has yet to decide. */
+    if (!isatty(STDIN_FILENO))
         return true;
-    printf("Put this on the host? [y/N] ");
     fflush(stdout);
+    fputs("Put this on the host? [y/N] ", stderr);
     return fgets(answer, sizeof answer, stdin) && g_ascii_tolower(*answer) == 'y';
 }
 

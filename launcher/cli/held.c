@@ -125,6 +125,8 @@ void held_print(const HeldChange *change, const Workspace *workspace)
 
     if (S_ISLNK(change->mode))
         g_string_append(note, " (symlink)");
+    else if (S_ISFIFO(change->mode) || S_ISSOCK(change->mode))
+        g_string_append(note, S_ISFIFO(change->mode) ? " (FIFO)" : " (socket)");
     else if (change->mode && !change->keys && change->mode != change->host_mode)
         g_string_append_printf(note, " (mode %03o)", change->mode & ACCESSPERMS);
     if (change->overruled)

@@ -6,6 +6,9 @@
 
 #define ACCEPTED_KEPT_FOR (7 * G_TIME_SPAN_DAY)
 
+/* In place of a description that could not be made. */
+#define UNKNOWN "?"
+
 Held *held_store_open(const Workspace *workspace, GError **error)
 {
     Held *held = NULL;
@@ -75,8 +78,8 @@ static HeldChange *compare(const Held *held, HeldEntry *entry)
     HeldChange *change = g_new0(HeldChange, 1);
 
     change->entry = g_atomic_rc_box_acquire(entry);
-    change->on_host = held_describe(held->host, entry->path) ?: g_strdup("?");
-    change->in_store = held_describe(held->files, entry->path) ?: g_strdup("?");
+    change->on_host = held_describe(held->host, entry->path) ?: g_strdup(UNKNOWN);
+    change->in_store = held_describe(held->files, entry->path) ?: g_strdup(UNKNOWN);
     change->host_mode = (mode_t)g_ascii_strtoull(change->on_host, NULL, 8);
     change->mode = (mode_t)g_ascii_strtoull(change->in_store, NULL, 8);
     change->kind = !*change->in_store ? "deleted" : *change->on_host ? "changed" : "created";
@@ -112,7 +115,11 @@ GPtrArray *held_changes(const Held *held)
 bool held_change_read(const Held *held, HeldChange *change, GError **error)
 {
     const char *path = change->entry->path;
+    struct stat st;
 
+    if (g_str_equal(change->in_store, UNKNOWN) || g_str_equal(change->on_host, UNKNOWN))
+        return text_fail(error, "read %s %s: a directory above it cannot be searched", path,
+                         g_str_equal(change->on_host, UNKNOWN) ? "on the host" : "as it is held");
     if (change->keys) {
         char *text = git_config_copy_keys(change->host_config, change->config, change->keys);
 
@@ -121,9 +128,10 @@ bool held_change_read(const Held *held, HeldChange *change, GError **error)
     if (change->keys || !change->mode)
         return true;
 
-    g_auto(Fd) fd = held_reach(held->files, path, NULL);
+    g_auto(Fd) fd = held_reach(held->files, path, &st);
     if (fd < 0 || held_read(fd, change->mode, &change->content) < 0)
         return text_fail_errno(error, "read the held version of %s", path);
+    change->mtime = st.st_mtim;
 
     g_autofree char *described = held_describe_content(change->mode, change->content);
     return g_str_equal(described, change->in_store) ||

@@ -23,7 +23,9 @@ typedef struct {
     GPtrArray *keys;            /* those that differ */
     char *lost;                 /* see HeldEntry */
 
-    GBytes *content; /* from held_change_read() */
+    /* From held_change_read(). */
+    GBytes *content;
+    struct timespec mtime;
 } HeldChange;
 
 /* Of HeldChange, by path: whatever differs from the host. */

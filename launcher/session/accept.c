@@ -1,5 +1,6 @@
 #include "launcher/session/accept.h"
 
+#include "fs/save.h"
 #include "launcher/session/own_run.h"
 #include "launcher/store/git.h"
 #include "policy/base/text.h"
@@ -63,14 +64,20 @@ static int put(Direct *direct, const Held *held, const HeldChange *change)
     const char *path = change->entry->path;
     mode_t mode =
         (change->keys && change->host_mode ? change->host_mode : change->mode) & ACCESSPERMS;
-    const DirectFile file = {.bytes = change->content, .fd = -1, .mode = mode};
+    /* By its time, undo knows the file for the one that the run left. */
+    const DirectFile file = {.bytes = change->content,
+                             .fd = -1,
+                             .mode = mode,
+                             .mtime = change->keys ? NULL : &change->mtime};
 
     if (change->keys)
         return put_config(direct, held, change, &file);
     if (S_ISREG(change->mode))
         return direct_put(direct, path, &file);
-    if (S_ISDIR(change->mode) && S_ISDIR(change->host_mode))
-        return direct_chmod(direct, path, mode);
+    if (S_ISDIR(change->mode))
+        return S_ISDIR(change->host_mode)
+                   ? direct_chmod(direct, path, mode | S_IRWXU)
+                   : direct_make(direct, path, S_IFDIR | mode | S_IRWXU, NULL);
     return direct_make(direct, path, (change->mode & S_IFMT) | mode,
                        S_ISLNK(change->mode) ? g_bytes_get_data(change->content, NULL) : NULL);
 }
@@ -88,6 +95,9 @@ static bool fail(const Direct *direct, const HeldChange *change, int result, GEr
     if (result == -EBUSY)
         return text_fail(error, "accept %s: git is at work on it, or has left %s.lock behind",
                          change->entry->path, change->entry->path);
+    if (result == -ESTALE)
+        return text_fail(error, "accept %s: a symlink or a file is in the place of its directory",
+                         change->entry->path);
     return text_fail(error, "accept %s: %s", change->entry->path, why);
 }
 
@@ -109,6 +119,35 @@ static bool write_all(Direct *direct, const Held *held, const GPtrArray *changes
         if (result < 0)
             return fail(direct, change, result, error);
     }
+    return true;
+}
+
+/* A directory has been writable until what is in it has come. */
+static bool close_directories(Direct *direct, const GPtrArray *changes, GError **error)
+{
+    for (unsigned i = changes->len; i-- > 0;) {
+        const HeldChange *change = changes->pdata[i];
+        int result = S_ISDIR(change->mode) && (~change->mode & S_IRWXU)
+                         ? direct_chmod(direct, change->entry->path, change->mode & ACCESSPERMS)
+                         : 0;
+
+        if (result < 0)
+            return fail(direct, change, result, error);
+    }
+    return true;
+}
+
+/*
+ * Into the run's journal, but not its steps. Those have the held change already, and with these
+ * rules an undo of the run could put on the host what an earlier run had held.
+ */
+static bool join_journal(OwnRun *own, const Recorder *run, GError **error)
+{
+    if (!own_run_join(own, run, error))
+        return false;
+    g_clear_pointer(&own->config.saver, save_free);
+    direct_free(own->direct);
+    own->direct = direct_new(&own->config);
     return true;
 }
 
@@ -135,8 +174,9 @@ bool accept_changes(const Workspace *workspace, const Held *held, const GPtrArra
         return false;
 
     bool begun = check_unchanged(held, changes, error) &&
-                 (run ? own_run_join(own, run, error) : own_run_record(own, "wsfs accept", error));
-    bool written = begun && write_all(own->direct, held, changes, error);
+                 (run ? join_journal(own, run, error) : own_run_record(own, "wsfs accept", error));
+    bool written = begun && write_all(own->direct, held, changes, error) &&
+                   close_directories(own->direct, changes, error);
     held_table_unlock(held->table);
     if (begun)
         own_run_end(own, written ? 0 : EXIT_WSFS);
@@ -154,14 +194,14 @@ static char *find_main_checkout(const Plan *plan)
     return g_path_get_dirname(git->common_dir);
 }
 
-/* A file that the main checkout lacks counts if some commit has it. */
+/* A file that the main checkout lacks counts if its history has it. A run cannot add to that. */
 static bool is_tracked(const HostGit *git, const char *name, bool is_there)
 {
     g_autofree char *pattern = g_strconcat(":(literal)", name, NULL);
     g_autofree char *found =
         host_git_text(git,
                       is_there ? GIT_ARGUMENTS("ls-files", "--", pattern)
-                               : GIT_ARGUMENTS("rev-list", "-1", "--all", "--", pattern),
+                               : GIT_ARGUMENTS("rev-list", "-1", "HEAD", "--", pattern),
                       NULL);
 
     return found && *found;

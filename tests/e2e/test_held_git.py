@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 from git_helpers import EVIL, HOOK, linked, main, repo, snapshot
-from harness import checked, eventually, refused
+from harness import WSFS, checked, eventually, refused
+from sandbox_tools import Terminal
 
 __all__ = ["linked", "main", "repo"]
 
@@ -158,6 +159,24 @@ def test_the_main_checkout_is_not_trusted_if_the_run_can_write_it(linked):
     assert linked.sh("cat conf/x") == "old\n"
 
 
+def test_a_commit_does_not_make_a_file_trusted(linked):
+    linked.sh("mkdir conf; echo deny >conf/local")
+    linked.run("git add conf; git commit -qm x; rm conf/local", "--hold", "conf")
+    assert linked.sh("cat conf/local") == "deny\n" and list(listed(linked)) == ["conf/local"]
+
+
+def test_undo_after_a_trusted_change_puts_nothing_on_the_host(linked):
+    linked.host.sh("""mkdir conf; echo old | tee conf/a conf/b; git add .; git commit -qm old; git -C ../linked merge -q main
+        echo new | tee conf/a conf/b""")
+    linked.run("touch -r conf/a stamp; echo planted >conf/a", "--hold", "conf")
+    # With the time of the host's old file, nothing tells the held one from that.
+    linked.run("exec 3>conf/a; echo new >&3; touch -r stamp conf/a; rm conf/b; echo new >conf/b", "--hold", "conf")
+    assert not listed(linked)
+    wsfs(linked, "undo")
+    assert linked.sh("cat conf/a conf/b") == "new\nnew\n"
+    assert linked.run("cat conf/a conf/b") == "planted\nold\n"
+
+
 def test_a_test_suites_repositories(main):
     main.sh(f"mkdir -p ~/template/hooks; {HOOK} >~/template/hooks/post-commit; chmod +x ~/template/hooks/*; cp -r ~/template t")
     suite = f"""git init -q --template=t a; cd a; git config user.name Suite; git config alias.hi '!echo hi'
@@ -203,6 +222,30 @@ def test_accept_and_discard_in_a_live_run(main):
     assert main.sh(look) == changed and list(listed(main)) == ["conf/new/deep/x"]
 
 
+def test_accept_asks_on_a_terminal_and_writes_only_what_it_showed(main):
+    main.run("mkdir conf; echo shown >conf/a", "--hold", "conf")
+    with Terminal(main.host, "sh", "-c", f"{WSFS} accept --all | cat; {WSFS} accept --all; echo status $?") as terminal:
+        terminal.expect(r"\[y/N\]")
+        terminal.type("n\n")
+        assert "| shown" in terminal.expect(r"\[y/N\]")
+        main.run("echo other >conf/a")
+        terminal.type("y\n")
+        assert "changed meanwhile" in terminal.expect("status 125")
+    assert not (main.top / "conf").exists()
+
+
+def test_accept_of_odd_files(main):
+    main.sh("mkdir -p a/conf ~/elsewhere/conf")
+    main.run("mkdir -p conf/d; echo x | tee a/conf/x conf/d/x; mkfifo conf/pipe; chmod 555 conf/d", "--hold", "conf")
+    assert "conf/pipe (FIFO)" in wsfs(main, "accept", "conf")
+    assert main.sh("cat conf/d/x; stat -c %a conf/d") == "x\n555\n"
+
+    main.sh("rm -r a; ln -s ~/elsewhere a")
+    result = main.host.wsfs("accept", "a/conf/x")
+    assert result.returncode == 125 and "a symlink or a file" in result.stderr
+    assert main.sh("ls ~/elsewhere/conf") == ""
+
+
 def test_what_the_host_overruled_stays_for_review(main):
     main.run("mkdir conf; echo run >conf/a", "--hold", "conf")
     main.sh("mkdir conf; echo host >conf/a")
@@ -235,3 +278,22 @@ def test_an_open_config_is_no_way_to_the_hosts_once_it_has_moved(main):
     before = snapshot(main.top / "new")
     main.run(f"/usr/bin/python3 -c {shlex.quote(MOVED)}")
     assert snapshot(main.top / "new") == before
+
+
+CROSSING = """
+import os
+if os.fork() == 0:
+    while not os.path.exists("done"):
+        os.mkdir(".git/hooks/x"); os.rmdir(".git/hooks/x")
+    os._exit(0)
+for number in range(20):
+    os.truncate(f"r{number}/.git/config", 3)
+os.mkdir("done"); os.wait()
+"""
+
+
+def test_content_is_held_beside_another_held_change(host):
+    """Each needs the table's lock and the one for saving."""
+    host.sh("git init -q --template= r; for number in $(seq 0 19); do cp -r r r$number; done")
+    assert host.run(f"/usr/bin/python3 -c {shlex.quote(CROSSING)}; cat r19/.git/config") == "[co"
+    assert host.sh("cat r19/.git/config") == host.sh("cat r/.git/config")
