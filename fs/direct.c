@@ -269,8 +269,9 @@ static char *lock_of(const Direct *direct, const char *path)
 {
     const Policy *policy = direct->fs->config.policy;
     PolicySight sight = policy_see(policy, path, false);
+    bool is_shared = sight.cache == POLICY_CACHE_NEVER || sight.cache == POLICY_CACHE_AT_REST;
 
-    if (!sight.in_git_dir || sight.cache != POLICY_CACHE_NEVER || g_str_has_suffix(path, ".lock"))
+    if (!sight.in_git_dir || !is_shared || g_str_has_suffix(path, ".lock"))
         return NULL;
 
     g_autofree char *lock = g_strconcat(path, ".lock", NULL);

@@ -117,13 +117,29 @@ static GHashTable *read_stash(const GitState *state)
     return entries;
 }
 
+bool git_state_is_name(const char *name)
+{
+    if (!g_str_has_prefix(name, "refs/"))
+        return *name && !name[strspn(name, G_CSET_A_2_Z "_")];
+    for (; *name; name++)
+        if (*name == ' ' || g_ascii_iscntrl(*name))
+            return false;
+    return true;
+}
+
+/* The directory in which git looks for the ref. One of that name in the other means nothing. */
+static const char *home_of(const GitState *state, const char *name)
+{
+    bool is_own = !strchr(name, '/') || g_str_has_prefix(name, "refs/bisect/") ||
+                  g_str_has_prefix(name, "refs/rewritten/") ||
+                  g_str_has_prefix(name, "refs/worktree/");
+
+    return is_own ? state->git_dir : state->common_dir;
+}
+
 static char *read_loose(const GitState *state, const char *name)
 {
-    char *value = git_pointer_read(state->git_dir, name, "");
-
-    if (!value && strchr(name, '/') && !g_str_equal(state->git_dir, state->common_dir))
-        value = git_pointer_read(state->common_dir, name, "");
-    return value;
+    return git_pointer_read(home_of(state, name), name, "");
 }
 
 static char *value_in_files(GitState *state, const char *name)
@@ -140,12 +156,9 @@ char *git_state_value(GitState *state, const char *name)
     if (!is_entry && !path_type(state->common_dir, TABLES))
         return value_in_files(state, name);
 
-    g_autoptr(GHashTable) own = is_entry ? read_stash(state) : read_tables(state, state->git_dir);
-    if (is_entry || *value_in(own, name) || !strchr(name, '/'))
-        return g_strdup(value_in(own, name));
-
-    g_autoptr(GHashTable) shared = read_tables(state, state->common_dir);
-    return g_strdup(value_in(shared, name));
+    g_autoptr(GHashTable) refs =
+        is_entry ? read_stash(state) : read_tables(state, home_of(state, name));
+    return g_strdup(value_in(refs, name));
 }
 
 GHashTable *git_state_refs(GitState *state, const char *path)
@@ -165,15 +178,22 @@ GHashTable *git_state_refs(GitState *state, const char *path)
     return refs;
 }
 
-/* A loose ref hides a packed one, and the stash's reflog says all that its ref does. */
+/* Undo has git change what is recorded, so it must be the very ref that the guards have judged. */
 static bool counts(const GitState *state, const char *path, const char *name)
 {
-    if (g_str_has_suffix(path, "/" TABLES))
+    const char *dir = path_below(path, state->git_dir) ? state->git_dir : state->common_dir;
+    const char *file = path_below(path, dir);
+
+    if (g_str_equal(file, STASH_LOG))
+        return true;
+    if (!git_state_is_name(name) || !g_str_equal(dir, home_of(state, name)))
+        return false;
+    if (g_str_equal(file, TABLES))
         return true;
 
-    g_autofree char *loose =
-        g_str_has_suffix(path, "/packed-refs") ? read_loose(state, name) : NULL;
-    return !g_str_equal(name, STASH_REF) && (!loose || g_str_has_suffix(path, name));
+    /* A loose ref hides a packed one, and the stash's reflog says all that its ref does. */
+    g_autofree char *loose = g_str_equal(file, "packed-refs") ? read_loose(state, name) : NULL;
+    return !loose && !g_str_equal(name, STASH_REF);
 }
 
 void git_state_compare(GitState *state, const char *path, GHashTable *before,

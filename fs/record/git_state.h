@@ -22,6 +22,9 @@ GitState *git_state_new(const GitLayout *layout);
 void git_state_free(GitState *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GitState, git_state_free)
 
+/* False for a name that git could take for an option, several words, or another worktree's ref. */
+bool git_state_is_name(const char *name);
+
 char *git_state_value(GitState *state, const char *name);
 
 /* Whether two values of a ref are the same. An entry of the stash only comes and goes. */

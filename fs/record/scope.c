@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "fs/core/thread.h"
+#include "fs/record/git_state.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/pattern.h"
@@ -23,6 +24,9 @@ static const struct {
 } git_names[] = {
     {"index", SCOPE_INDEX},
     {"HEAD", SCOPE_REFS},
+    /* Git makes and removes the directories below these as it needs them. */
+    {"refs/heads", SCOPE_FILE},
+    {"refs/tags", SCOPE_FILE},
     {"refs/*", SCOPE_REFS},
     {"packed-refs", SCOPE_REFS},
     {"reftable/tables.list", SCOPE_REFS},
@@ -111,6 +115,18 @@ static const char *in_own_git_dir(const Scope *scope, const char *path)
     return rest;
 }
 
+/* In any repository. A branch can be called `logs` too, but has no `objects` beside it. */
+static bool is_in_reflogs(const char *path)
+{
+    for (const char *logs = path; (logs = strstr(logs, "/logs")); logs++) {
+        g_autofree char *dir = g_strndup(path, (size_t)(logs - path));
+
+        if (path_below(logs, "/logs") && path_type(dir, "objects") && path_type(dir, "HEAD"))
+            return true;
+    }
+    return false;
+}
+
 static ScopeKind kind_in_git(const Scope *scope, const char *path, mode_t type,
                              const PolicySight *sight)
 {
@@ -119,11 +135,14 @@ static ScopeKind kind_in_git(const Scope *scope, const char *path, mode_t type,
     /* Only wsfs's own locks are surely stale when undo finds them. */
     if (g_str_has_suffix(path, ".lock"))
         return scope->everything ? SCOPE_FILE : SCOPE_NONE;
+    if (rest && !S_ISDIR(type) && g_str_has_prefix(rest, "refs/") && !git_state_is_name(rest))
+        return SCOPE_FILE;
     for (size_t i = 0; rest && i < G_N_ELEMENTS(git_names); i++)
         if (fnmatch(git_names[i].pattern, rest, 0) == 0)
             return git_names[i].kind == SCOPE_REFS && S_ISDIR(type) ? SCOPE_NONE
                                                                     : git_names[i].kind;
-    return sight->cache == POLICY_CACHE_PRESENT ? SCOPE_ADDITIVE : SCOPE_FILE;
+    return sight->cache == POLICY_CACHE_PRESENT || is_in_reflogs(path) ? SCOPE_ADDITIVE
+                                                                       : SCOPE_FILE;
 }
 
 typedef struct {

@@ -193,23 +193,49 @@ static bool lifts_ref_guard(const Plan *plan)
     return false;
 }
 
-int reversal_run(const Subject *subject, const char *kind, bool dry_run, bool force, bool json,
+/* All that live runs did before the cut will count as taken back, also since their logs were read.
+ */
+static bool catch_up(Subject *subject, GError **error)
+{
+    g_autoptr(Timeline) later = timeline_new(subject->workspace, error);
+
+    if (!later)
+        return false;
+    if (timeline_is_behind(subject->timeline, later)) {
+        Range *range = range_renew(subject->range, later);
+
+        range_free(subject->range);
+        timeline_free(subject->timeline);
+        subject->range = range;
+        subject->timeline = g_steal_pointer(&later);
+    }
+    return true;
+}
+
+static bool begin(Subject *subject, OwnRun *run, const char *kind, GError **error)
+{
+    bool is_redo = g_str_equal(kind, REVERSAL_REDO);
+
+    if (!own_run_record(run, is_redo ? "wsfs redo" : "wsfs undo", error))
+        return false;
+
+    StepMoment moment = {kind, NULL, recorder_number(run->recorder), subject->range->moment};
+    return timeline_cut(subject->workspace, &moment, error) &&
+           (is_redo || catch_up(subject, error));
+}
+
+int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, bool json,
                  GError **error)
 {
-    const Range *range = subject->range;
-    g_autoptr(OwnRun) run = reversal_view(range, error);
+    g_autoptr(OwnRun) run = reversal_view(subject->range, error);
     g_autoptr(GArray) outcomes = outcomes_new();
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)history_run_free);
     Report report = {subject, outcomes, runs, {0}, g_str_equal(kind, REVERSAL_REDO), dry_run};
 
-    if (!run ||
-        (!dry_run && !own_run_record(run, report.is_redo ? "wsfs redo" : "wsfs undo", error)))
+    if (!run || (!dry_run && !begin(subject, run, kind, error)))
         return -1;
 
-    StepMoment moment = {kind, NULL, dry_run ? 0 : recorder_number(run->recorder), range->moment};
-    if (!dry_run && !timeline_cut(subject->workspace, &moment, error))
-        return -1;
-
+    const Range *range = subject->range;
     const Restore restore = {range->set, run->direct, subject->paths,
                              dry_run,    force,       lifts_ref_guard(run->plan),
                              outcomes};
@@ -222,9 +248,10 @@ int reversal_run(const Subject *subject, const char *kind, bool dry_run, bool fo
     int status =
         report.totals[OUTCOME_KEPT] + report.totals[OUTCOME_FAILED] + range->set->gaps->len > 0;
     if (!dry_run) {
-        moment = (StepMoment){MOMENT_END, report.totals[OUTCOME_KEPT] > 0 ? "kept" : NULL,
-                              moment.run, 0};
-        if (!timeline_cut(subject->workspace, &moment, error))
+        StepMoment end = {MOMENT_END, report.totals[OUTCOME_KEPT] > 0 ? "kept" : NULL,
+                          recorder_number(run->recorder), 0};
+
+        if (!timeline_cut(subject->workspace, &end, error))
             return -1;
         own_run_end(run, status);
     }

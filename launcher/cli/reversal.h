@@ -23,7 +23,7 @@ OwnRun *reversal_view(const Range *range, GError **error);
 
 /* Takes the range back, as one of the REVERSAL_ kinds, and reports. Returns as a subcommand does.
  */
-int reversal_run(const Subject *subject, const char *kind, bool dry_run, bool force, bool json,
+int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, bool json,
                  GError **error);
 
 /* "3 files and 1 ref", or NULL for no change worth a word. */

@@ -300,6 +300,24 @@ static void apply_move(Changeset *set, const StepRecord *record, bool counts)
     }
 }
 
+static void apply_removal(Changeset *set, Slot *slot, const StepRecord *record, bool counts)
+{
+    Item *item = find(set, slot, record);
+
+    /* The old version lacks someone else's edit, which `sed -i` has carried into a new file. */
+    if (item->foreign && (item->written || item->is_new)) {
+        slot->foreign = true;
+        for (const GSList *home = item->homes; home; home = home->next)
+            ((Slot *)home->data)->foreign = true;
+    }
+    take_content(item, record);
+    item->last.links = is_dir(item) ? 0 : MAX(item->last.links, 1) - 1;
+    item->complete = true;
+    item->counts |= counts;
+    lose(slot);
+    slot->counts |= counts;
+}
+
 /* The file may have been open since before the first step. */
 static void apply_settled(Changeset *set, Slot *slot, const StepRecord *record)
 {
@@ -334,15 +352,8 @@ static void apply_to_file(Changeset *set, const StepRecord *record, bool counts)
         }
         break;
     case STEP_REMOVE:
-        if (!slot)
-            break;
-        item = find(set, slot, record);
-        take_content(item, record);
-        item->last.links = is_dir(item) ? 0 : MAX(item->last.links, 1) - 1;
-        item->complete = true;
-        item->counts |= counts;
-        lose(slot);
-        slot->counts |= counts;
+        if (slot)
+            apply_removal(set, slot, record, counts);
         break;
     default:
         if (slot && has_source) {

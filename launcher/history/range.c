@@ -62,11 +62,15 @@ static Range *since(const Timeline *timeline, guint64 moment, bool only_standing
         if (step->id.moment >= moment && (!only_standing || step_stands(step)))
             g_ptr_array_add(counting, step);
     }
-    return range_new(timeline, moment, steps, counting);
+
+    Range *range = range_new(timeline, moment, steps, counting);
+    range->only_standing = only_standing;
+    return range;
 }
 
 static void note_dropped(Range *range)
 {
+    range->lacks_steps = true;
     g_ptr_array_add(
         range->set->gaps,
         g_strdup(
@@ -87,6 +91,15 @@ Range *range_again(const Timeline *timeline, const Reversal *undo)
     return since(timeline, undo->target, false);
 }
 
+Range *range_renew(const Range *old, const Timeline *timeline)
+{
+    Range *range = since(timeline, old->moment, old->only_standing);
+
+    if (old->lacks_steps)
+        note_dropped(range);
+    return range;
+}
+
 /* Adds the runs that stand before the step at `end`, and overlap. Returns the index of their first.
  */
 static guint extend(const Timeline *timeline, GArray *runs, guint end)
@@ -96,7 +109,10 @@ static guint extend(const Timeline *timeline, GArray *runs, guint end)
     for (guint i = end; i-- > 0;) {
         const Step *step = timeline->steps->pdata[i];
 
-        if (!step_stands(step) || (first < end && !is_among(runs, step->id.run)))
+        /* Steps that began at one moment can only be taken back together. */
+        if (!step_stands(step) ||
+            (first < end && !is_among(runs, step->id.run) &&
+             step->id.moment != ((const Step *)timeline->steps->pdata[first])->id.moment))
             continue;
         for (guint j = i; j < first; j++) {
             const Step *between = timeline->steps->pdata[j];
@@ -150,6 +166,18 @@ static bool check_later_runs(const Timeline *timeline, const GArray *runs, GErro
     return numbers != NULL;
 }
 
+/* To go back to a moment in the middle of an undo would reverse that undo. */
+static guint64 outside_undo(const Timeline *timeline, guint64 moment)
+{
+    for (guint i = timeline->reversals->len; i-- > 0;) {
+        const Reversal *undo = &g_array_index(timeline->reversals, Reversal, i);
+
+        if (g_str_equal(undo->kind, REVERSAL_UNDO) && undo->begin <= moment && moment < undo->end)
+            moment = undo->target;
+    }
+    return moment;
+}
+
 /* Adds what has come after the runs, from their `first` step on, and cancels out. */
 static Range *widen(Range *own, guint first)
 {
@@ -160,9 +188,10 @@ static Range *widen(Range *own, guint first)
 
     for (guint i = first; i < timeline->steps->len; i++)
         is_all &= step_stands(timeline->steps->pdata[i]);
-    own->moment = id->moment;
-    if (!is_all) {
-        g_autoptr(Range) wider = since(timeline, id->moment, true);
+    own->moment = outside_undo(timeline, id->moment);
+    own->only_standing = true;
+    if (!is_all || own->moment != id->moment) {
+        g_autoptr(Range) wider = since(timeline, own->moment, true);
         Changeset *set = wider->set;
 
         wider->set = own->set;

@@ -4,9 +4,11 @@
 #include "launcher/history/changeset.h"
 
 typedef struct {
-    guint64 moment; /* to go back to */
-    GArray *runs;   /* of unsigned: those that it takes back, oldest first */
-    Changeset *set; /* its gaps include steps that are no longer kept */
+    guint64 moment;     /* to go back to */
+    GArray *runs;       /* of unsigned: those that it takes back, oldest first */
+    Changeset *set;     /* its gaps include steps that are no longer kept */
+    bool only_standing; /* the steps that cancel out do not count */
+    bool lacks_steps;
 } Range;
 
 /* The error's code when there is simply nothing to take back. */
@@ -20,6 +22,9 @@ Range *range_since(const Timeline *timeline, const char *step, GError **error);
 
 /* What that undo was to take back. */
 Range *range_again(const Timeline *timeline, const Reversal *undo);
+
+/* The range of an undo again, with what live runs have added to a later `timeline`. */
+Range *range_renew(const Range *old, const Timeline *timeline);
 
 /* The last undo that has not been redone. What runs have changed since counts as someone else's. */
 Range *range_redo(const Timeline *timeline, GError **error);

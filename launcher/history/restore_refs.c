@@ -114,13 +114,17 @@ static bool transact(const Refs *refs, const Update *updates, guint count, GErro
         const char *old = g_str_has_prefix(update->now, SYMBOLIC) ? "" : update->now;
         const char *verb = !*was ? "delete" : *update->now ? "update" : "create";
 
-        g_string_append_printf(input, "option no-deref\n%s %s%s%s%s%s\n", verb, update->ref->name,
-                               *was ? " " : "", was, *old ? " " : "", old);
+        /* A run can have put anything in a value, so each ends with a NUL. */
+        g_string_append_printf(input, "option no-deref%c%s %s%c", 0, verb, update->ref->name, 0);
+        if (*was)
+            g_string_append_printf(input, "%s%c", was, 0);
+        if (!*was || *update->now)
+            g_string_append_printf(input, "%s%c", old, 0);
     }
 
     g_autoptr(GBytes) bytes = g_bytes_new_static(input->str, input->len);
-    return host_git_run(refs->git, GIT_ARGUMENTS("update-ref", "-m", MESSAGE, "--stdin"), bytes,
-                        NULL, error) == 0;
+    return host_git_run(refs->git, GIT_ARGUMENTS("update-ref", "-m", MESSAGE, "-z", "--stdin"),
+                        bytes, NULL, error) == 0;
 }
 
 /* A reflog in a reftable cannot be rewritten, but the entry that a run pushed can be dropped. */
@@ -141,10 +145,10 @@ static void update_one(const Refs *refs, const Update *update)
     g_autoptr(GError) error = NULL;
 
     if (g_str_has_prefix(ref->was, SYMBOLIC))
-        host_git_run(
-            refs->git,
-            GIT_ARGUMENTS("symbolic-ref", "-m", MESSAGE, ref->name, ref->was + strlen(SYMBOLIC)),
-            NULL, NULL, &error);
+        host_git_run(refs->git,
+                     GIT_ARGUMENTS("symbolic-ref", "-m", MESSAGE, "--", ref->name,
+                                   ref->was + strlen(SYMBOLIC)),
+                     NULL, NULL, &error);
     else if (pops_stash(refs, ref))
         host_git_run(refs->git, GIT_ARGUMENTS("stash", "drop", "-q"), NULL, NULL, &error);
     else

@@ -280,7 +280,7 @@ static void resolve_last_change(const Timeline *timeline, Step *step, const GArr
         record_write(log, closing);
 }
 
-static void take_log(const Timeline *timeline, Step *step, size_t length, bool is_live)
+static void take_log(const Timeline *timeline, Step *step, size_t length)
 {
     g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(off_t));
     char *end = step->content + length;
@@ -290,8 +290,10 @@ static void take_log(const Timeline *timeline, Step *step, size_t length, bool i
         Record record;
 
         record_parse(&at, end, &record);
-        if (record.kind == STEP_END)
+        if (record.kind == STEP_END) {
+            step->is_open = false;
             return;
+        }
         if (record.kind == RECORD_TORN && at == end)
             break;
         if (record.kind == RECORD_TORN) {
@@ -308,7 +310,7 @@ static void take_log(const Timeline *timeline, Step *step, size_t length, bool i
             step->time = (gint64)number_in(record.fields[1]);
         }
     }
-    if (!is_live && !step->gap)
+    if (!step->is_open && !step->gap)
         resolve_last_change(timeline, step, starts, whole);
 }
 
@@ -318,7 +320,8 @@ void timeline_read_step(const Timeline *timeline, Step *step)
         return;
 
     /* Asked first: a run that is over by now has written all that it will. */
-    bool is_live = live_test(timeline->workspace->dir, step->id.run);
+    step->is_open = live_test(timeline->workspace->dir, step->id.run);
+
     g_auto(Fd) log = open_in_step(timeline, step, STEP_LOG, O_RDONLY);
     g_autoptr(GBytes) content = NULL;
     struct stat st;
@@ -334,7 +337,15 @@ void timeline_read_step(const Timeline *timeline, Step *step)
         step->gap =
             "its later changes are not on record: the disk was full, or it reached undo-limit";
     step->content = g_bytes_unref_to_data(g_steal_pointer(&content), &length);
-    take_log(timeline, step, length, is_live);
+    take_log(timeline, step, length);
+}
+
+bool timeline_is_behind(const Timeline *timeline, const Timeline *later)
+{
+    for (guint i = 0; i < timeline->steps->len; i++)
+        if (((const Step *)timeline->steps->pdata[i])->is_open)
+            return true;
+    return later->steps->len != timeline->steps->len || later->dropped != timeline->dropped;
 }
 
 void timeline_drop_reversed(const Timeline *timeline, HistoryRun *run)

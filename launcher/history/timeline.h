@@ -33,6 +33,7 @@ struct Step {
     gint64 time;
     GArray *records; /* of StepRecord */
     const char *gap; /* why records are missing, or NULL */
+    bool is_open;    /* its run may add to it */
     char *content;
 };
 
@@ -76,6 +77,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)
 
 /* Reads the log once. What cannot be read is a gap. */
 void timeline_read_step(const Timeline *timeline, Step *step);
+
+/* Whether `later` may have changes that what has been read of `timeline` lacks. */
+bool timeline_is_behind(const Timeline *timeline, const Timeline *later);
 
 /* A run's own step that has not been taken back. */
 static inline bool step_stands(const Step *step)

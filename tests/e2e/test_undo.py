@@ -37,16 +37,16 @@ def test_undo_goes_back_run_by_run_and_redo_forward(host):
 
 
 def test_what_someone_else_has_changed_is_kept_and_named(host):
-    host.sh("for f in edited between moved gone plain; do echo old >$f; done")
+    host.sh("for f in edited between carried moved gone plain; do echo old >$f; done")
     before = tree(host.project)
     box = host.start()
-    box.sh("for f in edited between plain made; do echo run >>$f; done; mv moved there; rm gone; mkdir dir")
-    host.sh("echo user >>between")
-    box.sh("echo run >>between")
+    box.sh("for f in edited between plain made; do echo run >>$f; done; mv moved there; rm gone; mkdir dir; sed -i s/old/one/ carried")
+    host.sh("echo user >>between; echo user >>carried")
+    box.sh("echo run >>between; sed -i s/one/two/ carried")
     box.stop()
     host.sh("for f in edited made there gone dir/mine; do echo user >>$f; done")
     mixed = tree(host.project)
-    kept = dict.fromkeys(("edited", "between", "made", "there", "moved", "gone"), "kept")
+    kept = dict.fromkeys(("edited", "between", "carried", "made", "there", "moved", "gone"), "kept")
     assert troubles(host) == {**kept, "dir": "failed"}
     assert tree(host.project) == {**mixed, "plain": before["plain"]}
     assert troubles(host, "--force") == {"dir": "failed"}
@@ -91,6 +91,27 @@ def test_a_live_run_sees_the_undo_and_goes_on(host):
     assert checked(host.wsfs("history", "--names")).stdout.split() == ["1.1", "1.2", "2.1", "1.3", "3.1", "4.1"]
     refused(host.wsfs("undo", "--to", "never"), "never", "wsfs history")
     refused(host.wsfs("checkpoint", "1.2"), "id")
+
+
+def test_runs_that_worked_together_are_taken_back_together(host):
+    before = tree(host.project)
+    first, second = host.start(), host.start()
+    first.sh("touch one")
+    second.sh("touch two")
+    first.sh("rm README")
+    assert len(report(host, "undo")["runs"]) == 2 and tree(host.project) == before
+
+
+def test_undo_loses_nothing_of_a_run_that_is_busy(host):
+    host.sh("mkdir d; cd d; seq 1000 | xargs touch")
+    before = tree(host.project)
+    script = "import os, select\nfor n in range(1, 1001):\n os.unlink(f'd/{n}'); print(n)\n if select.select([0], [], [], 0.0005)[0]: break"
+    run = host.spawn(WSFS, "run", "--", "python3", "-uc", script)
+    run.stdout.readline()
+    undo(host)
+    run.communicate()
+    host.wsfs("undo")  # there is nothing left if the run was done before the first
+    assert tree(host.project) == before
 
 
 @pytest.mark.slow

@@ -32,6 +32,13 @@ def test_one_undo_brings_the_workspace_back(repo, mistake):
     repo.sh("git fsck; git reflog old | grep Created")
 
 
+def test_the_directory_of_the_branches_gets_its_mode_back(host):
+    before = state(host)
+    host.run("git commit -q --allow-empty -m more; chmod a-w .git/refs/heads")
+    undo(host)
+    assert state(host) == before and host.sh("stat -c %A .git/refs/heads").startswith("drwx")
+
+
 def test_a_migration_of_the_refs_loses_nothing(host):
     need_git(host, 2, 46)
     before = state(host)
@@ -56,6 +63,22 @@ def test_only_the_refs_that_the_run_moved_go_back(host, storage):
     refs = "git for-each-ref --format='%(HEAD)%(refname:short) %(subject)'"
     assert host.sh(refs).split("\n")[:-1] == [" a/b first", " gone first", "*main first", " shared host", " taken run", " theirs run"]
     assert host.sh("git reflog -2 --format=%s main") == "first\nrun\n"
+
+
+def test_an_odd_ref_does_not_make_undo_change_another(host):
+    host.sh("git branch keep; echo >>README; git stash -q; git worktree add -q ../w")
+    before, top = state(host), host.home / "w"
+    script = f"""C={host.project}/.git; id=$(git rev-parse HEAD)
+        put() {{ mkdir -p "${{1%/*}}"; echo "$2" >"$1.lock"; mv "$1.lock" "$1" || rm "$1.lock"; }}
+        put "$C/refs/heads/x\ndelete refs/heads/keep" $id
+        put "$C/refs/stash {host.sh('git rev-parse stash').strip()}" $id
+        put $C/worktrees/w/refs/heads/keep $id
+        put $C/packed-refs "$id main-worktree/HEAD"
+        put $C/refs/heads/y "$id\ndelete refs/heads/keep" """
+    host.run(script, "--protect-ref", "refs/heads/keep", cwd=top)
+    assert troubles(host, cwd=top)["refs/heads/y"] == "failed"
+    host.sh("rm -f .git/refs/heads/y .git/packed-refs")
+    assert state(host) == before
 
 
 def test_a_locked_ref_or_index_is_left_and_named(host):
@@ -109,6 +132,18 @@ def test_other_repositories_come_back_and_go_whole(host):
     host.sh("cd new; git commit -q --allow-empty -m mine")
     assert troubles(host)["new/.git/refs/heads/main"] == "kept"
     assert host.sh("git -C new fsck; git -C new log --format=%s") == "mine\nnew\n"
+
+
+def test_commits_in_a_submodule_and_a_granted_repository_are_taken_back(host):
+    host.sh("""git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm lib
+        git -C lib branch old; git -C ../lib branch old""")
+    tops = host.project / "lib", host.home / "lib"
+    before = [state(host, top) for top in tops]
+    work = "git checkout -qb a/new; echo >>README; git commit -qam work; git branch -f main; git branch -qD old; git tag t; git pack-refs"
+    host.run(f"(cd lib; {work}); cd {tops[1]}; {work}", "--rw", "../lib")
+    undo(host)
+    assert [state(host, top) for top in tops] == before
+    assert all("work" in host.sh("git fsck; git reflog", cwd=top) for top in tops)
 
 
 def test_a_worktree_made_inside_goes(host):
