@@ -59,11 +59,14 @@ static int start(Fs *fs)
     return widening_start(fs);
 }
 
-/* A git that is killed with the run leaves its locks. */
+/* A git that is killed with the run leaves its locks. Saving has ended by now. */
 static void remove_leftovers(const FsConfig *config)
 {
     g_auto(GStrv) paths = policy_leftovers(config->policy);
-    Direct *direct = *paths ? direct_new(config) : NULL;
+    FsConfig unsaved = *config;
+
+    unsaved.saver = NULL;
+    Direct *direct = *paths ? direct_new(&unsaved) : NULL;
 
     for (char **path = paths; *path; path++)
         direct_remove(direct, *path);
