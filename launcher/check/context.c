@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/plan/system.h"
@@ -97,7 +97,8 @@ static char *rule_target(const Plan *plan, const Rule *rule)
  */
 static bool shapes_the_view(const Rule *rule)
 {
-    if (rule->source == RULE_FROM_PROFILE)
+    if (rule->source == RULE_FROM_PROFILE ||
+        (rule->source == RULE_FROM_WSFS && rule->verb == RULE_HOLD))
         return rule->verb == RULE_HIDE;
     return rule_verb_takes_path(rule->verb) || rule->verb == RULE_GUARD ||
            rule->verb == RULE_NO_GUARD;
@@ -131,8 +132,9 @@ static void add_mounts(GPtrArray *lines, const Plan *plan)
 {
     for (guint i = 0; i < plan->mounts->len; i++) {
         const PlanMount *mount = plan->mounts->pdata[i];
+        bool is_input = mount->source && mount->kind != MOUNT_BIND; /* the home is none */
         g_autofree char *value =
-            g_strdup_printf("%d %s", mount->kind, mount->source ? mount->source : "");
+            g_strdup_printf("%d %s", mount->kind, is_input ? mount->source : "");
 
         add(lines, "the mount at ", mount->target, value, strlen(value));
     }
@@ -161,17 +163,20 @@ static void add_process(GPtrArray *lines)
 
 /*
  * Returns the real path if it added a line. What is served by the view needs none: there the server
- * sees exactly what is used.
+ * sees exactly what is used. A sandbox may have chosen the path, so it is followed only as far as
+ * the check could follow it.
  */
 static char *add_if_system(GPtrArray *lines, const Plan *plan, const char *kind, const char *path)
 {
     g_autofree char *absolute = g_canonicalize_filename(path, plan->cwd);
-    g_autofree char *real = realpath(absolute, NULL);
+    g_autofree char *real = explanation_resolve(plan, absolute);
     const PlanMount *mount = real ? mounts_find(plan->mounts, real) : NULL;
+    Stamp stamp;
 
     if (!mount || mount->kind != MOUNT_SYSTEM)
         return NULL;
-    add_stamp(lines, kind, absolute);
+    if (stamp_read(AT_FDCWD, real, 0, &stamp))
+        add(lines, kind, absolute, &stamp, sizeof(stamp));
     return g_steal_pointer(&real);
 }
 

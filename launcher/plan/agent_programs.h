@@ -3,5 +3,5 @@
 
 #include "launcher/plan/plan.h"
 
-/* Appends the grants to the built-in rules. `rules` are those that people wrote. */
-void agent_programs_grant(Plan *plan, const GPtrArray *rules);
+/* Appends the grants to the built-in rules. `written` are those that people wrote. */
+void agent_programs_grant(Plan *plan, const GPtrArray *written);

@@ -179,14 +179,6 @@ static bool translate(const Translation *work, const char *project, GError **err
     return !bwrap->unshare_net || add_rule(work, RULE_NET, "none", "option", error);
 }
 
-static bool has_mount_below(const Plan *plan, const char *path)
-{
-    for (guint i = 0; i < plan->mounts->len; i++)
-        if (path_below(((const PlanMount *)plan->mounts->pdata[i])->target, path))
-            return true;
-    return false;
-}
-
 /* Why the plan does not do what the flag asks, or NULL. */
 static const char *shortfall(const Plan *plan, const BwrapMount *mount)
 {
@@ -208,7 +200,7 @@ static const char *shortfall(const Plan *plan, const BwrapMount *mount)
         return strcmp(target, mount->real) == 0 ? NULL : "wsfs has only the host's own symlinks";
     }
     if (mount->kind == BWRAP_DIR)
-        return has_mount_below(plan, mount->real) ||
+        return mounts_any_below(plan->mounts, mount->real) ||
                        (!g_strv_contains(own, verdict) && path_type("/", mount->real) == S_IFDIR)
                    ? NULL
                    : "wsfs makes no directory there; use /tmp";
@@ -256,6 +248,7 @@ Plan *bwrap_plan(const Bwrap *bwrap, Workspace *workspace, GError **error)
     plan->environment = g_environ_setenv(plan->environment, "PWD", plan->cwd, TRUE);
     drop_unset_variables(plan, bwrap);
     plan->filters = g_ptr_array_ref(bwrap->filters);
+    plan->no_terminal = bwrap->new_session;
     plan->own_cgroup = bwrap->unshare_cgroup;
     return g_steal_pointer(&plan);
 }

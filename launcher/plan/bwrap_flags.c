@@ -157,6 +157,7 @@ static const char *take_switch(Bwrap *bwrap, const Flag *flag)
     const char *name = flag->name;
 
     bwrap->die_with_parent |= g_str_equal(name, "--die-with-parent");
+    bwrap->new_session |= g_str_equal(name, "--new-session");
     bwrap->disable_userns |= strstr(name, "userns") != NULL;
     bwrap->unshare_cgroup |= strstr(name, "cgroup") || g_str_equal(name, "--unshare-all");
     bwrap->unshare_net |= g_str_equal(name, "--unshare-net") || g_str_equal(name, "--unshare-all");
@@ -220,12 +221,11 @@ static const struct {
     {"--clearenv", 0, take_clearenv},
     {"--chdir", 1, take_chdir},
     {"--unshare-all --unshare-net --share-net --disable-userns --assert-userns-disabled "
-     "--die-with-parent --unshare-cgroup --unshare-cgroup-try",
+     "--die-with-parent --new-session --unshare-cgroup --unshare-cgroup-try",
      0, take_switch},
     {"--uid --gid", 1, take_id},
     {"--seccomp --add-seccomp-fd", 1, take_filter},
     {"--unshare-user --unshare-user-try --unshare-pid --unshare-ipc --unshare-uts", 0, NULL},
-    {"--new-session", 0, NULL}, /* what it guards against, TIOCSTI, is filtered */
     {"--cap-drop", 1, NULL},
     {"--perms", 1, NULL}, /* of a mask or a fresh directory, in which the host has nothing */
 };

@@ -31,6 +31,7 @@ typedef struct {
     bool unshare_cgroup;
     bool disable_userns;
     bool die_with_parent;
+    bool new_session;
 } Bwrap;
 
 /* Reads and closes the descriptors that flags name. An error names the flag. */

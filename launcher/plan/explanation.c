@@ -104,8 +104,16 @@ static bool is_in_sight(const char *path, const void *data)
 
     if (mount && (mount->kind == MOUNT_SYSTEM || mount->kind == MOUNT_SYMLINK))
         return sight.rule->verb != RULE_HIDE;
-    return sight.access == POLICY_ANCESTOR ||
+    /* Such as /nix, which is there only to lead to /nix/store. */
+    return sight.access == POLICY_ANCESTOR || mounts_any_below(plan->mounts, path) ||
            (sight.access != POLICY_HIDDEN && sight.source != POLICY_FROM_HOME);
+}
+
+char *explanation_resolve(const Plan *plan, const char *path)
+{
+    g_autoptr(PathTrace) trace = path_trace("/", path, is_in_sight, plan);
+
+    return trace->error ? NULL : g_strdup(trace->real);
 }
 
 Explanation explanation_for_sandbox(const Plan *plan, const char *written, char **path)

@@ -18,6 +18,9 @@ Explanation explanation_for(const Plan *plan, const char *path);
  */
 Explanation explanation_for_sandbox(const Plan *plan, const char *written, char **path);
 
+/* Where the absolute `path` leads for a sandbox; NULL if that is to nothing that it can see. */
+char *explanation_resolve(const Plan *plan, const char *path);
+
 /* Adds a warning for each `hide` or `ro` rule that covers files which git tracks. */
 void explanation_warn_of_tracked(const Plan *plan);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "launcher/plan/marks.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/store/git.h"
 #include "policy/base/path.h"
@@ -12,6 +13,17 @@
 /* They name programs that a request would start on the host. */
 static const char *const user_settings[] = {".ssh/config", ".gnupg/gpg.conf",
                                             ".gnupg/gpg-agent.conf"};
+
+static bool check_read_only(const Plan *plan, const char *name, GError **error)
+{
+    g_autofree char *path = path_resolve(plan->home, name);
+
+    return !plan_host_is_writable(plan, path) ||
+           text_fail(error,
+                     "%s is writable: with sign or git-remote, the run could then choose "
+                     "programs that start on the host; make it read-only",
+                     path);
+}
 
 bool git_access_check_settings(const Plan *plan, GError **error)
 {
@@ -24,15 +36,12 @@ bool git_access_check_settings(const Plan *plan, GError **error)
                              "choose programs that start on the host; leave out one of the rules",
                              rule->origin);
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(user_settings); i++) {
-        g_autofree char *path = path_resolve(plan->home, user_settings[i]);
-
-        if (plan_host_is_writable(plan, path))
-            return text_fail(error,
-                             "%s is writable: with sign or git-remote, the run could then choose "
-                             "programs that start on the host; make it read-only",
-                             path);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(user_settings); i++)
+        if (!check_read_only(plan, user_settings[i], error))
+            return false;
+    for (char **file = plan->git_files; file && *file; file++)
+        if (!check_read_only(plan, *file, error))
+            return false;
     return true;
 }
 
@@ -61,6 +70,16 @@ static const char *local_path(const char *url)
     return url[strcspn(url, ":/")] == ':' ? NULL : url;
 }
 
+bool git_access_is_in_reach(const Plan *plan, const char *base, const char *path)
+{
+    g_autoptr(PathTrace) trace = path_trace(base, path, NULL, NULL);
+
+    for (guint i = 0; i < trace->links->len; i++)
+        if (plan_may_be_planted(plan, trace->links->pdata[i]))
+            return true;
+    return plan_may_be_planted(plan, trace->real);
+}
+
 /* Git also tries the path with ".git" appended. */
 bool git_access_is_writable(const Plan *plan, const char *url)
 {
@@ -72,11 +91,8 @@ bool git_access_is_writable(const Plan *plan, const char *url)
     for (int suffixed = 0; path && suffixed < 2; suffixed++) {
         g_autofree char *name = g_strconcat(plain ?: path + in_home, suffixed ? ".git" : "", NULL);
         const char *base = in_home ? plan->home : *path == '/' ? "/" : plan->git->top;
-        g_autoptr(PathTrace) trace = path_trace(base, name, NULL, NULL);
 
-        found |= plan_may_be_planted(plan, trace->real);
-        for (guint i = 0; i < trace->links->len; i++)
-            found |= plan_may_be_planted(plan, trace->links->pdata[i]);
+        found |= git_access_is_in_reach(plan, base, name);
     }
     return found;
 }
@@ -138,7 +154,7 @@ bool git_access_plan(Plan *plan, GError **error)
             return false;
     }
     if (git)
-        plan->branch = first_line(git, GIT_ARGUMENTS("symbolic-ref", "-q", "HEAD"));
+        plan->branch = store_intern(marks_current_branch(plan->git));
     return true;
 }
 

@@ -17,6 +17,9 @@ bool git_access_plan(Plan *plan, GError **error);
 bool git_access_check_settings(const Plan *plan, GError **error);
 bool git_access_is_writable(const Plan *plan, const char *url);
 
+/* Whether the run can write `path`, or a symlink on the way to it from `base`. */
+bool git_access_is_in_reach(const Plan *plan, const char *base, const char *path);
+
 void git_access_want_mounts(const Plan *plan, GPtrArray *wanted);
 
 /* Keys and values, alternating, for git inside. */

@@ -61,3 +61,11 @@ const PlanMount *mounts_find(const GPtrArray *mounts, const char *path)
     }
     return found;
 }
+
+bool mounts_any_below(const GPtrArray *mounts, const char *path)
+{
+    for (guint i = 0; i < mounts->len; i++)
+        if (path_below(((const PlanMount *)mounts->pdata[i])->target, path))
+            return true;
+    return false;
+}

@@ -6,6 +6,9 @@
 /* The mount that provides `path` inside; NULL for the bare root. */
 const PlanMount *mounts_find(const GPtrArray *mounts, const char *path);
 
+/* Whether one is at `path` or below it. */
+bool mounts_any_below(const GPtrArray *mounts, const char *path);
+
 /* Append a mount with copies of the strings, to an array made by mounts_new(). */
 void mounts_add(GPtrArray *mounts, MountKind kind, const char *source, const char *target,
                 const char *reason);

@@ -16,7 +16,7 @@ static bool is_written_by_user(const Plan *run, const char *path)
     return path_below(path, run->workspace->project) != NULL;
 }
 
-/* Within what is writable without the profile, its rules restrict; elsewhere they only grant. */
+/* Within what the user has made writable, the rules of others restrict; elsewhere they grant. */
 static bool may_restrict(const Plan *run, const Rule *rule)
 {
     g_autofree char *path = plan_granted_path(run, rule);
@@ -36,7 +36,8 @@ static bool is_taken(const Plan *run, const Rule *rule)
         return false;
     default:
         return rule->source == RULE_FROM_USER ||
-               (rule->source == RULE_FROM_PROFILE && may_restrict(run, rule));
+               ((rule->source == RULE_FROM_PROFILE || rule->verb == RULE_HOLD) &&
+                may_restrict(run, rule));
     }
 }
 

@@ -94,6 +94,7 @@ struct Plan {
     bool signs;
     GArray *remotes;     /* of PlanRemote; NULL for PLAN_MOUNT */
     const char *branch;  /* where there are remotes: the one that the run starts on, or NULL */
+    bool no_terminal;    /* /dev/tty cannot be opened */
     bool own_cgroup;     /* a cgroup namespace */
     GPtrArray *filters;  /* of GBytes: more seccomp programs for the command; or NULL */
     GPtrArray *warnings; /* of char * */

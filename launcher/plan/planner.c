@@ -171,7 +171,8 @@ static char *const *keep_list(const Plan *plan, const void *list)
 static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GError **error)
 {
     const Workspace *workspace = plan->workspace;
-    g_auto(GStrv) path_dirs = searchpath_early_dirs(plan);
+    g_auto(GStrv) path_dirs =
+        plan->base ? g_strdupv((char **)plan->base->spec.path_dirs) : searchpath_early_dirs(plan);
     g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
@@ -243,6 +244,16 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     return net_plan_init(&plan->net, plan->rules, plan->mode == PLAN_SEALED, error);
 }
 
+/* A check on the host may have wider rules, so one from inside must not read or fill its home. */
+static const char *private_home_of(const Plan *plan)
+{
+    const Workspace *workspace = plan->workspace;
+
+    if (plan->base)
+        return store_intern(g_strconcat(workspace->check_home, "-inside", NULL));
+    return plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
+}
+
 static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **error)
 {
     const Workspace *workspace = plan->workspace;
@@ -252,7 +263,7 @@ static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **er
     plan->home = workspace->paths.home;
     plan->top = workspace->link;
     if (plan->mode != PLAN_MOUNT)
-        plan->private_home = plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
+        plan->private_home = private_home_of(plan);
     if (!git_layout_find(workspace->project, &plan->git, error))
         return false;
     /* A repository further up, such as one for the dotfiles in the home, is no part of it. */
@@ -287,6 +298,7 @@ Plan *plan_new(Workspace *workspace, const PlanRequest *request, PlanMode mode,
     g_autoptr(Plan) plan = g_new0(Plan, 1);
 
     plan->mode = mode;
+    plan->no_terminal = mode == PLAN_SEALED;
     plan->base = request->within;
     plan->variables = request->within ? request->variables : environ;
     if (plan->base && plan->base->filters)

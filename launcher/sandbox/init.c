@@ -84,7 +84,7 @@ static bool build(const InitSpec *spec, GError **error)
         return process_recommend_doctor(error);
     return set_up_network(spec, error) && root_enter(spec->plan, view, find_terminal(), error) &&
            listen_for_requests(spec->request_socket, error) && root_seal(error) &&
-           (spec->plan->mode != PLAN_SEALED || leave_terminal(error));
+           (!spec->plan->no_terminal || leave_terminal(error));
 }
 
 static bool grant(const Landlock *landlock, const char *path, LandlockGrant what, GError **error)

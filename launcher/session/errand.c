@@ -7,15 +7,15 @@
 #include "fs/record/format.h"
 #include "launcher/plan/git_access.h"
 #include "policy/base/file.h"
-#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
 #define LOGGED_LIMIT 300
 
+/* Git would take a project that has no repository for a bare one, once the run has made it so. */
 static const char *home_of_git(const Plan *plan)
 {
-    return plan->git ? plan->git->top : plan->workspace->project;
+    return plan->git ? plan->git->top : plan->workspace->check_dir;
 }
 
 HostGit *errand_begin(const Asker *asker, GError **error)
@@ -25,12 +25,9 @@ HostGit *errand_begin(const Asker *asker, GError **error)
 
     if (!git_access_check_settings(asker->plan, error))
         return NULL;
-    for (char **entry = entries; *entry; entry++) {
-        g_autofree char *real = path_resolve("/", *entry);
-
-        if (**entry == '/' && !plan_host_is_writable(asker->plan, real))
-            g_string_append_printf(kept, "%s%s", kept->len ? ":" : "", real);
-    }
+    for (char **entry = entries; *entry; entry++)
+        if (**entry == '/' && !git_access_is_in_reach(asker->plan, "/", *entry))
+            g_string_append_printf(kept, "%s%s", kept->len ? ":" : "", *entry);
     g_setenv("PATH", kept->len ? kept->str : "/usr/bin:/bin", TRUE);
     g_setenv("GIT_TERMINAL_PROMPT", "0", TRUE);
     return host_git_new(home_of_git(asker->plan), error);

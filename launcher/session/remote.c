@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "launcher/plan/git_access.h"
+#include "launcher/plan/marks.h"
 #include "launcher/session/errand.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
@@ -61,11 +62,14 @@ static bool begin(Transport *transport, const Asker *asker, const Request *reque
             remote = &g_array_index(remotes, PlanRemote, i);
 
     const PlanUrl *url = !remote ? NULL : pushes ? &remote->push : &remote->fetch;
+    g_autofree char *mark = url ? marks_find_url(asker->plan, words[1], url->written) : NULL;
     g_autofree char *why = NULL;
     if (!url || (pushes && !remote->may_push)) {
         why = g_strdup_printf("this run was started without --git-remote %s=%.80s", op, words[1]);
     } else if (!g_str_equal(words[2], url->written) && !g_str_equal(words[2], url->rewritten)) {
         why = g_strdup("only the first URL that the host had for it at the start is reached");
+    } else if (mark) {
+        why = g_strconcat("a run has set its URL; if you trust that, on the host: rm ", mark, NULL);
     } else if (git_access_is_writable(asker->plan, url->rewritten)) {
         why = g_strdup("the run can now write it, hooks and all; start the run again");
     } else {
@@ -190,6 +194,18 @@ static GHashTable *parse_listing(GBytes *listing)
     return refs;
 }
 
+static const char *against_moving(const Plan *plan, const char *ref)
+{
+    if (g_strcmp0(plan->branch, ref) != 0)
+        return "the run did not start on it, and this workspace did not make it";
+
+    g_autofree char *mark = marks_find_branch(plan, ref);
+    return mark ? store_intern(g_strconcat("a run has switched to it; to allow the push, on the "
+                                           "host: rm ",
+                                           mark, NULL))
+                : NULL;
+}
+
 static const char *against_push(const Transport *transport, GHashTable *refs, const char *ref,
                                 bool deletes)
 {
@@ -209,11 +225,7 @@ static const char *against_push(const Transport *transport, GHashTable *refs, co
         return "a protect-ref rule names it";
     if (!value || was_made(transport, ref))
         return NULL;
-    if (deletes)
-        return "this workspace did not make it";
-    return g_strcmp0(plan->branch, ref) == 0
-               ? NULL
-               : "the run did not start on it, and this workspace did not make it";
+    return deletes ? "this workspace did not make it" : against_moving(plan, ref);
 }
 
 static bool is_option(const char *word)

@@ -69,5 +69,6 @@ bool session_run_within(const Asker *asker, const Plan *plan, ServerHooks hooks,
 {
     hooks.journal_fd = asker->journal_fd;
     hooks.run = asker->number;
-    return supervisor_run(plan, &hooks, &(Requests){.listener = -1}, stdio, result, error);
+    return store_make_dir(plan->private_home, error) &&
+           supervisor_run(plan, &hooks, &(Requests){.listener = -1}, stdio, result, error);
 }

@@ -94,7 +94,7 @@ static bool start_init(Supervisor *self, int server, GError **error)
 
 static void release_command(Supervisor *self)
 {
-    bool foreground = self->plan->mode != PLAN_SEALED && job_share_terminal(self->job, self->stdio);
+    bool foreground = !self->plan->no_terminal && job_share_terminal(self->job, self->stdio);
 
     channel_send(self->init.channel, MESSAGE_START, foreground);
 }

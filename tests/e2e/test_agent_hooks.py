@@ -1,5 +1,7 @@
 """What the profiles give the real agents for one run: declared checks, and a step for each prompt."""
 
+import json
+
 import pytest
 
 from checking import REPLAYED
@@ -17,6 +19,7 @@ SETTINGS = "cd; find .claude .codex .gemini .config .copilot .pi -type f -exec c
 def test_a_declared_check_is_replayed_for_the_agent(host, api, name):
     run = set_up(host, api, name)
     tool, arguments = api.calls[-1]
+    host.env["SHELL"] = "/bin/bash"
     # Codex takes the account's shell, which for the test's user is not bash.
     api.calls = [(tool, {"cmd": USUAL, "shell": "/bin/bash"} if name == "codex" else {**arguments, "command": USUAL})] * 2
     if name == "copilot":
@@ -25,3 +28,5 @@ def test_a_declared_check_is_replayed_for_the_agent(host, api, name):
     assert DONE in checked(host.wsfs(run[0], "--check", "cksum README", *run[1:])).stdout
     assert REPLAYED in api.requests[-1][2]
     assert host.sh(SETTINGS) == settings
+    checkpoints = json.loads(checked(host.wsfs("history", "--json")).stdout)["checkpoints"]
+    assert len(checkpoints) == (name in ("claude", "opencode"))

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from harness import IS_ROOT, WSFS, checked, eventually, need_program, refused
+from harness import IS_ROOT, TIMEOUT, WSFS, checked, eventually, need_program, refused
 from plan_support import write
+from sandbox_tools import Terminal
 
 
 def usual(host):
@@ -104,6 +105,16 @@ def test_a_flag_that_cannot_be_honoured_is_named(host):
 def test_user_namespaces_are_allowed_unless_disabled(host):
     assert bwrap(host, usual(host), "unshare -U true").returncode == IS_ROOT
     assert bwrap(host, f"{usual(host)} --disable-userns", "unshare -U true").returncode == 1
+
+
+def test_a_new_session_has_no_terminal_to_open(host):
+    script = 'read line; echo "got $line"; true </dev/tty || echo with""out; exec sleep 40'
+    with Terminal(host, WSFS, "bwrap", *usual(host).split(), "--new-session", "bash", "-c", script) as terminal:
+        terminal.type("typed\n")
+        terminal.expect("got typed")
+        terminal.expect("without")
+        terminal.type("\x03")
+        assert terminal.process.wait(TIMEOUT) == -signal.SIGINT
 
 
 def test_die_with_parent(host):

@@ -50,6 +50,26 @@ def test_a_check_from_inside_gets_no_more_than_its_run(host):
     assert "SAME" in box.sh("wsfs check --trial cat README")
 
 
+def test_a_check_from_inside_has_its_runs_guards_and_not_the_hosts_home(host):
+    host.sh("mkdir sub bin ~/dotfiles; touch ~/dotfiles/git; git config --global include.path ~/dotfiles/git")
+    Check(host, "echo secret >~/cache").record()
+    box = host.start("--rw", "~/dotfiles", env={"PATH": f"bin:{host.env['PATH']}"})
+    for path in ("../bin/git", "~/dotfiles/git"):
+        box.fails(f"cd sub; wsfs check sh -c 'echo x >{path}'", "Read-only")
+    box.fails("wsfs check sh -c 'touch ~/planted; cat ~/cache'", "No such file")
+    box.sh("wsfs check sh -c 'test -e ~/planted'")
+    Check(host, "test ! -e ~/planted").record()
+
+
+def test_a_checks_state_does_not_tell_whether_a_hidden_directory_exists(host):
+    box = host.start()
+    script = f"""PATH=$PWD/link:$PATH; ln -sfn /absent link; wsfs check --force true
+        ln -sfn ~/secret/{"../" * 20}usr/bin link; wsfs check --status true || true"""
+    without = box.sh(script)
+    (host.home / "secret").mkdir()
+    assert box.sh(script) == without
+
+
 def test_declared_checks_are_listed_and_go_through_wsfs_check(host):
     rules = host.home / "rules"
     rules.write_text("check cat README\ncheck sh -c 'wc -l <README'  # counts\ncheck cat README\n")

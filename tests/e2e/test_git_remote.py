@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shlex
 import ssl
 import subprocess
@@ -107,6 +108,20 @@ def test_the_run_must_not_choose_the_hosts_programs(host, rule):
     (host.home / ".ssh").mkdir()
     refused(host.attempt("true", rule, "--no-guard", "git-config"), "no-guard git-config")
     refused(host.attempt("true", rule, "--rw", "~/.ssh"), ".ssh/config")
+    refused(host.attempt("true", rule, "--rw", "~/.gitconfig"), ".gitconfig is writable")
+
+
+def test_the_signer_is_not_one_that_the_run_has_made(host):
+    """By a config in a project that has no repository, or by a symlink on PATH that leads to the private home."""
+    plain = host.home / "plain"
+    plain.mkdir()
+    host.sh("git config --global gpg.program signer")
+    box = host.start("--sign", cwd=plain, env={"PATH": f"{host.env['PATH']}:{plain}/bin"})
+    private_home = json.loads(host.wsfs("explain", "--json", cwd=plain).stdout)["private_home"]
+    box.sh(f"""{HOOK} >~/signer; chmod +x ~/signer; ln -s {private_home} bin
+        mkdir objects refs; echo 'ref: refs/heads/main' >HEAD; git config -f config gpg.program {private_home}/signer""")
+    answer = ask(box, "sign", "Test <test@example.invalid>", input=f"{TREE}author {USER}\ncommitter {USER}\n\ntitle\n")
+    assert not (host.home / "pwned").exists() and "No such file" in answer
 
 
 def make_origin(host):
@@ -220,6 +235,46 @@ def test_which_branches_a_push_may_move(host, layout):
     host.sh(f"git -C {origin} branch made main")
     assert "did not make it" in host.attempt("git push origin HEAD:topic :made", "--git-remote=push", **where).stderr
     assert branches(host, origin) == ["made:first", "main:first", "theirs:first", "topic:colleague"]
+
+
+def confirm(host, result, words):
+    """The run was refused for these words. Does what it asks of the user."""
+    assert result.returncode != 0 and words in result.stderr, result.stderr
+    host.sh(re.search(r"rm /[\w./-]+", result.stderr)[0])
+
+
+@pytest.mark.parametrize("switch", ["git switch -q theirs", "echo ref: refs/heads/theirs >.git/HEAD", "reftable"])
+def test_a_run_does_not_choose_the_branch_that_the_next_may_push(host, switch):
+    origin = make_origin(host)
+    host.sh(f"git branch theirs; {COMMIT} mine")
+    if switch == "reftable":
+        need_git(host, 2, 48)
+        host.sh("git refs migrate --ref-format=reftable")
+        switch = "git switch -q theirs"
+    checked(host.wsfs("create", "other"))
+    earlier = host.start("-w", "other")
+    earlier.sh("git switch -q --detach; git switch -q topic")
+    host.run("git push -q origin topic", "--git-remote=push")
+    earlier.sh(f"{switch}; git symbolic-ref refs/heads/alias refs/heads/theirs")
+    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "a run has switched to it")
+    assert branches(host, origin) == ["main:first", "theirs:first", "topic:mine"]
+    host.run("git push -q origin topic:theirs; git symbolic-ref refs/heads/theirs refs/heads/topic", "--git-remote=push")
+    assert "did not start on it" in host.attempt("git push -f origin main:topic", "--git-remote=push").stderr
+
+
+def test_a_run_does_not_choose_the_url_that_the_next_may_reach(host):
+    host.sh("""git remote add fork me@forge.invalid:fork; git remote add kept me@forge.invalid:kept
+        git config --global core.sshCommand 'echo "$@" >>~/reached; false'; git config --global ssh.variant simple""")
+    host.run("""git config alias.x held; git remote add origin me@forge.invalid:planted
+        git remote remove fork; git remote add fork me@forge.invalid:replaced""")
+    box = host.start("--git-remote=fetch", "--git-remote=push=fork", "--git-remote=fetch=kept", "--net", "none")
+    box.fails("git push fork HEAD:x", "a run has set its URL")
+    result = box.attempt("git fetch origin")
+    assert not (host.home / "reached").exists()
+    result.stderr = result.stdout
+    confirm(host, result, "a run has set its URL")
+    box.attempt("git fetch origin || git fetch kept")
+    assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["planted", "kept"]
 
 
 def test_fetching(host):

@@ -211,12 +211,14 @@ def test_claude_finds_its_editor_and_plugins_and_keeps_their_data(host):
 
 def test_the_programs_that_settings_start_are_there_and_their_data_is_not(host):
     shown = ["servers/js/dist/index.js", "servers/js/package.json", "servers/js/node_modules/m/index.js",
-             "servers/py/.venv/pyvenv.cfg", "servers/py/.venv/bin/serve", "go/two words", "scripts/status.sh"]
-    absent = ["servers/js/.env", "notes/diary", "scripts/other.sh", "scripts/token", ".ssh/x.sh", "theirs/serve.sh"]
+             "servers/py/.venv/pyvenv.cfg", "servers/py/.venv/bin/serve", "go/two words", "scripts/status.sh", ".claude/tools/a.js"]
+    absent = [".claude/package.json", ".claude/projects/other", "servers/js/.env.local", "servers/js/.npmrc", "servers/py/.venv/pip.conf",
+              "servers/js/.env", "notes/diary", "scripts/other.sh", "scripts/token", ".ssh/x.sh", "theirs/serve.sh"]
     for name in shown + absent:
         write(host.home / name, "", 0o755 if name.endswith(("serve", "words")) else 0o644)
     servers = {
         "js": {"command": "node", "args": [f"{host.home}/servers/js/dist/index.js", f"{host.home}/notes", 1, None]},
+        "own": {"command": "node ~/.claude/tools/a.js"},
         "py": {"command": [f"{host.home}/servers/py/.venv/bin/serve"]},
         "go": {"command": f"{host.home}/go/two words", "args": ["~/.ssh/x.sh", "~/scripts/../theirs/serve.sh"]},
     }
