@@ -56,6 +56,7 @@ class Workload:
     goal: str = ""
     before: str = "true"  # on the same mount, not timed
     restore: str = "true"  # afterwards, on the host
+    saving_goal: str = "1.05"  # against `undo-limit 0`
 
 
 def ratio_cells(samples):
@@ -149,6 +150,15 @@ class Bench:
             contender()
         self.report(table, title, {**ratio_cells(self.interleave(contenders, repeat)), "goal": goal})
 
+    def report_times(self, table, title, samples, goal="", saving_goal="1.05"):
+        """`samples` maps sides to seconds. What saving costs gets a table of its own."""
+        samples = dict(samples)
+        unsaved = samples.pop("wsfs-unsaved", None)
+        self.report(table, title, {**ratio_cells(samples), "goal": goal})
+        if unsaved and "wsfs" in samples:
+            cells = ratio_cells({"undo-limit 0": unsaved, "saving": samples["wsfs"]})
+            self.report("What saving costs", title, {**cells, "goal": saving_goal})
+
     def compare_sides(self, workload, tree):
         """Times a workload on every chosen side, and reports what it costs each FUSE server."""
         outputs = {}
@@ -170,7 +180,7 @@ class Bench:
 
         measure("native")
         samples = self.interleave({side: functools.partial(measure, side) for side in self.options.sides})
-        self.report("Time against native", workload.title, {**ratio_cells(samples), "goal": workload.goal})
+        self.report_times("Time against native", workload.title, samples, workload.goal, workload.saving_goal)
         if costs:
             self._report_costs(workload, costs)
         if costs and not self.options.no_requests:

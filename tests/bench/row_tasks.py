@@ -3,7 +3,7 @@
 import functools
 import time
 
-from bench import ratio_cells, row
+from bench import row
 
 # An agent takes a while to start, and then waits on its model.
 PAUSE = 2
@@ -60,8 +60,7 @@ def compare_task(bench, title, tree, steps, leftovers, goal=""):
     sides = [side for side in bench.options.sides if side != "wsfs-native"]
     samples = bench.interleave({side: functools.partial(measure, side) for side in sides})
     for number, (step, _, step_goal) in enumerate([*steps, ("the whole task", "", goal)]):
-        cells = ratio_cells({side: [times[number] for times in samples[side]] for side in sides})
-        bench.report(title, step, {**cells, "goal": step_goal})
+        bench.report_times(title, step, {side: [times[number] for times in samples[side]] for side in sides}, step_goal)
 
 
 @row("task-js")

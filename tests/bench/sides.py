@@ -70,6 +70,7 @@ SIDES = {
     "bindfs": bindfs,
     "fuse-overlayfs": overlayfs,
     "wsfs": wsfs,
+    "wsfs-unsaved": lambda session: [WSFS, "run", "--undo-limit", "0", "--", "sh"],
     "wsfs-native": wsfs_native,
 }
 FUSE_SIDES = ("bindfs", "fuse-overlayfs", "wsfs")
