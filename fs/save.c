@@ -582,7 +582,8 @@ void save_commit(Call *call, int result, const struct stat *after)
     if (saver && result >= 0 &&
         (kind == CHANGE_CREATE || kind == CHANGE_LINK || kind == CHANGE_RENAME) &&
         (saving->at != SCOPE_NONE || saving->source != SCOPE_NONE))
-        scope_note(saver->scope, call->at.path, call->change.type, kind == CHANGE_RENAME);
+        scope_note(saver->scope, call->at.path, call->change.type, saving->at,
+                   kind == CHANGE_RENAME ? &saving->source : NULL);
     if (!saving->locked) {
         if (kind == CHANGE_WRITE && is_saved(saving->at))
             note_written(saver, after);

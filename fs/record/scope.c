@@ -64,6 +64,8 @@ struct Scope {
     pthread_mutex_t lock;
     GHashTable *tagged; /* directory to the length of the tagged one that it lies in, or 0 */
     GHashTable *made;   /* the directories that the run has made; to whether it has tagged them */
+    GHashTable
+        *kept; /* the directories that stay saved, whatever the run has made them look like */
 };
 
 Scope *scope_new(const char *workspace, const GitLayout *git, bool everything)
@@ -79,6 +81,7 @@ Scope *scope_new(const char *workspace, const GitLayout *git, bool everything)
     pthread_mutex_init(&scope->lock, NULL);
     scope->tagged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     scope->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    scope->kept = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return scope;
 }
 
@@ -90,6 +93,7 @@ void scope_free(Scope *scope)
     pattern_set_free(scope->patterns);
     g_hash_table_unref(scope->tagged);
     g_hash_table_unref(scope->made);
+    g_hash_table_unref(scope->kept);
     g_free(scope->workspace);
     g_free(scope->git_dir);
     g_free(scope->common_dir);
@@ -198,8 +202,7 @@ static bool has_tag(const Scope *scope, const char *dir)
 
 /*
  * The length of the tagged directory that is or holds the first `length` bytes of the path, or 0.
- * An answer stays: `rm -r` takes the tag away before the rest, and a run that tags a directory of
- * the user's does not thereby stop its saving. The workspace itself never counts.
+ * An answer stays: `rm -r` takes the tag away before the rest. The workspace itself never counts.
  */
 static size_t find_tagged(Scope *scope, const char *path, size_t length, size_t floor)
 {
@@ -222,15 +225,39 @@ static size_t find_tagged(Scope *scope, const char *path, size_t length, size_t 
     return GPOINTER_TO_SIZE(found);
 }
 
+static bool is_tag(const char *path)
+{
+    return g_strv_contains(tags, strrchr(path, '/') + 1);
+}
+
+/* Whether a kept directory of at least `top` bytes is or holds the path. */
+static bool is_kept(Scope *scope, const char *path, size_t top)
+{
+    HOLD(&scope->lock);
+    g_autofree char *dir = g_hash_table_size(scope->kept) > 0 ? g_strdup(path) : NULL;
+
+    for (; dir && *dir && strlen(dir) >= top; *strrchr(dir, '/') = '\0')
+        if (g_hash_table_contains(scope->kept, dir))
+            return true;
+    return false;
+}
+
 /* The directory in which `path` is a tag, if the run has made that; else NULL. */
 static char *own_dir_of_tag(Scope *scope, const char *path)
 {
-    if (!g_strv_contains(tags, strrchr(path, '/') + 1))
+    if (!is_tag(path))
         return NULL;
 
     g_autofree char *dir = g_path_get_dirname(path);
     HOLD(&scope->lock);
     return g_hash_table_contains(scope->made, dir) ? g_steal_pointer(&dir) : NULL;
+}
+
+static bool excludes(const Scope *scope, Match match)
+{
+    return match.rank > BUILT_IN
+               ? !g_array_index(scope->rules, ScopeRule, match.rank - BUILT_IN - 1).saved
+               : match.rank == BUILT_IN;
 }
 
 ScopeKind scope_of(Scope *scope, const char *path, mode_t type, const PolicySight *sight,
@@ -258,9 +285,7 @@ ScopeKind scope_of(Scope *scope, const char *path, mode_t type, const PolicySigh
     *top = match.top;
     if (match.top == G_MAXSIZE)
         return SCOPE_NONE;
-    if (match.rank == BUILT_IN ||
-        (match.rank > BUILT_IN &&
-         !g_array_index(scope->rules, ScopeRule, match.rank - BUILT_IN - 1).saved))
+    if (excludes(scope, match) && !is_kept(scope, path, match.top))
         return SCOPE_EXCLUDED;
     return sight->in_git_dir ? kind_in_git(scope, path, type, sight) : SCOPE_FILE;
 }
@@ -270,10 +295,24 @@ static gboolean is_below(void *path, void *value G_GNUC_UNUSED, void *dir)
     return path_below(path, dir) != NULL;
 }
 
-void scope_note(Scope *scope, const char *path, mode_t type, bool moved)
+static void keep(Scope *scope, char *dir)
+{
+    HOLD(&scope->lock);
+    if (g_hash_table_size(scope->kept) > MOST_DIRECTORIES)
+        g_hash_table_remove_all(scope->kept);
+    g_hash_table_add(scope->kept, dir);
+}
+
+void scope_note(Scope *scope, const char *path, mode_t type, ScopeKind kind,
+                const ScopeKind *source)
 {
     char *tagged = S_ISREG(type) ? own_dir_of_tag(scope, path) : NULL;
+    bool moved = source != NULL;
 
+    if (S_ISREG(type) && kind == SCOPE_FILE && !tagged && is_tag(path))
+        keep(scope, g_path_get_dirname(path));
+    if (S_ISDIR(type) && kind == SCOPE_EXCLUDED && moved && *source == SCOPE_FILE)
+        keep(scope, g_strdup(path));
     if (!tagged && !S_ISDIR(type))
         return;
 
@@ -287,6 +326,7 @@ void scope_note(Scope *scope, const char *path, mode_t type, bool moved)
         g_hash_table_insert(scope->made, tagged, GINT_TO_POINTER(true));
     } else if (!moved) {
         g_hash_table_remove(scope->tagged, path);
+        g_hash_table_remove(scope->kept, path);
         g_hash_table_insert(scope->made, g_strdup(path), NULL);
     }
 }

@@ -27,5 +27,10 @@ void scope_add_rule(Scope *scope, const char *value, bool saved);
 ScopeKind scope_of(Scope *scope, const char *path, mode_t type, const PolicySight *sight,
                    size_t *top);
 
-/* The run has made something of this name, or has `moved` it there. */
-void scope_note(Scope *scope, const char *path, mode_t type, bool moved);
+/*
+ * The run has made something at a path of this `kind`, or moved it there from one of kind *source.
+ * A directory that was saved stays so for this run, even if it is tagged or moved to
+ * `node_modules`.
+ */
+void scope_note(Scope *scope, const char *path, mode_t type, ScopeKind kind,
+                const ScopeKind *source);

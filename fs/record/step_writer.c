@@ -1,8 +1,10 @@
 #include "fs/record/step_writer.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #include "fs/record/format.h"
 #include "policy/base/file.h"
@@ -20,6 +22,10 @@
 #define FIRST_ALLOWANCE 4096
 #define LATER_ALLOWANCE 16
 
+/* Saved versions leave the first part of the limit free, and large ones the second. */
+#define KEPT_FOR_LOG 16
+#define KEPT_FOR_SMALL_FILES 8
+
 struct StepWriter {
     Fd dir, moments;
     GString *header;
@@ -28,7 +34,9 @@ struct StepWriter {
 
     StepId step;
     Fd step_dir, log, data;
-    int error; /* why the step can record no more, or 0 */
+    int error;      /* why the step can record no more, or 0 */
+    char *last_log; /* of the run's latest step that has records, or NULL */
+    bool has_gap;   /* changes went unrecorded, and no log is marked for that yet */
     gint64 last_change;
     guint64 size;
     off_t header_end, log_end, flushed_from, data_end;
@@ -58,6 +66,7 @@ void step_writer_free(StepWriter *writer)
     fd_clear(&writer->moments);
     g_string_free(writer->pending, TRUE);
     g_string_free(writer->header, TRUE);
+    g_free(writer->last_log);
     g_free(writer);
 }
 
@@ -85,7 +94,7 @@ static guint64 drop_oldest(const StepWriter *writer, guint64 needed)
     return used;
 }
 
-/* `spare` is the part of the limit that this must leave to the log. */
+/* `spare` is the part of the limit that this must leave free. */
 static int reserve(StepWriter *writer, guint64 size, guint64 spare)
 {
     if (size > writer->limit - spare || writer->size > writer->limit - spare - size)
@@ -136,6 +145,13 @@ void step_writer_end(StepWriter *writer)
     bool is_empty = writer->step_dir >= 0 && writer->log_end == writer->header_end &&
                     (!writer->error || writer->log < 0);
 
+    if (writer->log >= 0 && !is_empty) {
+        g_autofree char *name = step_dir_name(&writer->step);
+
+        g_free(writer->last_log);
+        writer->last_log = g_build_filename(name, STEP_LOG, NULL);
+        writer->has_gap = false;
+    }
     record_add(writer->pending, STEP_END, "u", (guint64)g_get_real_time());
     step_writer_flush(writer);
     fd_clear(&writer->log);
@@ -174,8 +190,8 @@ static int start_step(StepWriter *writer, gint64 moment)
     writer->header_end = writer->log_end = writer->data_end = 0;
     if ((writer->step_dir = make_step_dir(writer)) < 0)
         return writer->step_dir;
-    writer->log =
-        open_beneath(writer->step_dir, STEP_LOG, O_WRONLY | O_APPEND | O_CREAT | O_EXCL, 0600);
+    writer->log = open_beneath(writer->step_dir, STEP_LOG, O_WRONLY | O_APPEND | O_CREAT | O_EXCL,
+                               writer->has_gap ? STEP_LOG_INCOMPLETE : 0600);
     if (writer->log < 0)
         return writer->log;
     writer->error = reserve(writer, STEP_OVERHEAD, 0);
@@ -187,7 +203,7 @@ static int start_step(StepWriter *writer, gint64 moment)
     return result;
 }
 
-gint64 step_writer_turn(StepWriter *writer)
+static gint64 turn(StepWriter *writer)
 {
     gint64 now = g_get_monotonic_time();
     bool was_quiet = writer->step.moment == 0 || now - writer->last_change > QUIET_MICROSECONDS;
@@ -205,6 +221,24 @@ gint64 step_writer_turn(StepWriter *writer)
         writer->error = start_step(writer, moment);
     }
     return writer->error ? writer->error : (gint64)writer->step.moment;
+}
+
+/* A change for which no step could be started counts against the one before, or else the next. */
+static void mark_gap(StepWriter *writer)
+{
+    if (writer->log >= 0)
+        fchmod(writer->log, STEP_LOG_INCOMPLETE);
+    writer->has_gap = writer->log >= 0 || !writer->last_log ||
+                      fchmodat(writer->dir, writer->last_log, STEP_LOG_INCOMPLETE, 0) < 0;
+}
+
+gint64 step_writer_turn(StepWriter *writer)
+{
+    gint64 moment = turn(writer);
+
+    if (moment < 0 && !writer->has_gap)
+        mark_gap(writer);
+    return moment;
 }
 
 static int copy_to_data(StepWriter *writer, int fd, off_t start, off_t size)
@@ -232,11 +266,15 @@ static int copy_to_file(const StepWriter *writer, int fd, off_t start, off_t siz
 
 /*
  * The kernel grants this lease only if no process has the file open or mapped for writing, and
- * holds up any that comes later. The signal for that is one which is ignored by default.
+ * holds up any that comes later. The signal for that is one which is ignored by default. On NFS
+ * the unlink itself would wait for the lease, until that is broken after 45 seconds.
  */
 static bool link_unless_written(const StepWriter *writer, int fd, const char *name)
 {
-    return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0 &&
+    struct statfs fs;
+
+    return fstatfs(fd, &fs) == 0 && fs.f_type != NFS_SUPER_MAGIC &&
+           fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) == 0 &&
            linkat(AT_FDCWD, fd_path(fd).text, writer->step_dir, name, AT_SYMLINK_FOLLOW) == 0;
 }
 
@@ -244,9 +282,9 @@ int step_writer_keep(StepWriter *writer, Fd *fd, const Stamp *stamp, off_t start
                      char **field)
 {
     off_t size = (off_t)stamp->size - start;
-    int result =
-        writer->error ? writer->error : reserve(writer, size, writer->limit / LATER_ALLOWANCE);
     bool is_small = size <= STEP_SMALL_FILE;
+    guint64 spare = writer->limit / (is_small ? KEPT_FOR_LOG : KEPT_FOR_SMALL_FILES);
+    int result = writer->error ? writer->error : reserve(writer, size, spare);
     char place[64];
 
     if (result < 0)

@@ -96,6 +96,7 @@ typedef struct {
     GPtrArray *runs; /* of HistoryRun */
     unsigned totals[OUTCOME_KINDS];
     bool is_redo, dry_run;
+    const StepId *step; /* the first that a whole undo has taken back, or NULL */
 } Report;
 
 static const char *short_name(const Report *report, const char *name)
@@ -180,6 +181,10 @@ static void print_text(const Report *report)
                ((const HistoryRun *)report->runs->pdata[0])->number);
     else if (totals[OUTCOME_KEPT] > 0)
         puts("With --force, what was kept is put back too.");
+    if (totals[OUTCOME_FAILED] > 0 && report->step)
+        printf(
+            "`wsfs undo --to %u.%u` tries again; a plain `wsfs undo` goes one run further back.\n",
+            report->step->run, report->step->number);
 }
 
 static bool lifts_ref_guard(const Plan *plan)
@@ -224,13 +229,24 @@ static bool begin(Subject *subject, OwnRun *run, const char *kind, GError **erro
            (is_redo || catch_up(subject, error));
 }
 
+static const StepId *first_step(const Subject *subject)
+{
+    for (guint i = 0; i < subject->timeline->steps->len; i++) {
+        const Step *step = subject->timeline->steps->pdata[i];
+
+        if (step->id.moment >= subject->range->moment)
+            return &step->id;
+    }
+    return NULL;
+}
+
 int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, bool json,
                  GError **error)
 {
     g_autoptr(OwnRun) run = reversal_view(subject->range, error);
     g_autoptr(GArray) outcomes = outcomes_new();
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)history_run_free);
-    Report report = {subject, outcomes, runs, {0}, g_str_equal(kind, REVERSAL_REDO), dry_run};
+    Report report = {subject, outcomes, runs, {0}, g_str_equal(kind, REVERSAL_REDO), dry_run, NULL};
 
     if (!run || (!dry_run && !begin(subject, run, kind, error)))
         return -1;
@@ -258,6 +274,8 @@ int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, b
     for (guint i = 0; i < range->runs->len; i++)
         g_ptr_array_add(runs,
                         history_read(subject->workspace, g_array_index(range->runs, unsigned, i)));
+    if (!dry_run && g_str_equal(kind, REVERSAL_UNDO))
+        report.step = first_step(subject);
     (json ? print_json : print_text)(&report);
     return status;
 }

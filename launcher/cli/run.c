@@ -34,11 +34,17 @@ static void tell_of_changes(const Workspace *workspace, unsigned run)
     g_autoptr(Range) range = timeline ? range_of_runs(timeline, &run, 1) : NULL;
     ChangeCount count = range ? changeset_count(range->set) : (ChangeCount){0};
     g_autofree char *changed = reversal_count_text(&count);
+    bool is_unsaved = timeline && range_lacks_run(timeline, run);
 
-    if (!changed && (!range || range->set->gaps->len == 0))
+    if (!changed && !is_unsaved && (!range || range->set->gaps->len == 0))
         return;
 
     g_autofree char *option = workspace_option(workspace);
+    if (is_unsaved) {
+        text_warn("files changed, and nothing was saved for undo; see `wsfs review%s`", option);
+        return;
+    }
+
     g_autofree char *missing = range->set->gaps->len > 0 ? g_strdup(", and not all is on record")
                                : count.lost > 0
                                    ? g_strdup_printf(", of which %u could not be saved", count.lost)

@@ -1,16 +1,19 @@
 #include "launcher/history/patch.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "launcher/history/history.h"
 #include "launcher/history/restore.h"
 #include "launcher/history/survey.h"
+#include "launcher/store/subtree.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
+
+#define REPOSITORY "diff-"
+#define STALE_SECONDS ((time_t)24 * 60 * 60)
 
 /* The input of `git fast-import`: each file's content, and then the two trees. */
 typedef struct {
@@ -100,6 +103,25 @@ static void omit(Import *import, const char *path, const char *why)
                             why));
 }
 
+static const char *why_omitted(int result, bool old)
+{
+    if (result == -EFBIG)
+        return "it is too large";
+    if (result == -EILSEQ)
+        return "git takes no such file";
+    return old ? "its old version was not saved" : g_strerror(-result);
+}
+
+/* A current git will not have these in a tree. */
+static bool is_refused_by_git(const char *path, mode_t mode)
+{
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+
+    return strstr(lower, "/.git/") || g_str_has_suffix(lower, "/.git") ||
+           (S_ISLNK(mode) &&
+            (strstr(lower, "/.gitmodules/") || g_str_has_suffix(lower, "/.gitmodules")));
+}
+
 static void add_file(Import *import, const Slot *slot, bool old, const char *path)
 {
     const char *inside = path_below(path, import->set->timeline->workspace->project);
@@ -114,6 +136,8 @@ static void add_file(Import *import, const Slot *slot, bool old, const char *pat
     }
 
     int result = old ? add_old(import, slot->was) : add_from_disk(import, path, -1, &mode);
+    if (result == 0 && is_refused_by_git(inside ? inside - 1 : path, mode))
+        result = -EILSEQ;
     if (result == 0) {
         g_autofree char *name = g_strescape(inside ? inside : path + 1, NULL);
 
@@ -123,10 +147,7 @@ static void add_file(Import *import, const Slot *slot, bool old, const char *pat
                                                 : "100644",
                                import->marks, name);
     } else if (result != -ENOENT || old) {
-        omit(import, path,
-             result == -EFBIG ? "it is too large"
-             : old            ? "its old version was not saved"
-                              : g_strerror(-result));
+        omit(import, path, why_omitted(result, old));
         /* The old tree is written first. */
         if (!old) {
             g_autofree char *name = g_strescape(inside ? inside : path + 1, NULL);
@@ -199,10 +220,26 @@ static bool write_stream(Import *import, GError **error)
            text_fail_errno(error, "write a file in %s", import->patch->dir);
 }
 
+/* A `diff` that is killed, as when its terminal closes, leaves copies of files behind. */
+static void remove_stale_repositories(const Workspace *workspace)
+{
+    g_auto(Fd) dir = open_real(workspace->dir, O_PATH | O_DIRECTORY);
+    g_autoptr(GPtrArray) names = dir < 0 ? NULL : file_list(dir, "");
+
+    for (guint i = 0; names && i < names->len; i++) {
+        g_autofree char *path = g_build_filename(workspace->dir, names->pdata[i], NULL);
+        struct stat st;
+
+        if (g_str_has_prefix(names->pdata[i], REPOSITORY) && lstat(path, &st) == 0 &&
+            st.st_mtime < time(NULL) - STALE_SECONDS)
+            subtree_remove(path, NULL);
+    }
+}
+
 /* All that git needs to take a directory for a bare repository. */
 static Fd make_repository(Patch *patch, const Workspace *workspace, GError **error)
 {
-    g_autofree char *path = g_build_filename(workspace->dir, "diff-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(workspace->dir, REPOSITORY "XXXXXX", NULL);
     g_auto(Fd) dir = g_mkdtemp(path) ? open_real(path, O_PATH | O_DIRECTORY) : -1;
     g_auto(Fd) head = dir < 0 ? -1 : open_beneath(dir, "HEAD", O_WRONLY | O_CREAT, 0600);
     static const char branch[] = "ref: refs/heads/none\n";
@@ -226,34 +263,29 @@ Patch *patch_new(Changeset *set, Direct *direct, char *const *paths, off_t file_
     g_autoptr(GHashTable) omitted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Import import = {set, direct, paths, file_limit, patch, stream, 0, 0, {before, after}, omitted};
 
+    remove_stale_repositories(set->timeline->workspace);
     patch->omitted = g_ptr_array_new_with_free_func(g_free);
     if (stream < 0 ||
         !(patch->git = host_git_new_bare(patch->dir, set->timeline->workspace->project, error)) ||
         !write_stream(&import, error))
         return NULL;
 
-    int status = host_git_run_on(
-        patch->git,
-        GIT_ARGUMENTS("-c", "core.compression=0", "-c", "core.fsync=none", "-c",
-                      "core.protectNTFS=false", "-c", "core.ignoreCase=false", "-c",
-                      "fastimport.unpackLimit=0", "fast-import", "--quiet", "--depth=0"),
-        (const int[]){stream, -1, -1}, error);
+    int status =
+        host_git_run_on(patch->git,
+                        GIT_ARGUMENTS("-c", "core.compression=0", "-c", "core.fsync=none", "-c",
+                                      "core.protectNTFS=false", "-c", "core.protectHFS=false", "-c",
+                                      "core.ignoreCase=false", "-c", "fastimport.unpackLimit=0",
+                                      "fast-import", "--quiet", "--depth=0"),
+                        (const int[]){stream, -1, -1}, error);
     if (status > 0)
         text_fail(error, "git fast-import: exit status %d", status);
     return status == 0 ? g_steal_pointer(&patch) : NULL;
 }
 
-static int remove_entry(const char *path, const struct stat *st G_GNUC_UNUSED,
-                        int type G_GNUC_UNUSED, struct FTW *where G_GNUC_UNUSED)
-{
-    remove(path);
-    return 0;
-}
-
 void patch_free(Patch *patch)
 {
     if (patch->dir)
-        nftw(patch->dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        subtree_remove(patch->dir, NULL);
     g_clear_pointer(&patch->git, host_git_free);
     g_clear_pointer(&patch->omitted, g_ptr_array_unref);
     g_free(patch->dir);

@@ -138,11 +138,22 @@ static bool has_steps(const Timeline *timeline, unsigned run, unsigned number)
 
 static bool fail_unsaved(unsigned run, GError **error)
 {
-    return text_fail(
-        error,
-        "run %u has nothing saved: it ran with undo-limit 0 or under an older wsfs, or its steps "
-        "gave way to later ones; `wsfs history` lists what --to can reach",
-        run);
+    return text_fail(error,
+                     "run %u has nothing saved: it ran with undo-limit 0, a full disk or an older "
+                     "wsfs, or its steps "
+                     "gave way to later ones; `wsfs history` lists what --to can reach",
+                     run);
+}
+
+bool range_lacks_run(const Timeline *timeline, unsigned number)
+{
+    g_autoptr(HistoryRun) run =
+        has_steps(timeline, number, 0) ? NULL : history_read(timeline->workspace, number);
+
+    for (guint i = 0; run && i < run->changes->len; i++)
+        if (!timeline_is_gits(timeline, g_array_index(run->changes, HistoryChange, i).path))
+            return true;
+    return false;
 }
 
 /* Undo must not pass over a run that it cannot take back. */
@@ -155,13 +166,8 @@ static bool check_later_runs(const Timeline *timeline, const GArray *runs, GErro
 
         if (runs && is_among(runs, number))
             break;
-        if (has_steps(timeline, number, 0))
-            continue;
-
-        g_autoptr(HistoryRun) run = history_read(timeline->workspace, number);
-        for (guint j = 0; j < run->changes->len; j++)
-            if (!timeline_is_gits(timeline, g_array_index(run->changes, HistoryChange, j).path))
-                return fail_unsaved(number, error);
+        if (range_lacks_run(timeline, number))
+            return fail_unsaved(number, error);
     }
     return numbers != NULL;
 }

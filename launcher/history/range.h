@@ -32,6 +32,9 @@ Range *range_redo(const Timeline *timeline, GError **error);
 /* The standing steps of these runs alone. */
 Range *range_of_runs(const Timeline *timeline, const unsigned *runs, guint count);
 
+/* Whether the run changed files, and has nothing saved. */
+bool range_lacks_run(const Timeline *timeline, unsigned number);
+
 bool range_has_run(const Range *range, unsigned run);
 void range_free(Range *range);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Range, range_free)

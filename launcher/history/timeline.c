@@ -280,6 +280,15 @@ static void resolve_last_change(const Timeline *timeline, Step *step, const GArr
         record_write(log, closing);
 }
 
+static bool is_known_kind(char kind)
+{
+    static const char kinds[] = {STEP_BEGIN,  STEP_RULE,   STEP_REF,      STEP_EXCLUDED,
+                                 STEP_CREATE, STEP_LINK,   STEP_WRITE,    STEP_ATTRIBUTES,
+                                 STEP_REMOVE, STEP_RENAME, STEP_EXCHANGE, STEP_SETTLED};
+
+    return memchr(kinds, kind, sizeof kinds) != NULL;
+}
+
 static void take_log(const Timeline *timeline, Step *step, size_t length)
 {
     g_autoptr(GArray) starts = g_array_new(FALSE, FALSE, sizeof(off_t));
@@ -296,7 +305,7 @@ static void take_log(const Timeline *timeline, Step *step, size_t length)
         }
         if (record.kind == RECORD_TORN && at == end)
             break;
-        if (record.kind == RECORD_TORN) {
+        if (!is_known_kind(record.kind)) {
             step->gap = "its log is damaged";
         } else if (record.kind != STEP_BEGIN) {
             StepRecord made = convert(step, &record);
@@ -334,8 +343,7 @@ void timeline_read_step(const Timeline *timeline, Step *step)
         return;
     }
     if ((st.st_mode & ALLPERMS) == STEP_LOG_INCOMPLETE)
-        step->gap =
-            "its later changes are not on record: the disk was full, or it reached undo-limit";
+        step->gap = "some changes are not on record: the disk was full, or it reached undo-limit";
     step->content = g_bytes_unref_to_data(g_steal_pointer(&content), &length);
     take_log(timeline, step, length);
 }

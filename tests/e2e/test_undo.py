@@ -229,6 +229,39 @@ def test_what_tools_make_again_is_not_saved(host):
     assert "Not saved" in undo(host) and (host.project / "earlier").exists()
 
 
+def test_a_directory_stays_saved_when_the_run_makes_it_look_like_a_tools(host):
+    host.sh("for d in lib tagged other; do mkdir $d; echo work >$d/f; done")
+    before = tree(host.project)
+    host.run("mkdir node_modules; mv lib node_modules; touch tagged/pyvenv.cfg; mv other moved; rm -r node_modules tagged")
+    undo(host)
+    assert tree(host.project) == before
+
+
+def test_large_files_leave_room_for_the_small(host):
+    host.sh("for n in $(seq 14); do head -c 70000 /dev/zero >large$n; done; head -c 60000 /dev/zero >small")
+    host.run("rm large* small", "--undo-limit", "1M")
+    assert "small" not in troubles(host) and (host.project / "small").exists()
+
+
+def test_a_step_that_cannot_be_started_is_told(host):
+    need(os.geteuid() != 0, "root can write to any directory")
+    box = host.start()
+    box.sh("touch first; wsfs checkpoint")
+    store(host).chmod(0o500)
+    box.sh("rm README")
+    store(host).chmod(0o700)
+    box.stop()
+    assert "not on record" in report(host, "undo", status=1)["incomplete"][0]
+
+
+def test_a_damaged_log_is_told_and_the_rest_is_taken_back(host):
+    host.run("echo new >new; rm README")
+    (log,) = store(host).glob("*/log")
+    log.write_bytes(log.read_bytes().replace(b"\x1ec\t", b"\x1eZ\t"))
+    assert "damaged" in report(host, "undo", status=1)["incomplete"][0]
+    assert host.sh("cat README new") == "hello\nnew\n"
+
+
 def test_the_oldest_steps_go_first_and_what_is_missing_is_told(host):
     host.sh(f"for f in a b c; do {LARGE} >$f; done; head -c 600000 /dev/zero >huge")
     for name in "abc":
@@ -290,6 +323,7 @@ def test_a_run_on_a_terminal_ends_with_one_line(host):
     assert stderr_of("git status; touch t; rm t") == ""
     host.sh(f"{LARGE} >large")
     assert "1 could not be saved" in stderr_of("rm large", "--undo-limit", "100K")
+    assert "nothing was saved" in stderr_of("touch z", "--undo-limit", "0")
     checked(host.wsfs("create", "one"))
     assert "`wsfs undo -w one`" in stderr_of("touch x", "-w", "one")
     assert host.attempt("touch y", "-w", "one").stderr == ""

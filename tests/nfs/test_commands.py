@@ -125,3 +125,24 @@ def test_three_tasks_from_start_to_merge(guest, home, client):
     client.sh("for name in a b c; do wsfs review -w $name; git merge -q --no-edit $name; wsfs rm $name; done")
     assert client.sh("cat a b c; git branch; wsfs list --names") == "work\nwork\nwork\n* main\n"
     assert guest.sh(f"find {home.on_server} -name '.nfs*' -o -name '*worktrees' -o -name note") == ""
+
+
+@pytest.mark.parametrize("store", ["nfs", "local"])
+def test_undo_from_another_machine_and_redo(guest, home, client, other, store):
+    if store == "local":
+        client.env["WSFS_HOME"] = other.env["WSFS_HOME"] = f"/tmp/store-{client.name}"
+    state = f"""cd {home.on_server}/project; cat .git/refs/heads/main
+        find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec md5sum {{}} + | sort"""
+    client.sh("mkdir dir; echo secret >dir/.env; seq 30000 >large; cp large log; cp large open; ln -s large link")
+    before = guest.sh(state)
+    client.run("""
+        echo changed >README; git commit -qam changed; echo more >>log; mv dir moved; chmod 600 moved/.env
+        exec 5<>open; rm large open link; echo late >&5; exec 5>&-; mkdir new; echo new >new/file""")
+    after = guest.sh(state)
+    assert "+changed" in other.sh("wsfs diff")
+    other.sh("wsfs undo")
+    assert guest.sh(state) == before
+    assert other.sh("git status --porcelain --untracked-files=no") == ""
+    other.sh("wsfs redo")
+    assert guest.sh(state) == after
+    assert guest.sh(f"find {home.on_server} -name '.nfs*'") == ""
