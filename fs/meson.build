@@ -41,6 +41,7 @@ fs_sources = files(
   'record/format.c',
   'record/git_state.c',
   'record/journal.c',
+  'record/known.c',
   'record/misses.c',
   'record/notable.c',
   'record/observe.c',

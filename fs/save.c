@@ -6,23 +6,11 @@
 #include "fs/core/pool.h"
 #include "fs/record/format.h"
 #include "fs/record/git_state.h"
+#include "fs/record/known.h"
 #include "policy/base/open.h"
 
-/* Past this many, files are forgotten, and saved again if need be. */
-#define MOST_FILES 200000U
 #define MOST_EXCLUDED 64U
 #define SLOW_COPY ((off_t)1024 * 1024)
-#define NOT_SAVED G_MAXINT64
-
-/* A file that the step has changed. */
-typedef struct {
-    dev_t dev;
-    Stamp stamp;     /* as the run has left it */
-    off_t safe_from; /* from this offset on, a write destroys nothing that the step needs */
-    gint64 recorded; /* when the log last said that it is being written; 0 for not in this step */
-    bool unsettled;  /* the log lacks `stamp` */
-    ScopeKind kind;
-} Known;
 
 struct Saver {
     Scope *scope;
@@ -44,18 +32,6 @@ static bool changes_names(ChangeKind kind)
     return kind != CHANGE_WRITE && kind != CHANGE_ATTRIBUTES;
 }
 
-static guint hash_file(const void *key)
-{
-    return g_int64_hash(&((const Known *)key)->stamp.ino);
-}
-
-static gboolean same_file(const void *one, const void *other)
-{
-    const Known *a = one, *b = other;
-
-    return a->stamp.ino == b->stamp.ino && a->dev == b->dev;
-}
-
 Saver *save_new(Scope *scope, StepWriter *writer, const GitLayout *git, bool strict)
 {
     Saver *saver = g_new0(Saver, 1);
@@ -66,7 +42,7 @@ Saver *save_new(Scope *scope, StepWriter *writer, const GitLayout *git, bool str
     pthread_mutex_init(&saver->lock, NULL);
     saver->writer = writer;
     saver->git = git_state_new(git);
-    saver->files = g_hash_table_new_full(hash_file, same_file, g_free, NULL);
+    saver->files = known_new();
     saver->excluded = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return saver;
 }
@@ -87,54 +63,22 @@ void save_add_rule(Saver *saver, const char *verb, const char *value)
     step_writer_add_rule(saver->writer, verb, value);
 }
 
-static gboolean forget_file(void *key, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
-{
-    Known *file = key;
-
-    file->safe_from = NOT_SAVED;
-    file->recorded = 0;
-    return !file->unsettled;
-}
-
 static int turn(Saver *saver)
 {
     gint64 step = step_writer_turn(saver->writer);
 
-    if (step != saver->step || g_hash_table_size(saver->files) > MOST_FILES) {
-        g_hash_table_foreach_remove(saver->files, forget_file, NULL);
+    if (step != saver->step || known_is_full(saver->files)) {
+        known_forget_all(saver->files);
         g_hash_table_remove_all(saver->excluded);
     }
     saver->step = step;
     return (int)MIN(step, 0);
 }
 
-static Known *find(const Saver *saver, dev_t dev, ino_t ino)
-{
-    return g_hash_table_lookup(saver->files, &(Known){.dev = dev, .stamp.ino = ino});
-}
-
 static Known *find_open(const Saver *saver, Fs *fs, const Handle *handle)
 {
     HOLD(&fs->lock);
-    return find(saver, handle->node->dev, handle->node->ino);
-}
-
-/* What has been saved of a file counts only as long as nobody else changes it. */
-static Known *meet(Saver *saver, const struct stat *st, ScopeKind kind)
-{
-    Known *file = find(saver, st->st_dev, st->st_ino);
-    Stamp stamp = stamp_of(st);
-
-    if (!file) {
-        file = g_memdup2(&(Known){st->st_dev, stamp, NOT_SAVED, 0, false, kind}, sizeof *file);
-        g_hash_table_add(saver->files, file);
-    } else if (!file->unsettled &&
-               (file->stamp.size != stamp.size || file->stamp.mtime != stamp.mtime)) {
-        file->safe_from = NOT_SAVED;
-    }
-    file->stamp = stamp;
-    file->kind = kind;
-    return file;
+    return known_find(saver->files, handle->node->dev, handle->node->ino);
 }
 
 static void add(Saver *saver, StepRecordKind record, const Known *file, const char *path,
@@ -211,7 +155,7 @@ static int keep(Saver *saver, Call *call, Known *file, int fd, off_t start, char
 static int add_removal(Saver *saver, Call *call)
 {
     const ViewPath *at = &call->at;
-    Known *file = meet(saver, &at->st, call->saving.at);
+    Known *file = known_meet(saver->files, &at->st, call->saving.at);
     g_autofree char *content = NULL;
     int result = 0;
 
@@ -248,13 +192,13 @@ static int add_rename(Saver *saver, Call *call)
     int result = 0;
 
     if (call->change.exchanges)
-        add(saver, STEP_ATTRIBUTES, meet(saver, &at->st, saving->at), at->path, NULL);
+        add(saver, STEP_ATTRIBUTES, known_meet(saver->files, &at->st, saving->at), at->path, NULL);
     else if (call->change.replaces && is_saved(saving->at))
         result = add_removal(saver, call);
 
     if (is_followed(call)) {
         add(saver, call->change.exchanges ? STEP_EXCHANGE : STEP_RENAME,
-            meet(saver, &source->st, saving->source), at->path, source->path);
+            known_meet(saver->files, &source->st, saving->source), at->path, source->path);
     } else if (is_saved(saving->at)) {
         add(saver, STEP_CREATE,
             &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
@@ -271,7 +215,7 @@ static int add_rename(Saver *saver, Call *call)
 
 static int add_write(Saver *saver, Call *call, int fd, const struct stat *st, const char *path)
 {
-    Known *file = meet(saver, st, call->saving.at);
+    Known *file = known_meet(saver->files, st, call->saving.at);
     off_t offset = call->change.offset;
     g_autofree char *content = NULL;
     int result = 0;
@@ -293,14 +237,6 @@ static int add_write(Saver *saver, Call *call, int fd, const struct stat *st, co
     file->recorded = g_get_monotonic_time();
     file->unsettled = true;
     return result;
-}
-
-/* The log says once a second that a file is being written, so that a later change is known as such.
- */
-static bool is_being_written(const Known *file)
-{
-    return file && file->unsettled && file->recorded > 0 &&
-           g_get_monotonic_time() - file->recorded < STEP_WRITE_INTERVAL;
 }
 
 /* Writes the records ahead. On a failure to save, only a strict saver stops the change. */
@@ -354,7 +290,7 @@ static int begin_open_write(Saver *saver, Call *call, Handle *handle)
 
     file = find_open(saver, call->fs, handle);
     call->saving.at = SCOPE_FILE;
-    if (result == 0 && is_being_written(file) && (offset < 0 || offset >= file->safe_from))
+    if (result == 0 && known_is_being_written(file) && (offset < 0 || offset >= file->safe_from))
         return 0;
 
     g_autofree char *path = path_of_open(call->fs, handle->node, &attached);
@@ -388,7 +324,7 @@ static int add_change(Saver *saver, Call *call)
             &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
         return 0;
     case CHANGE_LINK:
-        add(saver, STEP_LINK, meet(saver, &call->source.st, saving->at), at->path,
+        add(saver, STEP_LINK, known_meet(saver->files, &call->source.st, saving->at), at->path,
             is_saved(saving->source) ? call->source.path : NULL);
         return 0;
     case CHANGE_REMOVE:
@@ -398,8 +334,8 @@ static int add_change(Saver *saver, Call *call)
     case CHANGE_WRITE:
         return add_write(saver, call, at->fd, &at->st, path);
     default:
-        if (!is_being_written(find(saver, at->st.st_dev, at->st.st_ino)))
-            add(saver, STEP_ATTRIBUTES, meet(saver, &at->st, saving->at), path, NULL);
+        if (!known_is_being_written(known_find(saver->files, at->st.st_dev, at->st.st_ino)))
+            add(saver, STEP_ATTRIBUTES, known_meet(saver->files, &at->st, saving->at), path, NULL);
         return 0;
     }
 }
@@ -489,22 +425,6 @@ void save_ref(Saver *saver, const char *name, const char *old, const char *new)
     step_writer_flush(saver->writer);
 }
 
-static void forget_if_gone(Saver *saver, const struct stat *st)
-{
-    if (S_ISDIR(st->st_mode) || st->st_nlink <= 1)
-        g_hash_table_remove(saver->files, &(Known){.dev = st->st_dev, .stamp.ino = st->st_ino});
-}
-
-/* The step has made the file, so there is nothing in it to save. */
-static Known *own(Saver *saver, const struct stat *st, ScopeKind kind)
-{
-    Known *file = meet(saver, st, kind);
-
-    file->safe_from = st->st_nlink == 1 ? 0 : NOT_SAVED;
-    file->recorded = g_get_monotonic_time();
-    return file;
-}
-
 /* By now `source.st` describes what is at the new name. */
 static void commit_rename(Saver *saver, const Call *call)
 {
@@ -512,15 +432,15 @@ static void commit_rename(Saver *saver, const Call *call)
     const struct stat *st = &call->source.st;
 
     if (call->change.replaces && !call->change.exchanges)
-        forget_if_gone(saver, &call->at.st);
+        known_lose_name(saver->files, &call->at.st);
     if (!is_saved(saving->source) && !call->source.sight.in_git_dir)
         saver->arrivals++;
     if (is_followed(call))
-        settle(saver, meet(saver, st, saving->at), call->at.path);
+        settle(saver, known_meet(saver->files, st, saving->at), call->at.path);
     else if (is_saved(saving->at))
-        settle(saver, own(saver, st, saving->at), call->at.path);
+        settle(saver, known_own(saver->files, st, saving->at), call->at.path);
     else
-        g_hash_table_remove(saver->files, &(Known){.dev = st->st_dev, .stamp.ino = st->st_ino});
+        known_remove(saver->files, st);
 }
 
 static void commit_change(Saver *saver, const Call *call)
@@ -529,22 +449,22 @@ static void commit_change(Saver *saver, const Call *call)
     ChangeKind kind = call->change.kind;
 
     if (kind == CHANGE_REMOVE) {
-        forget_if_gone(saver, &at->st);
+        known_lose_name(saver->files, &at->st);
     } else if (kind == CHANGE_RENAME) {
         commit_rename(saver, call);
     } else if (kind == CHANGE_CREATE) {
-        Known *file = own(saver, &at->st, call->saving.at);
+        Known *file = known_own(saver->files, &at->st, call->saving.at);
 
         /* One that is open is settled when it is closed. */
         file->unsettled = true;
         if (at->fd < 0)
             settle(saver, file, at->path);
     } else if (kind != CHANGE_LINK) {
-        Known *file = find(saver, at->st.st_dev, at->st.st_ino);
+        Known *file = known_find(saver->files, at->st.st_dev, at->st.st_ino);
 
         if (file)
             file->stamp = stamp_of(&at->st);
-        if (file && !(kind == CHANGE_ATTRIBUTES && is_being_written(file)))
+        if (file && !(kind == CHANGE_ATTRIBUTES && known_is_being_written(file)))
             settle(saver, file, at->replaced && !at->node->attached ? "" : at->path);
     }
 }
@@ -555,17 +475,17 @@ static void forget_saved(Saver *saver, const Call *call)
     const struct stat *ends[] = {&call->at.st, &call->source.st};
 
     for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
-        Known *file = find(saver, ends[i]->st_dev, ends[i]->st_ino);
+        Known *file = known_find(saver->files, ends[i]->st_dev, ends[i]->st_ino);
 
         if (file)
-            forget_file(file, NULL, NULL);
+            known_forget(file);
     }
 }
 
 static void note_written(Saver *saver, const struct stat *st)
 {
     HOLD(&saver->lock);
-    Known *file = find(saver, st->st_dev, st->st_ino);
+    Known *file = known_find(saver->files, st->st_dev, st->st_ino);
 
     if (file) {
         file->stamp = stamp_of(st);

@@ -6,7 +6,7 @@
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/history/patch.h"
-#include "launcher/history/restore.h"
+#include "launcher/history/selection.h"
 #include "policy/base/text.h"
 
 #define FILE_LIMIT ((off_t)256 * 1024 * 1024)
@@ -56,7 +56,7 @@ static void add_notes(GPtrArray *notes, const Subject *subject, const Patch *pat
     g_ptr_array_extend(notes, set->gaps, (GCopyFunc)(void (*)(void))g_strdup, NULL);
     g_ptr_array_extend(notes, patch->omitted, (GCopyFunc)(void (*)(void))g_strdup, NULL);
     for (guint i = 0; i < set->excluded->len; i++)
-        if (restore_covers(subject->paths, set->excluded->pdata[i]))
+        if (selection_covers(subject->paths, set->excluded->pdata[i]))
             g_ptr_array_add(notes,
                             g_strdup_printf("%s is left out: changes there are not saved",
                                             history_short_path(set->excluded->pdata[i],

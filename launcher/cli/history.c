@@ -5,6 +5,7 @@
 #include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/history/playback.h"
 #include "policy/base/text.h"
 
 typedef struct {
@@ -70,7 +71,7 @@ static void add_step(Listing *listing, guint index, json_object *steps)
 
     g_ptr_array_add(alone, step);
 
-    g_autoptr(Changeset) set = changeset_new(listing->timeline, alone, NULL);
+    g_autoptr(Changeset) set = playback_steps(listing->timeline, alone, NULL);
     ChangeCount count = changeset_count(set);
     bool undone = !step->is_reversal && !step_stands(step);
     g_autofree char *id = g_strdup_printf("%u.%u", step->id.run, step->id.number);

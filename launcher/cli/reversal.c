@@ -5,6 +5,7 @@
 
 #include "launcher/cli/output.h"
 #include "launcher/history/restore_refs.h"
+#include "launcher/history/selection.h"
 #include "launcher/store/store.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -165,7 +166,7 @@ static void print_text(const Report *report)
     print_outcomes(report, false);
     print_outcomes(report, true);
     for (guint i = 0; i < set->excluded->len; i++)
-        if (restore_covers(report->subject->paths, set->excluded->pdata[i]))
+        if (selection_covers(report->subject->paths, set->excluded->pdata[i]))
             output_line("Not saved, and left as it is: %s",
                         short_name(report, set->excluded->pdata[i]));
     for (guint i = 0; i < set->gaps->len; i++)

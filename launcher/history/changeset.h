@@ -1,9 +1,9 @@
 /*
- * The net effect of some steps, from their logs alone.
+ * The net effect of some steps, as a tree of the names that they touched.
  *
- * The records are replayed on a tree that starts empty. Each name in it is a slot, which knows what
- * it held before the first step and what it holds now. A rename only changes two slots, so it
- * carries a whole directory, and hard links are slots that hold the same item.
+ * Each name is a slot, which knows what it held before the first step and what it holds now. A
+ * rename only changes two slots, so it carries a whole directory, and hard links are slots that
+ * hold the same item.
  */
 #pragma once
 
@@ -32,10 +32,9 @@ struct Item {
     GSList *places;    /* of Slot: where it is */
     GHashTable *slots; /* of a directory, by name; or NULL */
 
-    const StepRecord
-        *content;      /* has its first `first.size` bytes; else the file itself still does */
-    GSList *tails;     /* of StepRecord: ends that were cut off before that, the last first */
-    gint64 written_at; /* while `last` is not final: when it was last known to be written */
+    const StepRecord *content; /* has its first `first.size` bytes, unless the file does */
+    GSList *tails;             /* of StepRecord: ends cut off before that, the last first */
+    gint64 written_at;         /* when it was last written, while `last` is not final */
     bool is_root, is_new, is_index, is_additive, is_held;
     bool described, written, counts, foreign;
     bool complete; /* a directory in which a name without a slot was free */
@@ -64,11 +63,15 @@ typedef struct {
     bool has_unsaved;
 } Changeset;
 
-/* `steps` are in order. Only what those in `counting` changed counts; NULL stands for all. */
-Changeset *changeset_new(const Timeline *timeline, const GPtrArray *steps,
-                         const GPtrArray *counting);
+/* An empty one; see playback.h. */
+Changeset *changeset_new(const Timeline *timeline);
 void changeset_free(Changeset *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Changeset, changeset_free)
+
+static inline bool item_is_dir(const Item *item)
+{
+    return item && S_ISDIR(item->first.mode);
+}
 
 /* Where the slot is now, and where it was. NULL if a directory above it is not, or was not, there.
  */
@@ -87,10 +90,14 @@ bool ref_is_changed(const RefChange *ref);
 /* Whether it is as the steps have left it. */
 bool item_matches(const Item *item, const Stamp *stamp);
 
-/* For those who learn more from the disk, or change it. */
+/* For those who learn more from a log or the disk, or change the disk. */
 Slot *changeset_slot(Changeset *set, Item *dir, const char *name);
 Slot *changeset_slot_at(Changeset *set, const char *path);
 Item *changeset_add_item(Changeset *set, const Stamp *stamp, bool is_new);
+/* A directory that is made where one was removed is that one again, with its slots. */
+Item *changeset_add_to(Changeset *set, Slot *slot, const Stamp *stamp);
+/* Empties the slot. Whatever is still below it, someone else has removed. */
+void slot_lose(Slot *top);
 void slot_set(Slot *slot, Item *item);
 void slot_set_unchanged(Slot *slot, Item *item);
 /* Someone else has put that there, or nothing. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "launcher/history/history.h"
-#include "launcher/history/restore.h"
+#include "launcher/history/selection.h"
 #include "launcher/history/survey.h"
 #include "launcher/store/subtree.h"
 #include "policy/base/file.h"
@@ -127,7 +127,7 @@ static void add_file(Import *import, const Slot *slot, bool old, const char *pat
     const char *inside = path_below(path, import->set->timeline->workspace->project);
     mode_t mode = old ? slot->was->first.mode : 0;
 
-    if (!restore_covers(import->paths, path) || timeline_is_gits(import->set->timeline, path) ||
+    if (!selection_covers(import->paths, path) || timeline_is_gits(import->set->timeline, path) ||
         g_hash_table_contains(import->omitted, path))
         return;
     if (!inside && !import->paths) {

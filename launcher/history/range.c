@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "launcher/history/history.h"
+#include "launcher/history/playback.h"
 #include "policy/base/text.h"
 #include "policy/rules/rule.h"
 
@@ -25,7 +26,7 @@ static Range *range_new(const Timeline *timeline, guint64 moment, const GPtrArra
 
     range->moment = moment;
     range->runs = g_array_new(FALSE, FALSE, sizeof(unsigned));
-    range->set = changeset_new(timeline, steps, counting);
+    range->set = playback_steps(timeline, steps, counting);
     for (guint i = 0; i < counting->len; i++) {
         const Step *step = counting->pdata[i];
 

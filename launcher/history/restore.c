@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "launcher/history/history.h"
+#include "launcher/history/selection.h"
 #include "launcher/history/survey.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -38,19 +39,6 @@ void outcomes_add(GArray *outcomes, OutcomeKind kind, bool is_ref, const char *n
                   const char *why)
 {
     g_array_append_vals(outcomes, &(Outcome){kind, is_ref, g_strdup(name), g_strdup(why)}, 1);
-}
-
-bool restore_covers(char *const *paths, const char *path)
-{
-    for (char *const *dir = paths; path && dir && *dir; dir++)
-        if (path_below(path, *dir))
-            return true;
-    return !paths;
-}
-
-static bool is_dir(const Item *item)
-{
-    return item && S_ISDIR(item->first.mode);
 }
 
 /* Nothing more is done to a slot that has been told of. Git's objects and reflogs go untold. */
@@ -104,51 +92,6 @@ static bool is_awaited(const Item *item)
     return false;
 }
 
-/* Both ends of a rename go together. */
-static void select_slots(const Restore *restore)
-{
-    g_autoptr(GPtrArray) pending = g_ptr_array_new();
-
-    for (guint i = 0; i < restore->set->slots->len; i++) {
-        Slot *slot = restore->set->slots->pdata[i];
-        g_autofree char *now = restore->paths ? slot_path(slot) : NULL;
-        g_autofree char *first = restore->paths ? slot_first_path(slot) : NULL;
-
-        if (restore_covers(restore->paths, now) || restore_covers(restore->paths, first))
-            g_ptr_array_add(pending, slot);
-    }
-    while (pending->len > 0) {
-        Slot *slot = g_ptr_array_steal_index(pending, pending->len - 1);
-
-        if (slot->selected || slot->done || !(slot_is_changed(slot) || slot->foreign))
-            continue;
-        slot->selected = true;
-        for (const GSList *end = slot->now ? slot->now->homes : NULL; end; end = end->next)
-            g_ptr_array_add(pending, end->data);
-        for (const GSList *end = slot->was ? slot->was->places : NULL; end; end = end->next)
-            g_ptr_array_add(pending, end->data);
-        if (slot->was && !slot->dir->places && slot->dir->homes)
-            g_ptr_array_add(pending, slot->dir->homes->data);
-    }
-}
-
-/* A new repository in which someone has worked since needs its objects. */
-static void spare_objects(const Slot *kept)
-{
-    for (const Slot *slot = kept; slot && slot->dir->is_new;
-         slot = slot->dir->places ? slot->dir->places->data : NULL)
-        slot->dir->is_in_use = true;
-}
-
-static bool is_spared(const Slot *slot)
-{
-    for (; slot && slot->dir->is_new; slot = slot->dir->places ? slot->dir->places->data : NULL)
-        if (slot->dir->is_in_use && !slot->dir->is_additive &&
-            g_hash_table_contains(slot->dir->slots, "HEAD"))
-            return true;
-    return false;
-}
-
 static void keep_foreign(const Restore *restore)
 {
     g_autoptr(GPtrArray) slots = survey_slots(restore->set, false);
@@ -158,13 +101,13 @@ static void keep_foreign(const Restore *restore)
 
         if (is_pending(slot) && slot->foreign) {
             tell(restore, slot, OUTCOME_KEPT, CHANGED_SINCE);
-            spare_objects(slot);
+            selection_spare_repository(slot);
         }
     }
     for (guint i = 0; i < slots->len; i++) {
         Slot *slot = slots->pdata[i];
 
-        slot->kept |= is_pending(slot) && is_spared(slot);
+        slot->kept |= is_pending(slot) && selection_is_spared(slot);
     }
 }
 
@@ -215,7 +158,7 @@ static void clear(const Restore *restore, Slot *slot, bool is_last_try)
 {
     Item *item = slot->now;
     g_autofree char *path = slot_path(slot);
-    Holding holds = is_dir(item) ? holding(restore, item, path) : HOLDS_NOTHING;
+    Holding holds = item_is_dir(item) ? holding(restore, item, path) : HOLDS_NOTHING;
     int result = 0;
 
     if (holds != HOLDS_NOTHING) {
@@ -223,7 +166,7 @@ static void clear(const Restore *restore, Slot *slot, bool is_last_try)
             tell(restore, slot, OUTCOME_FAILED, "it holds files that are not the run's");
         return;
     }
-    if (is_dir(item) && !restore->dry_run)
+    if (item_is_dir(item) && !restore->dry_run)
         remove_bytecode(restore, path);
     if (!restore->dry_run && (result = direct_remove(restore->direct, path)) < 0) {
         if (is_last_try)
@@ -240,7 +183,7 @@ static int check_source(const Restore *restore, const Item *item)
 {
     off_t offset;
 
-    if (item->places || is_dir(item) || (S_ISREG(item->first.mode) && item->first.size == 0))
+    if (item->places || item_is_dir(item) || (S_ISREG(item->first.mode) && item->first.size == 0))
         return 0;
     if (!S_ISREG(item->first.mode))
         return !S_ISLNK(item->first.mode) || item->content ? 0 : -ENODATA;
@@ -258,7 +201,7 @@ static void clear_all(const Restore *restore, bool is_last_try)
         const Item *was = slot->was, *now = slot->now;
 
         /* A file that takes another's place does so by itself. */
-        if (is_pending(slot) && now && now != was && !is_awaited(now) && (!was || is_dir(now)))
+        if (is_pending(slot) && now && now != was && !is_awaited(now) && (!was || item_is_dir(now)))
             clear(restore, slot, is_last_try);
     }
 }
@@ -322,7 +265,7 @@ static void rewrite_all(const Restore *restore)
         Slot *slot = slots->pdata[i];
         Item *item = slot->now;
 
-        if (!is_pending(slot) || !item || item->is_new || is_dir(item))
+        if (!is_pending(slot) || !item || item->is_new || item_is_dir(item))
             continue;
 
         g_autofree char *path = slot_path(slot);
@@ -367,7 +310,7 @@ static Slot *find_source(const Item *item)
 
         if (slot->was != item && is_pending(slot))
             return slot;
-        if (slot->was == item && !slot->kept && !is_dir(item))
+        if (slot->was == item && !slot->kept && !item_is_dir(item))
             found = slot;
     }
     return found;
@@ -393,11 +336,12 @@ static int bring(const Restore *restore, Slot *slot, bool was_absent)
     if (S_ISREG(item->first.mode) && (!source || (result < 0 && item->content)))
         result = put_content(restore, item, path, false, was_absent);
     else if (!source && !restore->dry_run)
-        result = direct_make(restore->direct, path, item->first.mode | (is_dir(item) ? S_IRWXU : 0),
-                             item->content ? item->content->more + 1 : NULL);
+        result =
+            direct_make(restore->direct, path, item->first.mode | (item_is_dir(item) ? S_IRWXU : 0),
+                        item->content ? item->content->more + 1 : NULL);
     if (result == 0) {
         item->last.mode = item->first.mode;
-        item->unlocked = is_dir(item) && (item->first.mode & S_IRWXU) != S_IRWXU;
+        item->unlocked = item_is_dir(item) && (item->first.mode & S_IRWXU) != S_IRWXU;
         slot_set(slot, item);
     }
     return result;
@@ -411,7 +355,7 @@ static void fill(const Restore *restore, Slot *slot)
     /* The directory could not be put back, which has been told. */
     if (!path)
         return;
-    if (item->places && !find_source(item) && (is_dir(item) || !item->content)) {
+    if (item->places && !find_source(item) && (item_is_dir(item) || !item->content)) {
         g_autofree char *now = slot_path(item->places->data);
         g_autofree char *why = g_strdup_printf(
             "it is now %s, which stays",
@@ -423,16 +367,17 @@ static void fill(const Restore *restore, Slot *slot)
     }
 
     int result = check_source(restore, item);
-    if (result == 0 && is_dir(occupant) && !is_awaited(occupant) &&
+    if (result == 0 && item_is_dir(occupant) && !is_awaited(occupant) &&
         holding(restore, occupant, path) == HOLDS_FOREIGN) {
         tell(restore, slot, OUTCOME_FAILED,
              "a directory is there that holds files which are not the run's");
         return;
     }
-    if (result == 0 && occupant && (is_dir(occupant) || is_dir(item) || is_awaited(occupant)))
+    if (result == 0 && occupant &&
+        (item_is_dir(occupant) || item_is_dir(item) || is_awaited(occupant)))
         result = move_aside(restore, slot);
     /* What a run had held must not reach the host by way of undo. */
-    direct_hold(restore->direct, item->is_held && !is_dir(item));
+    direct_hold(restore->direct, item->is_held && !item_is_dir(item));
     if (result == 0)
         result = bring(restore, slot, !occupant);
     direct_hold(restore->direct, false);
@@ -448,8 +393,8 @@ static int compare_for_filling(const void *one, const void *other)
 {
     const Item *a = (*(Slot *const *)one)->was, *b = (*(Slot *const *)other)->was;
 
-    if (!a || !b || is_dir(a) || is_dir(b))
-        return (a && !is_dir(a)) - (b && !is_dir(b));
+    if (!a || !b || item_is_dir(a) || item_is_dir(b))
+        return (a && !item_is_dir(a)) - (b && !item_is_dir(b));
     return (a->first.mtime > b->first.mtime) - (a->first.mtime < b->first.mtime);
 }
 
@@ -476,7 +421,7 @@ static void set_directory_modes(const Restore *restore)
 
         if (slot->is_spare && dir && !slot->kept)
             tell(restore, slot, OUTCOME_FAILED, NULL);
-        if (!is_dir(dir) || !dir->described)
+        if (!item_is_dir(dir) || !dir->described)
             continue;
 
         mode_t mode =
@@ -494,7 +439,7 @@ void restore_files(const Restore *restore)
 {
     survey_disk(restore->set, restore->direct, !restore->dry_run);
     survey_links(restore->set, restore->direct);
-    select_slots(restore);
+    selection_make(restore->set, restore->paths);
     keep_foreign(restore);
     clear_all(restore, false);
     rewrite_all(restore);

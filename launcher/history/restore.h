@@ -34,6 +34,3 @@ void outcomes_add(GArray *outcomes, OutcomeKind kind, bool is_ref, const char *n
                   const char *why);
 
 void restore_files(const Restore *restore);
-
-/* Whether `path` is at or below one of `paths`, or those are NULL. */
-bool restore_covers(char *const *paths, const char *path);
