@@ -40,7 +40,7 @@ GStrv held_add_names(const Held *held, const char *dir, GStrv names);
 /* O_PATH on a path, with ENOENT wherever there is none. `st` may be NULL. */
 Fd held_reach(int tree, const char *path, struct stat *st);
 
-/* The S_IFMT bits there, or 0. */
+/* The S_IFMT bits there; or 0, with ENOENT only if there is surely nothing. */
 mode_t held_type(int tree, const char *path);
 
 /* A file's bytes, a symlink's text, or else no bytes. A NUL that is not counted follows them. */

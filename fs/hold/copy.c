@@ -43,8 +43,10 @@ GPtrArray *hold_list(const Held *held, const char *dir)
     GHashTableIter each;
     void *path;
 
-    if (add_names(set, held->host, dir) < 0 || add_names(set, held->files, dir) < 0)
+    if (add_names(set, held->host, dir) < 0)
         return NULL;
+    /* The run may have made it unreadable, but the table has all that counts there. */
+    add_names(set, held->files, dir);
     for (GStrv name = entered; name && *name; name++)
         g_hash_table_add(set, g_build_filename(dir, *name, NULL));
 

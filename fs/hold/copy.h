@@ -9,7 +9,7 @@ int hold_refuse(Call *call, int error, const char *why);
 /* Whether so many more paths fit. Those that have been accepted take no room. */
 bool hold_has_room(const Held *held, unsigned more);
 
-/* The S_IFMT bits of what the view has at the path, or 0. */
+/* The S_IFMT bits of what the view has at the path; or 0, as for held_type(). */
 mode_t hold_view_type(const Held *held, const char *path);
 
 /* The paths in `dir` that the host, the store's tree or the table has. NULL with errno. */

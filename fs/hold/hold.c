@@ -313,7 +313,7 @@ static void settle(const Held *held, const char *path, bool announce)
 {
     g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
 
-    if (entry && !*entry->base && !held_type(held->files, path))
+    if (entry && !*entry->base && !held_type(held->files, path) && errno == ENOENT)
         held_table_remove(held->table, path);
     else if (entry && announce)
         held_table_put(held->table, entry);

@@ -11,7 +11,7 @@ int hold_tree_check_empty(const Held *held, const char *dir)
     g_autoptr(GPtrArray) paths = hold_list(held, dir);
 
     for (unsigned i = 0; paths && i < paths->len; i++)
-        if (hold_view_type(held, paths->pdata[i]))
+        if (hold_view_type(held, paths->pdata[i]) || errno != ENOENT)
             return -ENOTEMPTY;
     return paths ? 0 : -errno;
 }
@@ -70,6 +70,10 @@ static int collect(Call *call, GPtrArray *paths)
     g_ptr_array_add(paths, g_strdup(call->source.path));
     for (unsigned i = 0; i < paths->len; i++) {
         mode_t type = hold_view_type(held, paths->pdata[i]);
+
+        if (!type && errno != ENOENT)
+            return -errno;
+
         int result = type && i > 0 ? ask_policy(call, paths->pdata[i], type) : 0;
         GPtrArray *inner = result == 0 && S_ISDIR(type) ? hold_list(held, paths->pdata[i]) : NULL;
 

@@ -33,6 +33,7 @@ def test_held_files_are_like_any_others(files):
         mv conf/sub conf/new/moved; rm conf/link; truncate -s 2 conf/new/moved/b; chmod 750 conf
         flock conf/a sh -c '! flock -n conf/twin true'
         echo new >.agent/tmp; exec 3>>.agent/tmp; mv .agent/tmp .agent/settings; echo late >&3
+        mkdir -m 0 conf/shut; rmdir conf/shut; chmod 444 conf/new/deep; rmdir conf/new/deep 2>&1 || chmod 755 conf/new/deep
         rmdir conf/new .agent 2>&1 || mkdir conf/new 2>&1 || true"""
     report = "find conf .agent -printf '%p %y %m %l\\n' | sort; cat conf/a conf/new/moved/b .agent/settings"
     plain = files.tmp / "plain"
