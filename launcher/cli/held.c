@@ -67,28 +67,23 @@ static const char *shown_path(const HeldChange *change, const Workspace *workspa
     return path_below(change->entry->path, workspace->project) ?: change->entry->path;
 }
 
-/* "key=value" for each value that the config has for the key, or for every key if that is NULL. */
-static GPtrArray *settings_of(const char *text, const char *key)
+/* "key=value" for each value that the config has for one of `keys`, or for any if that is NULL. */
+static GPtrArray *settings_of(const char *text, const GPtrArray *keys)
 {
     g_autoptr(GitConfig) config = git_config_parse_text(text);
+    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
 
+    for (unsigned i = 0; keys && i < keys->len; i++)
+        g_hash_table_add(wanted, keys->pdata[i]);
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
 
-        if (!key || g_str_equal(setting->key, key))
+        if (!keys || g_hash_table_contains(wanted, setting->key))
             g_ptr_array_add(lines, g_strconcat(setting->key, setting->value ? "=" : NULL,
                                                setting->value, NULL));
     }
     return lines;
-}
-
-/* The settings of the held keys in one of the change's two texts. */
-static GPtrArray *held_settings(const HeldChange *change, const char *text)
-{
-    g_autofree char *alone = git_config_copy_keys("", text, change->keys);
-
-    return settings_of(alone, NULL);
 }
 
 static void print_lines(GPtrArray *taken, const char *before, const char *after)
@@ -133,8 +128,8 @@ void held_print(const HeldChange *change, const Workspace *workspace)
         g_string_append(note, " (the host has changed it since; runs see the host's)");
     output_line("  %s  %s%s", change->kind, shown_path(change, workspace), note->str);
     if (change->keys) {
-        print_lines(held_settings(change, change->host_config), "- ", "");
-        print_lines(held_settings(change, change->config), "+ ", "");
+        print_lines(settings_of(change->host_config, change->keys), "- ", "");
+        print_lines(settings_of(change->config, change->keys), "+ ", "");
         print_lines(settings_of(change->lost, NULL), "  ", " (the host has changed it since)");
     } else if (change->content) {
         print_bytes(change->content);
@@ -162,8 +157,8 @@ json_object *held_json(const GPtrArray *changes, const Workspace *workspace)
         output_add(object, "overruled", json_object_new_boolean(change->overruled));
         if (!change->keys)
             continue;
-        add_lines(object, "host_settings", held_settings(change, change->host_config));
-        add_lines(object, "settings", held_settings(change, change->config));
+        add_lines(object, "host_settings", settings_of(change->host_config, change->keys));
+        add_lines(object, "settings", settings_of(change->config, change->keys));
         add_lines(object, "overruled_settings", settings_of(change->lost, NULL));
     }
     return list;

@@ -64,12 +64,9 @@ static bool is_orphan(const Held *held, const char *path)
 static void read_keys(const Held *held, HeldChange *change)
 {
     change->config = held_read_config(held, change->entry, &change->lost);
-    if (!change->config || !git_config_is_valid(change->config)) {
-        g_clear_pointer(&change->config, g_free);
-        return;
-    }
     change->host_config = held_read_text(held->host, change->entry->path) ?: g_strdup("");
-    change->keys = git_config_changed_keys(change->host_config, change->config);
+    if (change->config && git_config_is_valid(change->config))
+        change->keys = git_config_changed_keys(change->host_config, change->config);
 }
 
 /* NULL if there is nothing to tell the user. */
@@ -112,6 +109,16 @@ GPtrArray *held_changes(const Held *held)
     return changes;
 }
 
+/* The user is shown the keys, so the text must have exactly those. */
+static bool apply_keys(HeldChange *change)
+{
+    char *text = git_config_copy_keys(change->host_config, change->config, change->keys);
+    g_autoptr(GPtrArray) wrong = git_config_changed_keys(text, change->config);
+
+    change->content = g_bytes_new_take(text, strlen(text));
+    return wrong->len == 0 && git_config_is_valid(text);
+}
+
 bool held_change_read(const Held *held, HeldChange *change, GError **error)
 {
     const char *path = change->entry->path;
@@ -120,12 +127,11 @@ bool held_change_read(const Held *held, HeldChange *change, GError **error)
     if (g_str_equal(change->in_store, UNKNOWN) || g_str_equal(change->on_host, UNKNOWN))
         return text_fail(error, "read %s %s: a directory above it cannot be searched", path,
                          g_str_equal(change->on_host, UNKNOWN) ? "on the host" : "as it is held");
-    if (change->keys) {
-        char *text = git_config_copy_keys(change->host_config, change->config, change->keys);
-
-        change->content = g_bytes_new_take(text, strlen(text));
-    }
-    if (change->keys || !change->mode)
+    if (change->keys)
+        return apply_keys(change) ||
+               text_fail(error, "apply the held keys to %s: the result would not read the same",
+                         path);
+    if (!change->mode)
         return true;
 
     g_auto(Fd) fd = held_reach(held->files, path, &st);

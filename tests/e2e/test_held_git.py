@@ -234,6 +234,12 @@ def test_accept_asks_on_a_terminal_and_writes_only_what_it_showed(main):
     assert not (main.top / "conf").exists()
 
 
+def test_accept_shows_every_key(main):
+    main.run(f"(echo '[.odd]key'; {EVIL}) >>.git/config")
+    assert "+ .odd.key\n      + core.fsmonitor=touch ~/pwned\n" in wsfs(main, "accept", "--all")
+    assert main.sh("git config core.fsmonitor") == "touch ~/pwned\n"
+
+
 def test_accept_of_odd_files(main):
     main.sh("mkdir -p a/conf ~/elsewhere/conf")
     main.run("mkdir -p conf/d; echo x | tee a/conf/x conf/d/x; mkfifo conf/pipe; chmod 555 conf/d", "--hold", "conf")

@@ -117,7 +117,8 @@ static char *section_of(const char *key)
 
 static void append_header(GString *text, const char *section)
 {
-    const char *dot = strchrnul(section, '.');
+    /* The name before the subsection is never empty, but may start with a dot. */
+    const char *dot = strchrnul(section + 1, '.');
 
     g_string_append_printf(text, "[%.*s%s", (int)(dot - section), section, *dot ? " \"" : "");
     for (const char *c = *dot ? dot + 1 : dot; *c; c++) {
@@ -158,7 +159,8 @@ static void trim_line(GString *text)
     while (text->len > 0 && strchr(" \t", text->str[text->len - 1]))
         g_string_truncate(text, text->len - 1);
     if (text->len > 0 && text->str[text->len - 1] == '\n')
-        g_string_truncate(text, text->len - 1);
+        g_string_truncate(text,
+                          text->len - (text->len > 1 && text->str[text->len - 2] == '\r' ? 2 : 1));
 }
 
 /* With a final newline that no backslash joins to what may come after it. */
