@@ -31,7 +31,7 @@ def test_leftovers_neither_mislead_nor_stop_a_start(host, leftover):
 def test_mount_points_do_not_outlast_their_grants(host):
     host.sh("cd; echo {} >settings.json; mkdir data; ln -s data link")
     host.run("touch ~/own", "--ro", "~/settings.json", "--ro", "~/link")
-    assert host.run("ls ~") == "own\nproject\n"
+    assert host.run("ls ~") == "own\nproject\nwsfs-links\n"
 
 
 def test_mount_points_of_a_live_run_stay(host):
@@ -80,7 +80,7 @@ def test_strict_umask_does_not_spoil_the_root(host):
 
 
 def test_setup_makes_nothing_in_the_users_directories(host):
-    listing = "find . -path ./.local -prune -o -print | sort"
+    listing = "find . -path ./.local -prune -o -path ./wsfs-links -prune -o -print | sort"
     before = host.sh(listing, cwd=host.home)
     checked(host.wsfs("run", "--", "true"))
     assert host.sh(listing, cwd=host.home) == before
