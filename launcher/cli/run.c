@@ -82,8 +82,10 @@ int run_plan(const Plan *plan, GError **error)
 
 static int run_run(const Options *options, GError **error)
 {
-    g_autoptr(Plan) plan = session_plan(&options->request, PLAN_RUN, options->arguments, error);
+    /* It goes with the process: freeing thousands of rules one by one would slow every run. */
+    static Plan *volatile plan;
 
+    plan = session_plan(&options->request, PLAN_RUN, options->arguments, error);
     return plan ? run_plan(plan, error) : -1;
 }
 

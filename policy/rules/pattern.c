@@ -96,13 +96,15 @@ void pattern_set_free(PatternSet *set)
 
 char *pattern_literal(const char *glob)
 {
-    g_autofree char *literal = g_malloc0(strlen(glob) + 1);
+    g_autofree char *literal = g_strdup(glob);
+    char *end = literal;
 
-    for (char *end = literal; *glob; *end++ = *glob++) {
-        if (strchr("*?[", *glob))
+    for (; *glob; *end++ = *glob++) {
+        if (*glob == '*' || *glob == '?' || *glob == '[')
             return NULL;
         glob += *glob == '\\' && glob[1];
     }
+    *end = '\0';
     return g_steal_pointer(&literal);
 }
 
@@ -124,20 +126,19 @@ static void index_glob(PatternSet *set, PatternState *from, PatternState *to)
     from->lengths[at_end] |= 1U << kept;
 }
 
-static PatternState *add_edge(PatternSet *set, PatternState *from, const char *glob)
+static PatternState *add_edge(PatternSet *set, PatternState *from, char *glob)
 {
     g_autofree char *literal = pattern_literal(glob);
-    g_autoptr(GString) text = g_string_new(literal ? literal : glob);
 
     /* That variable makes fnmatch() take the "^" literally. */
-    if (!literal && strstr(glob, "[^") && g_getenv("POSIXLY_CORRECT"))
-        g_string_replace(text, "[^", "[!", 0);
+    for (char *at = glob; !literal && (at = strstr(at, "[^")) && g_getenv("POSIXLY_CORRECT");)
+        at[1] = '!';
 
-    EdgeKey key = {from, literal ? BY_NAME : BY_GLOB, name_of(text->str)};
+    EdgeKey key = {from, literal ? BY_NAME : BY_GLOB, name_of(literal ? literal : glob)};
     PatternState *to = find_edge(set, key);
     if (to)
         return to;
-    to = add_state(set, from, text->str);
+    to = add_state(set, from, key.text.text);
     to->names_git |= name_is(key.text, ".git");
     to->edge = (EdgeKey){from, key.kind, name_of(to->text)};
     g_hash_table_insert(set->edges, &to->edge, to);
@@ -181,7 +182,7 @@ void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool r
     if (state->repeats) {
         if (restricts)
             state->restricts_below = rank;
-        state = add_edge(set, state, "*");
+        state = add_edge(set, state, (char[]){"*"});
     }
     state->rank[true] = rank;
     if (!g_str_has_suffix(pattern, "/"))

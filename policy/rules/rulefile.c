@@ -42,8 +42,8 @@ static char *decode(const char *bytes, size_t size)
 /* The length of the blank at `text`, or 0. Joined files have byte-order marks on later lines. */
 static size_t blank_length(const char *text)
 {
-    if (g_ascii_isspace(*text) || *text == '\x1a')
-        return 1;
+    if ((unsigned char)*text < 0x80)
+        return g_ascii_isspace(*text) || *text == '\x1a';
     if (strncmp(text, NO_BREAK_SPACE, 2) == 0)
         return 2;
     return strncmp(text, UTF8_MARK, 3) == 0 ? 3 : 0;
@@ -65,22 +65,24 @@ static bool is_finished(const char *text)
 /* Up to a comment, without the blanks before it. A backslash keeps a space or a #. */
 static char *plain_value(const char *text)
 {
-    GString *value = g_string_new(NULL);
+    char *value = g_malloc(strlen(text) + 1), *end = value;
 
     while (*text) {
         const char *word = skip_blanks(text);
 
         if (word != text && is_finished(word))
             break;
-        g_string_append_len(value, text, word - text);
+        while (text < word)
+            *end++ = *text++;
         if (word[0] == '\\' && (word[1] == ' ' || word[1] == '#'))
             word++;
         else if (word[0] == '\\' && word[1] == '\\')
-            g_string_append_c(value, *word++);
-        g_string_append_c(value, *word);
+            *end++ = *word++;
+        *end++ = *word;
         text = word + 1;
     }
-    return g_string_free(value, FALSE);
+    *end = '\0';
+    return value;
 }
 
 static char *read_value(const char *text, const char *origin, GError **error)
@@ -256,6 +258,8 @@ static const char *take_line(char **text)
 
 static bool parse_text(const char *name, char *text, GPtrArray *rules, GError **error)
 {
+    g_autofree char *origin = g_strconcat(name, ":4294967295", NULL);
+    char *digits = origin + strlen(name) + 1;
     unsigned count = 0;
 
     for (unsigned number = 1; *text; number++) {
@@ -267,7 +271,7 @@ static bool parse_text(const char *name, char *text, GPtrArray *rules, GError **
             return text_fail(error, "%s:%u: more than %d rules; let a pattern stand for many paths",
                              name, number, RULE_COUNT_LIMIT);
 
-        g_autofree char *origin = g_strdup_printf("%s:%u", name, number);
+        g_snprintf(digits, sizeof "4294967295", "%u", number);
         Rule *rule = parse_line(skip_blanks(line), origin, error);
         if (!rule)
             return false;
