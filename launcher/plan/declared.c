@@ -10,7 +10,8 @@
 
 /*
  * As $BASH_ENV it is for the agent's own `bash -c`, and not for the scripts that this starts. Where
- * the agent's own sandbox keeps a command from the socket, the command runs as it was given.
+ * no check can run, as outside the workspace or in the agent's own sandbox, the command runs as it
+ * was given.
  */
 #define SCRIPT_START                                                                               \
     "if [ \"${BASH_ENV-}\" = " DECLARED_SCRIPT " ]; then\n"                                        \
@@ -18,7 +19,7 @@
     "    unset BASH_ENV\n"                                                                         \
     "fi\n"                                                                                         \
     "function wsfs_run_check {\n"                                                                  \
-    "    if " PLAN_BIN_DIR "/wsfs explain / >/dev/null 2>&1; then\n"                               \
+    "    if " PLAN_BIN_DIR "/wsfs check --status true >/dev/null 2>&1 || [ $? != 125 ]; then\n"    \
     "        " PLAN_BIN_DIR "/wsfs check -- \"$@\"\n"                                              \
     "    else\n"                                                                                   \
     "        command \"$@\"\n"                                                                     \

@@ -80,16 +80,16 @@ bool git_access_is_in_reach(const Plan *plan, const char *base, const char *path
     return plan_may_be_planted(plan, trace->real);
 }
 
-/* Git also tries the path with ".git" appended. */
 bool git_access_is_writable(const Plan *plan, const char *url)
 {
+    static const char *const suffixes[] = {"", "/.git", ".git", ".git/.git"}; /* as git tries */
     const char *path = local_path(url);
     g_autofree char *plain = path && path != url ? g_uri_unescape_string(path, NULL) : NULL;
     bool in_home = path && g_str_has_prefix(path, "~/");
     bool found = false;
 
-    for (int suffixed = 0; path && suffixed < 2; suffixed++) {
-        g_autofree char *name = g_strconcat(plain ?: path + in_home, suffixed ? ".git" : "", NULL);
+    for (size_t i = 0; path && i < G_N_ELEMENTS(suffixes); i++) {
+        g_autofree char *name = g_strconcat(plain ?: path + in_home, suffixes[i], NULL);
         const char *base = in_home ? plan->home : *path == '/' ? "/" : plan->git->top;
 
         found |= git_access_is_in_reach(plan, base, name);

@@ -326,3 +326,5 @@ def test_a_remote_that_the_run_can_write_is_left_to_git_inside(host):
     box = host.start("--git-remote=push")
     box.sh(f"{HOOK} >inner/hooks/update; chmod +x inner/hooks/update; git push -q origin main:x; test -e ~/pwned")
     assert "without --git-remote" in ask(box, "git-list", "origin", "inner") and not (host.home / "pwned").exists()
+    host.sh("git worktree add -q ../linked; git remote set-url origin ../project")
+    assert "without --git-remote" in ask(host.start("--git-remote=push", cwd=host.home / "linked"), "git-list", "origin", "../project")
