@@ -14,6 +14,7 @@
 #include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/plan/declared.h"
+#include "launcher/plan/explanation.h"
 #include "launcher/plan/planner.h"
 #include "launcher/session/session.h"
 #include "policy/base/text.h"
@@ -218,6 +219,17 @@ static int check(const Plan *plan, const Caller *caller, GError **error)
     return result->status;
 }
 
+/* A check has no repository, so it cannot tell a worktree that its run has made from another's. */
+static bool is_in_runs_worktree(const Plan *plan)
+{
+    g_autofree char *probe = g_build_filename(plan->cwd, "file", NULL);
+    g_autofree char *real = NULL;
+    g_autofree char *same = NULL;
+
+    return explanation_for_sandbox(plan, probe, &real).rule == &GUARDS[GUARD_GIT_WORKTREES] &&
+           g_str_equal(explanation_for_sandbox(plan->base, probe, &same).name, "rw");
+}
+
 static Plan *plan_check(const Caller *caller, char *const *command, GError **error)
 {
     if (!caller->asker)
@@ -235,7 +247,16 @@ static Plan *plan_check(const Caller *caller, char *const *command, GError **err
         text_fail(error, "check in %s: it is not in the workspace, %s", directory, workspace.link);
         return NULL;
     }
-    return plan_new(g_memdup2(&workspace, sizeof workspace), &request, PLAN_SEALED, command, error);
+
+    g_autoptr(Plan) plan =
+        plan_new(g_memdup2(&workspace, sizeof workspace), &request, PLAN_SEALED, command, error);
+    if (!plan || !is_in_runs_worktree(plan))
+        return g_steal_pointer(&plan);
+    text_fail(
+        error,
+        "check in %s: a check cannot write in a worktree made inside; run the command without it",
+        directory);
+    return NULL;
 }
 
 static bool list_one(const Caller *caller, char *const *command, json_object *array, GError **error)

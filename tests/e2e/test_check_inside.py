@@ -78,6 +78,8 @@ def test_declared_checks_are_listed_and_go_through_wsfs_check(host):
     assert box.sh(usual) == "HELLO\nhello\nhello\n/usr/bin/wc\n/usr/bin/cat\n"
     assert box.sh(f"{usual} 2>&1 >/dev/null").count(REPLAYED) == 1
     assert box.sh("cd /tmp; echo elsewhere >README; bash -c 'cat README'") == "elsewhere\n"
+    assert box.sh("git worktree add -q made; cd made; bash -c 'cat README; cat README'") == "hello\nhello\n"
+    box.fails("cd made; wsfs check true", "a worktree made inside")
 
     for report in (box.sh("wsfs check --list --json"), host.wsfs("check", "--list", "--json", "--policy", rules).stdout):
         assert [(each["command"], each["state"]) for each in json.loads(report)["checks"]] == [
