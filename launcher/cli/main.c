@@ -24,7 +24,7 @@ static void print_help(void)
     puts("Usage:\n  wsfs SUBCOMMAND [OPTION...] [ARGUMENT...]\n\n"
          "Run coding agents in guarded views of a repository.\n\nSubcommands:");
     for (size_t i = 0; i < G_N_ELEMENTS(COMMANDS); i++)
-        printf("  %-11s%s\n", COMMANDS[i]->spec.name, COMMANDS[i]->brief);
+        printf("  %-12s%s\n", COMMANDS[i]->spec.name, COMMANDS[i]->brief);
     puts("\n'wsfs SUBCOMMAND --help' lists its options; 'wsfs --version' prints the version.");
 }
 
