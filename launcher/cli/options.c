@@ -33,7 +33,7 @@ static const struct {
     {RULE_COPY, "PATTERN", "For a new task: bring these untracked files along"},
     {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
-    {RULE_CHECK, "COMMAND", "Declare a check, which agents then run through `wsfs check`"},
+    {RULE_CHECK, "CMD", "Declare a check, which agents then run through `wsfs check`"},
     {RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
     {RULE_SIGN, NULL, "Sign commits and tags outside, with no key inside"},
     {RULE_GIT_REMOTE, "fetch|push[=REMOTE]",
