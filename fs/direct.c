@@ -327,7 +327,7 @@ static int truncate_to(Direct *direct, const char *path, off_t size)
     if (result < 0 || !S_ISREG(call->at.st.st_mode))
         return act_end(&act, result < 0 ? result : -EINVAL);
     call->at.node = adopt(&call->at, &act.nodes[0]);
-    result = gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .offset = size});
+    result = begin(&act, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .offset = size});
     if (result == 0)
         result = gate_commit(call, call->decision.validation
                                        ? validated_truncate(call, size)

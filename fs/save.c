@@ -308,8 +308,11 @@ static int begin_open_write(Saver *saver, Call *call, Handle *handle)
         return 0;
     }
     result = turn(saver);
-    return flush(saver, result < 0 ? result
-                                   : add_write(saver, call, handle->fd, &st, attached ? path : ""));
+    saver->is_held = held_resolve(call->fs->config.held, path) >= HELD_HERE;
+    if (result >= 0)
+        result = add_write(saver, call, handle->fd, &st, attached ? path : "");
+    saver->is_held = false;
+    return flush(saver, result);
 }
 
 static int add_change(Saver *saver, Call *call)

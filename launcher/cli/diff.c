@@ -5,6 +5,7 @@
 #include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/history/held_list.h"
 #include "launcher/history/patch.h"
 #include "launcher/history/selection.h"
 #include "policy/base/text.h"
@@ -90,6 +91,11 @@ static int run_diff(const Options *options, GError **error)
     int status = show(patch, options_flag(options, "stat"), error);
     for (guint i = 0; status >= 0 && i < notes->len; i++)
         text_warn("%s", (const char *)notes->pdata[i]);
+
+    g_autoptr(GPtrArray) held = held_list(subject.workspace);
+    if (status >= 0 && held->len > 0)
+        text_warn("%u change%s held from the host; see `wsfs review`", held->len,
+                  held->len == 1 ? " is" : "s are");
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "launcher/cli/output.h"
+#include "launcher/history/held_list.h"
 #include "launcher/history/restore_refs.h"
 #include "launcher/history/selection.h"
 #include "launcher/store/store.h"
@@ -275,6 +276,9 @@ int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, b
     for (guint i = 0; i < range->runs->len; i++)
         g_ptr_array_add(runs,
                         history_read(subject->workspace, g_array_index(range->runs, unsigned, i)));
+    if (!dry_run && runs->len > 0)
+        held_revive(subject->workspace,
+                    ((const HistoryRun *)runs->pdata[0])->started * G_USEC_PER_SEC);
     if (!dry_run && g_str_equal(kind, REVERSAL_UNDO))
         report.step = first_step(subject);
     (json ? print_json : print_text)(&report);

@@ -269,7 +269,9 @@ static void rewrite_all(const Restore *restore)
             continue;
 
         g_autofree char *path = slot_path(slot);
+        direct_hold(restore->direct, item->is_held);
         int result = item->is_rewound ? 0 : rewrite(restore, item, path);
+        direct_hold(restore->direct, false);
         item->is_rewound = result == 0;
         if (result < 0)
             tell_failure(restore, slot, result);

@@ -303,3 +303,27 @@ def test_content_is_held_beside_another_held_change(host):
     host.sh("git init -q --template= r; for number in $(seq 0 19); do cp -r r r$number; done")
     assert host.run(f"/usr/bin/python3 -c {shlex.quote(CROSSING)}; cat r19/.git/config") == "[co"
     assert host.sh("cat r19/.git/config") == host.sh("cat r/.git/config")
+
+
+def test_undoing_an_accept_holds_the_change_again(main):
+    main.run(f"{HOOK} >$C/hooks/pre-commit; git config tool.key 1")
+    before = listed(main)
+    wsfs(main, "accept", "--all")
+    wsfs(main, "undo")
+    assert listed(main) == before and not (main.common / "hooks/pre-commit").exists()
+    assert "tool" not in main.sh("cat $C/config")
+
+
+def test_undo_across_an_accept_puts_nothing_held_on_the_host(main):
+    main.sh("mkdir conf; echo host >conf/a")
+    main.run("touch -r conf/a stamp; echo planted >conf/a", "--hold", "conf")
+    wsfs(main, "checkpoint", "here")
+    main.run("exec 3>conf/a; echo host >&3; touch -r stamp conf/a; git config tool.key 1", "--hold", "conf")
+    wsfs(main, "accept", "--all")
+    main.host.wsfs("undo", "--to", "here")
+    assert main.sh("cat conf/a") == "host\n" and main.run("cat conf/a") == "planted\n"
+
+
+def test_diff_says_what_is_held(main):
+    main.run("git config tool.key 1")
+    assert "1 change is held" in main.host.wsfs("diff").stderr
