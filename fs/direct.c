@@ -264,14 +264,27 @@ static int remove_name(Direct *direct, const char *path)
     return act_end(&act, result);
 }
 
+static bool needs_lock(const Policy *policy, const char *path)
+{
+    PolicySight sight = policy_see(policy, path, false);
+
+    if (g_str_has_suffix(path, ".lock"))
+        return false;
+    if (sight.in_git_dir)
+        return sight.cache == POLICY_CACHE_NEVER || sight.cache == POLICY_CACHE_AT_REST;
+
+    /* Only its guard knows a ref of a bare repository. */
+    PolicyDecision unlocked =
+        policy_decide(policy, &(PolicyChange){.op = POLICY_REMOVE, .type = S_IFREG, .path = path});
+    return unlocked.error && unlocked.rule == &GUARDS[GUARD_GIT_REFS];
+}
+
 /* The name of git's lock for the file, or NULL if git would take none. */
 static char *lock_of(const Direct *direct, const char *path)
 {
     const Policy *policy = direct->fs->config.policy;
-    PolicySight sight = policy_see(policy, path, false);
-    bool is_shared = sight.cache == POLICY_CACHE_NEVER || sight.cache == POLICY_CACHE_AT_REST;
 
-    if (!sight.in_git_dir || !is_shared || g_str_has_suffix(path, ".lock"))
+    if (!needs_lock(policy, path))
         return NULL;
 
     g_autofree char *lock = g_strconcat(path, ".lock", NULL);

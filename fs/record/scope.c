@@ -119,13 +119,13 @@ static const char *in_own_git_dir(const Scope *scope, const char *path)
     return rest;
 }
 
-/* In any repository. A branch can be called `logs` too, but has no `objects` beside it. */
-static bool is_in_reflogs(const char *path)
+/* Whether the path is or lies in `part`, such as "/logs", of a git directory of any name. */
+static bool is_in_part(const char *path, const char *part)
 {
-    for (const char *logs = path; (logs = strstr(logs, "/logs")); logs++) {
-        g_autofree char *dir = g_strndup(path, (size_t)(logs - path));
+    for (const char *at = path; (at = strstr(at, part)); at++) {
+        g_autofree char *dir = g_strndup(path, (size_t)(at - path));
 
-        if (path_below(logs, "/logs") && path_type(dir, "objects") && path_type(dir, "HEAD"))
+        if (path_below(at, part) && path_type(dir, "objects") && path_type(dir, "HEAD"))
             return true;
     }
     return false;
@@ -145,8 +145,8 @@ static ScopeKind kind_in_git(const Scope *scope, const char *path, mode_t type,
         if (fnmatch(git_names[i].pattern, rest, 0) == 0)
             return git_names[i].kind == SCOPE_REFS && S_ISDIR(type) ? SCOPE_NONE
                                                                     : git_names[i].kind;
-    return sight->cache == POLICY_CACHE_PRESENT || is_in_reflogs(path) ? SCOPE_ADDITIVE
-                                                                       : SCOPE_FILE;
+    return sight->cache == POLICY_CACHE_PRESENT || is_in_part(path, "/logs") ? SCOPE_ADDITIVE
+                                                                             : SCOPE_FILE;
 }
 
 typedef struct {
@@ -287,7 +287,11 @@ ScopeKind scope_of(Scope *scope, const char *path, mode_t type, const PolicySigh
         return SCOPE_NONE;
     if (excludes(scope, match) && !is_kept(scope, path, match.top))
         return SCOPE_EXCLUDED;
-    return sight->in_git_dir ? kind_in_git(scope, path, type, sight) : SCOPE_FILE;
+    if (sight->in_git_dir)
+        return kind_in_git(scope, path, type, sight);
+    /* A grant can hold a bare repository, whose objects others may have come to need. */
+    return !inside && (is_in_part(path, "/objects") || is_in_part(path, "/logs")) ? SCOPE_ADDITIVE
+                                                                                  : SCOPE_FILE;
 }
 
 static gboolean is_below(void *path, void *value G_GNUC_UNUSED, void *dir)

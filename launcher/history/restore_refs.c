@@ -175,17 +175,27 @@ static void update_all(const Refs *refs, const GArray *list, bool together)
     }
 }
 
-/* Entries go back in the reverse order of their removal; those removed together, from the bottom.
+static int position_in(const char *entry)
+{
+    return (int)g_ascii_strtoll(entry, NULL, 10);
+}
+
+/*
+ * First those that go, the last one first, so that each keeps its position until then. The others
+ * come back in the reverse order of their removal; those removed together, from the bottom.
  */
 static int compare_entries(const void *one, const void *other)
 {
-    const RefChange *a = ((const Update *)one)->ref, *b = ((const Update *)other)->ref;
+    const Update *first = one, *second = other;
+    const RefChange *a = first->ref, *b = second->ref;
 
+    if (!*a->was && !*b->was)
+        return position_in(second->now) - position_in(first->now);
     if (!*a->was || !*b->was)
-        return !!*a->was - !!*b->was;
+        return *a->was ? 1 : -1;
     if (a->time != b->time)
         return a->time > b->time ? -1 : 1;
-    return (int)(g_ascii_strtoll(a->was, NULL, 10) - g_ascii_strtoll(b->was, NULL, 10));
+    return position_in(a->was) - position_in(b->was);
 }
 
 static void edit_stash(GPtrArray *lines, const RefChange *ref)
@@ -219,8 +229,14 @@ static int rewrite_stash(const Refs *refs, const GArray *entries, const char *lo
 
     if (!lines)
         return -EBADMSG;
-    for (guint i = 0; i < entries->len; i++)
-        edit_stash(lines, g_array_index(entries, Update, i).ref);
+    for (guint i = 0; i < entries->len; i++) {
+        const Update *entry = &g_array_index(entries, Update, i);
+
+        /* The gate records a ref only after its change. */
+        if (!*entry->ref->was)
+            save_ref(refs->saver, entry->ref->name, entry->now, "");
+        edit_stash(lines, entry->ref);
+    }
 
     g_autoptr(GBytes) content = git_reflog_format(lines);
     int result = put_bytes(direct, log, content);
@@ -258,6 +274,18 @@ static void update_stash(const Refs *refs, GArray *entries)
     for (guint i = 0; i < entries->len; i++)
         tell(refs, g_array_index(entries, Update, i).ref, why ? OUTCOME_FAILED : OUTCOME_RESTORED,
              why);
+}
+
+/* An undo that was killed may have written the stash's reflog, and not yet its ref. */
+static bool may_have_torn_stash(const GPtrArray *changes)
+{
+    for (guint i = 0; i < changes->len; i++) {
+        const RefChange *ref = changes->pdata[i];
+
+        if (ref->counts && ref->or_now && g_str_has_prefix(ref->name, STASH_ENTRY))
+            return true;
+    }
+    return false;
 }
 
 /* In the order to make them: a ref that goes may be in the way of one that comes. */
@@ -310,7 +338,7 @@ void restore_refs(const Restore *restore, Saver *saver)
     for (List list = 0; list < LISTS; list++) {
         if (list != ENTRIES)
             update_all(&refs, lists[list], list != SINGLES);
-        else if (lists[list]->len > 0)
+        else if (lists[list]->len > 0 || (git && may_have_torn_stash(changes)))
             update_stash(&refs, lists[list]);
         g_array_unref(lists[list]);
     }

@@ -231,7 +231,14 @@ static bool is_there(const Timeline *timeline, const StepRecord *record, const c
 
     if (fd < 0 || fstat(fd, &st) < 0)
         return !record && fd != -ENOENT;
-    return !record || record->stamp.ino == (git ? git_state_index(git, path) : st.st_ino);
+    if (!record || git)
+        return !record || record->stamp.ino == git_state_index(git, path);
+
+    /* A file that is made in the place of a removed one often gets its inode number. */
+    Stamp stamp = stamp_of(&st);
+    return record->stamp.ino == stamp.ino &&
+           (record->kind != STEP_REMOVE || S_ISDIR(st.st_mode) ||
+            (record->stamp.size == stamp.size && record->stamp.mtime == stamp.mtime));
 }
 
 /* How many of the last records announce a change of names that was never made. */
@@ -342,6 +349,8 @@ void timeline_read_step(const Timeline *timeline, Step *step)
         step->gap = log == -ENOENT ? NULL : "its log cannot be read";
         return;
     }
+    /* For a log that had no room for its first record. */
+    step->time = st.st_mtime * G_USEC_PER_SEC;
     if ((st.st_mode & ALLPERMS) == STEP_LOG_INCOMPLETE)
         step->gap = "some changes are not on record: the disk was full, or it reached undo-limit";
     step->content = g_bytes_unref_to_data(g_steal_pointer(&content), &length);

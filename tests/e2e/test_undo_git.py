@@ -147,6 +147,15 @@ def test_commits_in_a_submodule_and_a_granted_repository_are_taken_back(host):
     assert all("work" in host.sh("git fsck; git reflog", cwd=top) for top in tops)
 
 
+def test_a_push_to_a_granted_bare_repository_is_taken_back_and_its_objects_stay(host):
+    host.sh("git clone -q --bare . ../remote; git -C ../remote branch loose; git commit -q --allow-empty -m pushed")
+    refs = "git -C ../remote for-each-ref"
+    before = host.sh(refs)
+    host.run("git push -q ../remote main main:loose main:new", "--rw", "../remote")
+    assert "objects" not in undo(host) and host.sh(refs) == before
+    host.sh("git -C ../remote cat-file -e $(git rev-parse HEAD)")
+
+
 def test_a_worktree_made_inside_goes(host):
     before = state(host)
     host.run("git worktree add -q trees/one", "--worktrees")
