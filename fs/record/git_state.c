@@ -142,6 +142,18 @@ static char *read_loose(const GitState *state, const char *name)
     return git_pointer_read(home_of(state, name), name, "");
 }
 
+char *git_state_broken_file(const GitState *state, const char *name)
+{
+    g_autofree char *value = read_loose(state, name);
+    size_t digits = value ? strspn(value, "0123456789abcdef") : 0;
+    bool is_sound = value && (g_str_has_prefix(value, "ref: ") ||
+                              (!value[digits] && (digits == 40 || digits == 64)));
+
+    return !is_sound && S_ISREG(path_type(home_of(state, name), name))
+               ? g_build_filename(home_of(state, name), name, NULL)
+               : NULL;
+}
+
 static char *value_in_files(GitState *state, const char *name)
 {
     char *loose = read_loose(state, name);

@@ -27,6 +27,9 @@ bool git_state_is_name(const char *name);
 
 char *git_state_value(GitState *state, const char *name);
 
+/* The path of the loose ref, if that holds neither an id nor a name; else NULL. */
+char *git_state_broken_file(const GitState *state, const char *name);
+
 /* Whether two values of a ref are the same. An entry of the stash only comes and goes. */
 static inline bool git_state_same(const char *name, const char *one, const char *other)
 {

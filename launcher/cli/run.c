@@ -31,12 +31,15 @@ static char *workspace_option(const Workspace *workspace)
 static void tell_of_changes(const Workspace *workspace, unsigned run)
 {
     g_autoptr(Timeline) timeline = timeline_new(workspace, NULL);
-    g_autoptr(Range) range = timeline ? range_of_runs(timeline, &run, 1) : NULL;
-    ChangeCount count = range ? changeset_count(range->set) : (ChangeCount){0};
-    g_autofree char *changed = reversal_count_text(&count);
-    bool is_unsaved = timeline && range_lacks_run(timeline, run);
 
-    if (!changed && !is_unsaved && (!range || range->set->gaps->len == 0))
+    if (!timeline)
+        return;
+
+    g_autoptr(Range) range = range_of_runs(timeline, &run, 1);
+    ChangeCount count = changeset_count(range->set);
+    g_autofree char *changed = reversal_count_text(&count);
+    bool is_unsaved = range_lacks_run(timeline, run);
+    if (!changed && !is_unsaved && range->set->gaps->len == 0)
         return;
 
     g_autofree char *option = workspace_option(workspace);

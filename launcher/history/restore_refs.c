@@ -91,10 +91,12 @@ static bool must_stay(const Refs *refs, const RefChange *ref, const char *now)
         g_autofree char *why = g_strdup_printf("the branch is checked out in %s", checkout);
 
         tell(refs, ref, OUTCOME_FAILED, why);
-    } else if (restore->force) {
+        return true;
+    }
+    if (restore->force)
         return false;
-    } else if (ref->foreign ||
-               (!git_state_same(ref->name, now, ref->now) && g_strcmp0(now, ref->or_now) != 0)) {
+    if (ref->foreign ||
+        (!git_state_same(ref->name, now, ref->now) && g_strcmp0(now, ref->or_now) != 0)) {
         tell(refs, ref, OUTCOME_KEPT, "someone else has moved it since");
     } else if (is_here && !*ref->was && !changes_head(restore->set) && has_older_branch(refs)) {
         tell(refs, ref, OUTCOME_KEPT, "it has been checked out since");
@@ -133,7 +135,7 @@ static bool pops_stash(const Refs *refs, const RefChange *ref)
     g_autofree char *below =
         g_str_equal(ref->name, STASH_REF)
             ? host_git_text(refs->git,
-                            GIT_ARGUMENTS("rev-parse", "-q", "--verify", STASH_REF "@{1}"), NULL)
+                            GIT_ARGUMENTS("rev-parse", "-q", "--verify", (STASH_REF "@{1}")), NULL)
             : NULL;
 
     return g_strcmp0(below, ref->was) == 0;
@@ -288,6 +290,17 @@ static bool may_have_torn_stash(const GPtrArray *changes)
     return false;
 }
 
+/* Git changes no ref whose file it cannot read, so that goes first. *now is what is left. */
+static void remove_if_broken(const Refs *refs, const RefChange *ref, char **now)
+{
+    g_autofree char *path = refs->saver ? git_state_broken_file(refs->state, ref->name) : NULL;
+
+    if (path && direct_remove(refs->restore->direct, path) == 0) {
+        g_free(*now);
+        *now = git_state_value(refs->state, ref->name);
+    }
+}
+
 /* In the order to make them: a ref that goes may be in the way of one that comes. */
 typedef enum {
     DELETIONS,
@@ -332,8 +345,10 @@ void restore_refs(const Restore *restore, Saver *saver)
 
         if (!git && ref_is_changed(ref))
             tell(&refs, ref, OUTCOME_FAILED, error ? error->message : "the repository has gone");
-        if (now && !git_state_same(ref->name, now, ref->was) && !must_stay(&refs, ref, now))
-            g_array_append_vals(lists[list_of(ref)], &(Update){ref, g_steal_pointer(&now)}, 1);
+        if (!now || git_state_same(ref->name, now, ref->was) || must_stay(&refs, ref, now))
+            continue;
+        remove_if_broken(&refs, ref, &now);
+        g_array_append_vals(lists[list_of(ref)], &(Update){ref, g_steal_pointer(&now)}, 1);
     }
     for (List list = 0; list < LISTS; list++) {
         if (list != ENTRIES)

@@ -74,11 +74,14 @@ def test_an_odd_ref_does_not_make_undo_change_another(host):
         put "$C/refs/stash {host.sh('git rev-parse stash').strip()}" $id
         put $C/worktrees/w/refs/heads/keep $id
         put $C/packed-refs "$id main-worktree/HEAD"
-        put $C/refs/heads/y "$id\ndelete refs/heads/keep" """
+        put $C/refs/heads/y "$id\ndelete refs/heads/keep"
+        put $C/refs/heads/w junk"""
     host.run(script, "--protect-ref", "refs/heads/keep", cwd=top)
-    assert troubles(host, cwd=top)["refs/heads/y"] == "failed"
-    host.sh("rm -f .git/refs/heads/y .git/packed-refs")
+    host.wsfs("undo", cwd=top)
+    host.sh("rm -f .git/packed-refs")
     assert state(host) == before
+    host.wsfs("redo", cwd=top)
+    assert host.sh("git branch --list keep") == "  keep\n"
 
 
 def test_a_locked_ref_or_index_is_left_and_named(host):
