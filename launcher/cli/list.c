@@ -4,6 +4,7 @@
 
 #include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/history/held_list.h"
 #include "launcher/history/progress.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
@@ -21,6 +22,7 @@ typedef struct {
     gint64 last_use;
     int ahead; /* like the next, -1 when git cannot tell */
     int uncommitted;
+    unsigned held;
     guint64 size;
 } Row;
 
@@ -76,7 +78,12 @@ static void read_row(void *data, void *shared)
         row->state = "running";
     else
         row->state = g_file_test(row->workspace->project, G_FILE_TEST_IS_DIR) ? "idle" : "missing";
-    if (row->workspace && !row->workspace->archived)
+    if (!row->workspace)
+        return;
+
+    g_autoptr(GPtrArray) held = held_list(row->workspace);
+    row->held = held->len;
+    if (!row->workspace->archived)
         ask_git(row);
 }
 
@@ -99,6 +106,7 @@ static void print_json(const GArray *rows)
         output_add(object, "ahead", row->ahead < 0 ? NULL : json_object_new_int(row->ahead));
         output_add(object, "uncommitted",
                    row->uncommitted < 0 ? NULL : json_object_new_int(row->uncommitted));
+        output_add_number(object, "held", row->held);
         output_add_number(object, "size", (gint64)row->size);
         output_add_text(object, "error", row->fault ? row->fault->message : NULL);
         json_object_array_add(array, object);
@@ -136,9 +144,9 @@ static void print_table(const GArray *rows)
         project_width =
             MAX(project_width, row->workspace ? (int)strlen(row->workspace->project) : 0);
     }
-    output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %5s", name_width, "NAME", "STATE",
+    output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %4s  %5s", name_width, "NAME", "STATE",
                 "LAST USE", branch_width, "BRANCH", project_width, "PROJECT", "AHEAD",
-                "UNCOMMITTED", "SIZE");
+                "UNCOMMITTED", "HELD", "SIZE");
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = &g_array_index(rows, Row, i);
         g_autofree char *last_use = row->last_use ? output_time(row->last_use) : g_strdup("never");
@@ -146,10 +154,10 @@ static void print_table(const GArray *rows)
         g_autofree char *uncommitted = count_text(row->uncommitted);
         g_autofree char *size = size_text(row->size);
 
-        output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %5s", name_width, row->name,
+        output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %4u  %5s", name_width, row->name,
                     row->state, last_use, branch_width, row->branch ? row->branch : "-",
                     project_width, row->workspace ? row->workspace->project : "-", ahead,
-                    uncommitted, size);
+                    uncommitted, row->held, size);
         if (strcmp(row->state, "damaged") == 0)
             text_warn("%s", row->fault->message);
     }

@@ -226,16 +226,23 @@ static bool claim(Setup *setup, const char *from, GError **error)
     return setup->made_workspace;
 }
 
+static bool check_out(const char *top, GError **error)
+{
+    g_autoptr(HostGit) git = host_git_new(top, error);
+
+    if (!git)
+        return false;
+    host_git_allow_fetch(git);
+    return host_git_run(git, GIT_ARGUMENTS("reset", "--quiet", "--hard"), NULL, NULL, error) == 0;
+}
+
 static Plan *make(Setup *setup, const char *from, const PlanRequest *request, char *const *command,
                   GError **error)
 {
     const Workspace *workspace = setup->workspace;
-    g_autoptr(HostGit) git =
-        claim(setup, from, error) ? host_git_new(workspace->project, error) : NULL;
     PlanRequest own = *request;
 
-    if (!git ||
-        host_git_run(git, GIT_ARGUMENTS("reset", "--quiet", "--hard"), NULL, NULL, error) != 0)
+    if (!claim(setup, from, error) || !check_out(workspace->project, error))
         return NULL;
 
     own.workspace = (char *)workspace->name;

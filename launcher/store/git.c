@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "launcher/store/catalog.h"
 #include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -53,17 +54,31 @@ static void add_setting(HostGit *git, const char *key, const char *value)
     set_variable(git, "GIT_CONFIG_COUNT", count);
 }
 
-/* Keeps the entries of PATH that lie outside the checkout, and finds git among them. */
+static bool is_in_a_project(const StorePaths *paths, const char *real)
+{
+    g_autofree char *dir = g_strdup(real);
+
+    for (; paths->state_dir && *dir; *strrchr(dir, '/') = '\0')
+        if (catalog_knows_project(paths, dir))
+            return true;
+    return false;
+}
+
+/* Keeps the entries of PATH that lie outside the checkout and all projects, and finds git among
+ * them. */
 static void search_path(HostGit *git, const char *checkout)
 {
     const char *given = g_getenv("PATH");
     g_auto(GStrv) entries = g_strsplit(given && *given ? given : "/usr/bin:/bin", ":", -1);
     g_autoptr(GString) kept = g_string_new(NULL);
+    StorePaths paths = {0};
 
+    store_paths_init(&paths, NULL);
     for (char **entry = entries; *entry; entry++) {
         g_autofree char *real = path_resolve("/", *entry);
 
-        if (**entry != '/' || path_below(*entry, checkout) || path_below(real, checkout))
+        if (**entry != '/' || path_below(*entry, checkout) || path_below(real, checkout) ||
+            is_in_a_project(&paths, real))
             continue;
         g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
 
@@ -89,7 +104,9 @@ static void disable_programs(HostGit *git)
     const char *scope = g_bytes_get_data(found, &size);
     for (const char *end = scope + size, *key; scope < end; scope = strchr(key, '\0') + 1) {
         key = strchr(scope, '\0') + 1;
-        if (g_str_equal(scope, "local") || g_str_equal(scope, "worktree"))
+        /* A hook in the user's config may well name a script in the checkout. */
+        if (g_str_equal(scope, "local") || g_str_equal(scope, "worktree") ||
+            g_str_has_prefix(key, "hook."))
             add_setting(git, key, "");
     }
 }
@@ -110,6 +127,7 @@ static HostGit *start(const char *dir, const char *checkout, GError **error)
         git->environment = g_environ_unsetenv(git->environment, local_variables[i]);
     set_variable(git, "GIT_CEILING_DIRECTORIES", parent);
     set_variable(git, "GIT_OPTIONAL_LOCKS", "0");
+    set_variable(git, "GIT_NO_LAZY_FETCH", "1");
     set_variable(git, "GIT_NO_REPLACE_OBJECTS", "1");
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         add_setting(git, settings[i][0], settings[i][1]);
@@ -134,6 +152,11 @@ HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error
         add_setting(git, "core.bare", "true");
     }
     return git;
+}
+
+void host_git_allow_fetch(HostGit *git)
+{
+    git->environment = g_environ_unsetenv(git->environment, "GIT_NO_LAZY_FETCH");
 }
 
 void host_git_free(HostGit *git)

@@ -1,7 +1,8 @@
 /*
  * Git on the host, for a repository that runs have worked in. It is never a program from that
- * checkout. It runs no hook, no fsmonitor, and no filter, driver or pager that the repository's own
- * config names; those of the user's config, such as LFS, stay in force.
+ * checkout or from a workspace's project. It runs no hook, no fsmonitor, and no filter, driver or
+ * pager that the repository's own config names; those of the user's config, such as LFS, stay in
+ * force.
  */
 #pragma once
 
@@ -14,6 +15,8 @@ typedef struct HostGit HostGit;
 HostGit *host_git_new(const char *dir, GError **error);
 /* For a bare repository that wsfs has made to show files of `checkout`. */
 HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error);
+/* Lets it fetch what a partial clone lacks, which it otherwise does without. */
+void host_git_allow_fetch(HostGit *git);
 void host_git_free(HostGit *git);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
 

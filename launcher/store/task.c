@@ -5,14 +5,12 @@
 #include "policy/base/stamp.h"
 #include "policy/base/text.h"
 #include "policy/git/layout.h"
+#include "policy/git/owned.h"
 
 #define TASK_FORMAT 1
 #define TASK_LIMIT ((size_t)64 * 1024 * 1024)
 #define GROUP "task"
 #define COPIES "copies"
-
-/* It goes with the worktree's entry, which a later worktree of the same name gets afresh. */
-#define MARK "wsfs-task"
 
 Task *task_new(const char *common_dir, bool made_branch)
 {
@@ -80,7 +78,7 @@ bool task_write(const Workspace *workspace, const Task *task, GError **error)
     g_key_file_set_boolean(task->file, GROUP, "made-branch", task->made_branch);
 
     g_autofree char *content = g_key_file_to_data(task->file, NULL, NULL);
-    g_autofree char *mark = g_build_filename(entry, MARK, NULL);
+    g_autofree char *mark = g_build_filename(entry, GIT_TASK_FILE, NULL);
     return store_write_file(mark, "", error) && store_write_file(path, content, error);
 }
 
@@ -88,7 +86,7 @@ bool task_owns_project(const Workspace *workspace, const Task *task)
 {
     g_autofree char *entry = find_entry(workspace, task);
 
-    return entry && S_ISREG(path_type(entry, MARK));
+    return entry && S_ISREG(path_type(entry, GIT_TASK_FILE));
 }
 
 void task_note_copy(Task *task, const char *path, const struct stat *st)

@@ -21,11 +21,21 @@ static bool is_symlink_probe(const GitEnd *end, const PolicyChange *change)
         {"tmplink", "target"},        /* JGit */
     };
 
+    /* Further down, it could give refs a second name. */
+    if (!end->at.rest || (!end->at.in_module && strchr(end->at.rest, '/')))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(probes); i++)
         if (g_strcmp0(change->link_text, probes[i][1]) == 0 &&
             g_pattern_match_simple(probes[i][0], strrchr(change->path, '/') + 1))
             return end->at.role == GIT_DATA && !lacks(end, MAY_MAKE_FILE);
     return false;
+}
+
+/* Git opens these in any directory of a checkout, and would wait for good on a FIFO. */
+static bool is_opened_by_git(const char *path)
+{
+    return git_is_named(path, ".gitignore") || git_is_named(path, ".gitattributes") ||
+           git_is_named(path, ".gitmodules") || git_is_named(path, ".mailmap");
 }
 
 /*
@@ -153,6 +163,8 @@ void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *
     if (change->to)
         *to = git_end_by_disk(git, change->to, S_ISDIR(change->type));
 
+    if (S_ISFIFO(change->type) && is_opened_by_git(to->at.path))
+        git_end_limit(to, ~MAY_MAKE_SPECIAL, GUARD_GIT_POINTERS);
     if (op == POLICY_CREATE && is_symlink_probe(from, change))
         from->rights.denied &= ~MAY_MAKE_SPECIAL;
     if (op == POLICY_LINK && to->at.role == GIT_LOCK_TOKEN && from->validated &&

@@ -11,6 +11,9 @@
 /* No run sees or writes it. It holds "1 ", for its format, and the workspace's path. */
 #define GIT_OWNER_FILE "wsfs-owner"
 
+/* Marks the entry that `wsfs new` made, and goes with it. No run writes it. */
+#define GIT_TASK_FILE "wsfs-task"
+
 typedef struct GitOwned GitOwned;
 
 /* `workspace` has to outlive it. */

@@ -77,6 +77,7 @@ static const Row rows[] = {
     {"worktrees", GIT_FOREIGN, GIT_DATA, NEVER},
     {"worktrees/*", GIT_FOREIGN, GIT_DATA, NEVER},
     {GIT_OWNER_FILE, GIT_FOREIGN, GIT_DATA, NEVER},
+    {GIT_TASK_FILE, GIT_FOREIGN, GIT_DATA, NEVER},
     {"modules", GIT_FRAME, GIT_DATA, NEVER},
 };
 

@@ -101,6 +101,39 @@ def test_repositories_in_grants(host):
     host.run(f"rm -rf {grant}/old {grant}/bare", "--rw", str(grant), "--no-guard", "nested-repos")
 
 
+def test_objects_and_refs_do_not_move_to_another_repository(host):
+    host.sh("git repack -qad; git init -q ../other; git clone -q --no-local . ../third")
+    box = host.start("--rw", str(host.tmp))
+    for name in ("objects/pack", "refs/heads"):
+        blocked(box, *(f"mv -T {host.home}/{top}/.git/{name} {host.home}/other/.git/{name}" for top in ("project", "third")))
+
+
+def test_a_complete_history_does_not_become_shallow(host):
+    host.sh("git commit -q --allow-empty -m two; git init -q ../empty")
+    box = host.start()
+    blocked(box, "git fetch --depth=1 . main", "git rev-parse HEAD >.git/x; mv .git/x .git/shallow")
+    assert host.sh("git rev-list --count HEAD") == "2\n"
+    script = f"for depth in 1 2; do git fetch -q --depth=$depth {host.project} main; git rev-list --count FETCH_HEAD; done"
+    assert host.run(script, "--ro", str(host.project), cwd=host.home / "empty") == "1\n2\n"
+
+
+def test_a_checked_out_branch_cannot_be_reached_by_another_name(host):
+    main = make_checkout(host, "main")
+    main.sh(f"""git -C {main.sibling} switch -qc tickets/1; git branch real
+        git symbolic-ref refs/heads/linked refs/heads/real; git pack-refs --all; git commit -q --allow-empty -m own""")
+    box = main.start()
+    box.sh("git rev-parse HEAD >$C/id; sed '1s/:.*/:sorted /;1q' $C/packed-refs >$C/x; sed 1d $C/packed-refs | tac >>$C/x")
+    blocked(
+        box,
+        "ln -s testing $C/refs/heads/tickets",
+        "cat $C/id >$C/refs/heads/tickets",
+        "mkdir $C/refs/heads/real; cat $C/id >$C/refs/heads/real/x",
+        "cat $C/id >$C/refs/heads/real.lock",
+        "cd $C; cat x >packed-refs.lock; mv packed-refs.lock packed-refs",
+    )
+    box.sh("git branch tickets/2; git branch really")
+
+
 def test_other_worktrees_branches_keep_their_values(shared):
     shared.sh("git commit -q --allow-empty -m own")
     kept = ["sibling", "main" if shared.linked else "linked", "release/1"]
@@ -218,6 +251,15 @@ def test_each_workspace_has_its_own_stash(host, new_git):
     repo.sh("git stash drop -q 1")
     assert host.run("git stash pop -q; cat README", cwd=repo.sibling) == "b3\n"
     stashes("", "", "")
+
+
+def test_no_trick_drops_the_stash_of_another(host):
+    repo = make_checkout(host, "linked")
+    host.sh("echo theirs >README; git stash -q")
+    box = repo.start()
+    for trick in ("git switch -q --ignore-other-worktrees main", "echo x >README; git stash -q; chmod 0 $C/logs/refs/stash"):
+        box.sh(f"{trick}; git stash clear || true")
+        assert repo.sh("chmod u+rw $C/logs/refs/stash; git show 'stash@{1}:README' || git show stash:README") == "theirs\n"
 
 
 def test_libgit2(host):

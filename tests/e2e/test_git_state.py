@@ -122,6 +122,12 @@ def test_a_lock_can_be_linked_as_jgit_does(main):
     box.sh(f"cat $G/index >$G/index.lock; mv $G/index.lock $G/index; rm {token}; git status -s")
 
 
+def test_no_fifo_takes_the_name_of_a_file_that_git_opens(host):
+    box = host.start()
+    box.sh("mkdir a; mkfifo fifo; ln -s README .gitattributes")
+    blocked(box, "mkfifo a/.gitignore", "mv fifo a/.gitattributes", "ln fifo .gitmodules", "mkfifo .mailmap")
+
+
 def test_the_main_checkouts_rerere_state_is_its_own(linked):
     blocked(linked.start(), "touch $C/MERGE_RR")
 

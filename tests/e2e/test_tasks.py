@@ -6,6 +6,7 @@ import stat
 
 import pytest
 
+from git_helpers import need_git
 from harness import WSFS, checked, refused
 from plan_support import write
 
@@ -140,6 +141,25 @@ def test_rm_names_what_would_be_lost(host, work, words):
     assert host.sh("git branch --list a; git worktree list | wc -l") == "1\n"
 
 
+def test_held_changes_are_listed_and_not_lost(host):
+    checked(host.wsfs("create", "plain"))
+    new(host, "a")
+    for name in ("plain", "a"):
+        assert listing(host)[name]["held"] == 0
+        host.run("git config alias.x y", "-w", name)
+        assert listing(host)[name]["held"] == 1
+        refused(host.wsfs("rm", name), "1 held change (", ".git/config)", "--force")
+    checked(host.wsfs("discard", "-w", "a", "--all"))
+    checked(host.wsfs("rm", "a"))
+    checked(host.wsfs("rm", "--force", "plain"))
+
+
+def test_a_task_stays_one_whatever_a_run_deletes(host):
+    new(host, "a", "--", "sh", "-c", "rm -f $(git rev-parse --git-dir)/wsfs-*; true")
+    checked(host.wsfs("rm", "a"))
+    assert not tree(host, "a").exists()
+
+
 def test_rm_deletes_only_what_new_made(host):
     checked(host.wsfs("create", "plain"))
     host.run("touch ~/note made")
@@ -184,6 +204,40 @@ def test_no_program_of_the_workspace_is_run(host):
     assert listing(host)["a"]["uncommitted"] == 0
     checked(host.wsfs("rm", "a"))
     assert not mark.exists()
+
+
+def test_no_git_from_any_project_is_run(host):
+    mark = host.home / "ran"
+    new(host, "a")
+    for top in (host.project, tree(host, "a")):
+        write(top / "bin/git", f"#!/bin/sh\ntouch {mark}", 0o755)
+    env = {"PATH": f"{tree(host, 'a')}/bin:{host.env['PATH']}"}
+    new(host, "b", env=env)
+    checked(host.wsfs("create", "main"))
+    env["PATH"] = f"{host.project}/bin:{env['PATH']}"
+    for command in (["list"], ["rm", "b"], ["rm", "--force", "a"]):
+        checked(host.wsfs(*command, env=env))
+    assert not mark.exists()
+
+
+def test_no_hook_from_the_users_config_is_run(host):
+    need_git(host, 2, 54)
+    write(host.project / "check", f"#!/bin/sh\ntouch {host.home}/ran", 0o755)
+    host.sh("git add .; git commit -qm check; git config --global hook.a.command ./check")
+    host.sh("git config --global hook.a.event reference-transaction")
+    new(host, "a")
+    checked(host.wsfs("rm", "a"))
+    assert not (host.home / "ran").exists()
+
+
+def test_only_new_fetches_for_a_partial_clone(host):
+    top, mark = host.home / "partial", host.home / "ran"
+    host.sh(f"git config uploadpack.allowFilter true; git clone -qn --filter=tree:0 file://$PWD {top}")
+    host.sh(f"git config remote.origin.uploadpack 'touch {mark}; git-upload-pack'", cwd=top)
+    checked(host.wsfs("create", "main", cwd=top))
+    listing(host)
+    assert not mark.exists()
+    assert new(host, "a", "--", "cat", "README", cwd=top) == "hello\n"
 
 
 def test_the_size_follows_the_runs(host):

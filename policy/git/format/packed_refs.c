@@ -18,7 +18,7 @@ GHashTable *git_packed_refs_parse(GBytes *content, GitHash hash)
             return NULL;
         *end = '\0';
         if (line == text->str && g_str_has_prefix(line, HEADER)) {
-            sorted = strstr(line, " sorted") != NULL;
+            sorted = strstr(line, "sorted") != NULL;
             continue;
         }
         if (may_peel && *line == '^' && git_starts_with_id(line + 1, digits) && !line[1 + digits]) {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* The first row that matches counts. A star also stands for slashes. */
@@ -93,6 +94,15 @@ GitItem git_item_find(GitDiscovery *git, const char *path)
 char *git_item_beside(const GitItem *item, const char *name)
 {
     return g_strdup_printf("%.*s%s", (int)(item->name - item->path), item->path, name);
+}
+
+bool git_item_moves_along(const GitItem *from, const GitItem *to)
+{
+    if (!from->kind || !to->kind || from->own || to->own || !g_str_equal(from->name, to->name))
+        return false;
+
+    g_autofree char *git_dir = git_item_beside(to, "");
+    return !path_type(git_dir, "");
 }
 
 bool git_item_refuse(PolicyDecision *decision, GuardId guard, const char *why)

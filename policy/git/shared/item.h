@@ -34,5 +34,8 @@ GitItem git_item_find(GitDiscovery *git, const char *path);
 /* The path of `name` in the item's git directory. */
 char *git_item_beside(const GitItem *item, const char *name);
 
+/* For what a directory carries: whether it goes with its whole repository, and keeps its name. */
+bool git_item_moves_along(const GitItem *from, const GitItem *to);
+
 /* Makes `decision` a refusal, and returns false. */
 bool git_item_refuse(PolicyDecision *decision, GuardId guard, const char *why);

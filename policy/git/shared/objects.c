@@ -44,8 +44,7 @@ bool git_objects_decide(const PolicyChange *change, const GitItem *from, const G
         decision->spares = to->kind == ITEM_OBJECT;
         return !stays(from) || refuse(decision);
     case POLICY_CARRY:
-        return !stays(from) || (to->kind && !to->own && g_str_equal(from->name, to->name)) ||
-               refuse(decision);
+        return !stays(from) || git_item_moves_along(from, to) || refuse(decision);
     }
     return refuse(decision);
 }

@@ -4,7 +4,6 @@
 
 #include "policy/git/disk.h"
 #include "policy/git/format/refs.h"
-#include "policy/git/shared/values.h"
 
 #define LOCK ".lock"
 #define UNLOCKED "git changes it only under its lock"
@@ -141,13 +140,38 @@ static const char *against_changing(GitRefs *refs, PolicyOp op, const GitItem *i
     }
 }
 
+static bool has_objects(const char *git_dir)
+{
+    g_autofree char *objects = g_build_filename(git_dir, "objects", NULL);
+    g_autofree char *packs = g_build_filename(objects, "pack", NULL);
+    g_autoptr(GDir) loose = g_dir_open(objects, 0, NULL);
+    g_autoptr(GDir) packed = g_dir_open(packs, 0, NULL);
+
+    for (const char *name; loose && (name = g_dir_read_name(loose));)
+        if (strlen(name) == 2)
+            return true;
+    return !packed || g_dir_read_name(packed) || path_type(objects, "info/alternates");
+}
+
+/* Every worktree would lose the commits beyond the new boundary, for good at the host's next gc. */
+static const char *against_locking(const GitItem *lock)
+{
+    if (g_ascii_strcasecmp(lock->name, "shallow" LOCK) != 0)
+        return NULL;
+
+    g_autofree char *git_dir = git_dir_of(lock);
+    return path_type(git_dir, "shallow") || !has_objects(git_dir)
+               ? NULL
+               : "it would cut the history short; fetch without --depth";
+}
+
 /* Why `to` cannot be given to the file `from`, or to a new one if they are the same; or NULL. */
 static const char *against_naming(GitRefs *refs, PolicyOp op, const GitItem *from,
                                   const GitItem *to)
 {
     switch (to->kind) {
     case ITEM_LOCK:
-        return op == POLICY_CREATE ? NULL : "a lock is made in place";
+        return op == POLICY_CREATE ? against_locking(to) : "a lock is made in place";
     case ITEM_REF:
         return is_lock_of(from, to) ? NULL : against_unlocked(refs, to);
     case ITEM_REFLOG:
@@ -173,11 +197,10 @@ static const char *against(GitRefs *refs, const PolicyChange *change, const GitI
 {
     PolicyOp op = change->op;
 
-    /* They move only with their whole repository. */
     if (op == POLICY_CARRY && !S_ISDIR(change->type)) {
-        bool moves_along = to->kind && from->kind && g_str_equal(from->name, to->name);
+        bool concerns_refs = is_of_refs(from) || (is_of_refs(to) && to->own);
 
-        return (is_of_refs(from) && !moves_along) || (is_of_refs(to) && to->own) ? UNLOCKED : NULL;
+        return concerns_refs && !git_item_moves_along(from, to) ? UNLOCKED : NULL;
     }
     if (S_ISDIR(change->type)) {
         GitItemKind kind = change->to ? to->kind : op == POLICY_CREATE ? from->kind : ITEM_NONE;
@@ -292,27 +315,29 @@ bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, Policy
 void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *from,
                    const GitItem *to)
 {
-    const GitItem *new = change->op == POLICY_CREATE ? from : change->op == POLICY_LINK ? to : NULL;
+    const GitItem *fresh = change->op == POLICY_CREATE ? from
+                           : change->op == POLICY_LINK ? to
+                                                       : NULL;
 
     if (S_ISDIR(change->type) || (!is_of_refs(from) && !is_of_refs(to)))
         return;
 
     /* A loose ref may stand for a packed one that the run did not make. */
     g_autofree char *packed =
-        new &&new->kind == ITEM_REF ? packed_value(refs, new, new->name) : NULL;
+        fresh && fresh->kind == ITEM_REF ? packed_value(refs, fresh, fresh->name) : NULL;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
-    if (!new)
+    if (!fresh)
         g_hash_table_remove(refs->made, from->path);
-    else if (is_of_refs(new) && new->kind != ITEM_REFLOG && !packed)
-        g_hash_table_add(refs->made, g_strdup(new->path));
+    else if (is_of_refs(fresh) && fresh->kind != ITEM_REFLOG && !packed)
+        g_hash_table_add(refs->made, g_strdup(fresh->path));
 }
 
-GitRefs *git_refs_new(const GitSite *site, const GPtrArray *rules)
+GitRefs *git_refs_new(const GitSite *site, GitValues *values)
 {
     GitRefs *refs = g_new0(GitRefs, 1);
 
     refs->site = site;
-    refs->values = git_values_new(site, rules);
+    refs->values = values;
     g_mutex_init(&refs->lock);
     refs->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return refs;
@@ -320,7 +345,6 @@ GitRefs *git_refs_new(const GitSite *site, const GPtrArray *rules)
 
 void git_refs_free(GitRefs *refs)
 {
-    git_values_free(refs->values);
     g_hash_table_unref(refs->made);
     g_mutex_clear(&refs->lock);
     g_free(refs);

@@ -6,6 +6,7 @@
 
 struct GitShared {
     GitDiscovery *git;
+    GitValues *values;
     bool keeps_objects;
     GitRefs *refs; /* NULL when the guard is lifted */
     GitStash stash;
@@ -14,11 +15,13 @@ struct GitShared {
 GitShared *git_shared_new(GitDiscovery *git, const GPtrArray *rules)
 {
     const GitSite *site = &git->site;
+    GitValues *values = git_values_new(site, rules);
     GitShared shared = {
         .git = git,
+        .values = values,
         .keeps_objects = !site->lifted.has[GUARD_GIT_OBJECTS],
-        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, rules),
-        .stash = git_stash_start(site),
+        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, values),
+        .stash = git_stash_start(site, values),
     };
 
     return g_memdup2(&shared, sizeof shared);
@@ -28,6 +31,7 @@ void git_shared_free(GitShared *shared)
 {
     g_clear_pointer(&shared->refs, git_refs_free);
     git_stash_clear(&shared->stash);
+    git_values_free(shared->values);
     g_free(shared);
 }
 

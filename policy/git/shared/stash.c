@@ -7,13 +7,12 @@
 #include "policy/git/disk.h"
 #include "policy/git/format/reflog.h"
 #include "policy/git/format/refs.h"
-#include "policy/git/shared/values.h"
 
 #define REF "refs/stash"
 #define LOG "logs/refs/stash"
 #define MARK " [wsfs "
 
-GitStash git_stash_start(const GitSite *site)
+GitStash git_stash_start(const GitSite *site, GitValues *values)
 {
     /* Prune would take the entries that it does not see for garbage. */
     bool shared = site->lifted.has[GUARD_GIT_STASH] || site->lifted.has[GUARD_GIT_OBJECTS];
@@ -21,6 +20,7 @@ GitStash git_stash_start(const GitSite *site)
     if (shared || !site->git_dir || !site->link || site->sealed)
         return (GitStash){.site = site};
     return (GitStash){.site = site,
+                      .values = values,
                       .mark = g_strconcat(MARK, strrchr(site->link, '/') + 1, "]", NULL),
                       .first_branch = git_values_branch(site->git_dir)};
 }
@@ -47,14 +47,16 @@ bool git_stash_is_in(const GitStash *stash, const char *dir)
 }
 
 /* Git's message is "WIP on BRANCH: ..." or "On BRANCH: ...". */
-static bool was_made_on(const char *entry, const char *branch)
+static bool was_made_on(const GitStash *stash, const char *entry, const char *branch)
 {
     const char *name = branch ? path_below(branch, "refs/heads") : NULL;
     const char *message = strchrnul(entry, '\t');
     g_autofree char *plain = g_strconcat("\tWIP on ", name, ":", NULL);
     g_autofree char *titled = g_strconcat("\tOn ", name, ":", NULL);
 
-    return name && (g_str_has_prefix(message, plain) || g_str_has_prefix(message, titled));
+    /* A run can point its HEAD at any branch. That does not make another worktree's its own. */
+    return name && (g_str_has_prefix(message, plain) || g_str_has_prefix(message, titled)) &&
+           !git_values_is_checked_out(stash->values, branch);
 }
 
 static bool is_marked(const char *entry, const char *mark)
@@ -66,7 +68,7 @@ static bool is_seen(const GitStash *stash, const char *branch, const char *entry
 {
     if (is_marked(entry, MARK))
         return is_marked(entry, stash->mark);
-    return was_made_on(entry, stash->first_branch) || was_made_on(entry, branch);
+    return was_made_on(stash, entry, stash->first_branch) || was_made_on(stash, entry, branch);
 }
 
 /* The host's entries; NULL if they cannot be read. */
@@ -200,10 +202,9 @@ bool git_stash_validate(const GitStash *stash, const GitItem *item, GBytes *afte
     if (!git_stash_may_show(stash, item->path) && !is_packed_refs(stash, item))
         return true;
 
-    /* A log that cannot be read is shown as it is, too. */
     g_autoptr(GPtrArray) entries = read_entries(stash);
     if (!entries)
-        return true;
+        return git_item_refuse(decision, GUARD_GIT_STASH, LOG " cannot be read, or is over 1 MiB");
     if (item->kind == ITEM_REFLOG) {
         g_autoptr(GPtrArray) written = git_reflog_parse(after);
 

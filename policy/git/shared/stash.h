@@ -8,16 +8,18 @@
 #include <stdatomic.h>
 
 #include "policy/git/shared/item.h"
+#include "policy/git/shared/values.h"
 
 typedef struct {
     const GitSite *site;
+    GitValues *values;
     char *mark;          /* stands before the committer's name; NULL where the stash is shared */
     char *first_branch;  /* that the run started on, or NULL */
     atomic_bool locked;  /* by this run */
     atomic_bool dropped; /* it has rewritten the log since it last took the lock */
 } GitStash;
 
-GitStash git_stash_start(const GitSite *site);
+GitStash git_stash_start(const GitSite *site, GitValues *values);
 void git_stash_clear(GitStash *stash);
 
 /* By the name alone: whether it is the stash's ref or reflog, and whether `dir` holds one. */

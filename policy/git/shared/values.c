@@ -9,6 +9,7 @@
 #include "policy/git/format/refs.h"
 
 #define PARSED_LIMIT 64
+#define SYMREF_DEPTH 5 /* git's own limit */
 
 /* A packed-refs or a reftable, as it was when it had that stamp. */
 typedef struct {
@@ -23,8 +24,9 @@ struct GitValues {
     GMutex lock;             /* over all below; no other lock is taken under it */
     GHashTable *parsed;      /* path to Parsed */
     GHashTable *checked_out; /* the names of the branches that other worktrees are on */
-    bool ignores_case;       /* the filesystem does, and `checked_out` is in lower case */
-    gint64 expires;          /* monotonic; of those two */
+    GHashTable *above;       /* the directories in those names */
+    bool ignores_case;       /* the filesystem does, and both sets have lower case too */
+    gint64 expires;          /* monotonic; of those three */
 };
 
 static void parsed_free(void *data)
@@ -112,6 +114,27 @@ static char *branch_in_reftable(GitValues *values, const char *git_dir)
     return NULL;
 }
 
+static void add_name(GitValues *values, const char *name)
+{
+    g_hash_table_add(values->checked_out, g_strdup(name));
+    for (const char *slash = name; (slash = strchr(slash, '/')); slash++)
+        g_hash_table_add(values->above, g_strndup(name, slash - name));
+}
+
+/* A branch can be a symbolic ref to another. `name` may be NULL. */
+static void add_branch(GitValues *values, const char *name, int depth)
+{
+    if (!name || !g_str_has_prefix(name, "refs/") || depth == SYMREF_DEPTH)
+        return;
+
+    g_autofree char *folded = values->ignores_case ? g_ascii_strdown(name, -1) : NULL;
+    g_autofree char *target = git_pointer_read(values->site->common_dir, name, "ref: ");
+    add_name(values, name);
+    if (folded)
+        add_name(values, folded);
+    add_branch(values, target, depth + 1);
+}
+
 /* As for git, a branch stays checked out while it is being rebased or bisected. */
 static void add_checked_out(GitValues *values, const char *git_dir)
 {
@@ -126,10 +149,8 @@ static void add_checked_out(GitValues *values, const char *git_dir)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        if (names[i] && values->ignores_case)
-            g_hash_table_add(values->checked_out, g_ascii_strdown(names[i], -1));
-        if (names[i])
-            g_hash_table_add(values->checked_out, names[i]);
+        add_branch(values, names[i], 0);
+        g_free(names[i]);
     }
 }
 
@@ -150,6 +171,7 @@ static void find_checked_out(GitValues *values)
     bool linked = !g_str_equal(site->git_dir, site->common_dir);
     g_autofree char *bare = linked ? git_config_get(site->common_dir, "core.bare") : NULL;
     g_hash_table_remove_all(values->checked_out);
+    g_hash_table_remove_all(values->above);
     values->ignores_case = path_type(site->common_dir, "REFS") != 0;
     if (linked && g_strcmp0(bare, "true") != 0)
         add_checked_out(values, site->common_dir);
@@ -164,6 +186,19 @@ static void find_checked_out(GitValues *values)
     values->expires = end + CLAMP(20 * (end - start), 3000, 20000);
 }
 
+/* A loose ref above a packed branch makes it unreadable, and one below keeps it from moving on. */
+static bool is_in_the_way(const GitValues *values, const char *name)
+{
+    g_autofree char *dir = g_strdup(name);
+
+    for (char *slash; (slash = strrchr(dir, '/'));) {
+        *slash = '\0';
+        if (g_hash_table_contains(values->checked_out, dir))
+            return true;
+    }
+    return g_hash_table_contains(values->above, name);
+}
+
 static const char *protection(const GitValues *values, const char *name)
 {
     const GitSite *site = values->site;
@@ -171,6 +206,8 @@ static const char *protection(const GitValues *values, const char *name)
 
     if (g_hash_table_contains(values->checked_out, folded ?: name))
         return "another worktree has it checked out";
+    if (is_in_the_way(values, folded ?: name))
+        return "its name clashes with a branch that another worktree has checked out";
     /* A reftable holds HEAD and its like among the shared refs. */
     if (!strchr(name, '/') && !g_str_equal(site->git_dir, site->common_dir))
         return "it belongs to the main checkout";
@@ -185,6 +222,14 @@ const char *git_values_protection(GitValues *values, const char *name)
 
     find_checked_out(values);
     return protection(values, name);
+}
+
+bool git_values_is_checked_out(GitValues *values, const char *name)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&values->lock);
+
+    find_checked_out(values);
+    return g_hash_table_contains(values->checked_out, name);
 }
 
 char *git_values_packed(GitValues *values, const char *git_dir, const char *name)
@@ -274,6 +319,7 @@ GitValues *git_values_new(const GitSite *site, const GPtrArray *rules)
     g_mutex_init(&values->lock);
     values->parsed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, parsed_free);
     values->checked_out = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    values->above = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return values;
 }
 
@@ -282,6 +328,7 @@ void git_values_free(GitValues *values)
     g_ptr_array_unref(values->rules);
     g_hash_table_unref(values->parsed);
     g_hash_table_unref(values->checked_out);
+    g_hash_table_unref(values->above);
     g_mutex_clear(&values->lock);
     g_free(values);
 }

@@ -12,6 +12,9 @@ void git_values_free(GitValues *values);
 /* Why that ref of the workspace's repository has to keep its value, or NULL. */
 const char *git_values_protection(GitValues *values, const char *name);
 
+/* Whether another worktree is on that branch. */
+bool git_values_is_checked_out(GitValues *values, const char *name);
+
 /* The branch that a git directory's HEAD file names, as refs/heads/NAME; or NULL. */
 char *git_values_branch(const char *git_dir);
 
