@@ -1,12 +1,20 @@
 # shellcheck shell=bash
 # bash completion for wsfs. Subcommands and options are read from --help.
 
+# compgen expands the words, so none that a run has chosen may hold a character of the shell's.
 _wsfs_offer() {
     mapfile -t COMPREPLY < <(compgen -W "$*" -- "$cur")
 }
 
 _wsfs_workspaces() {
     _wsfs_offer "$(wsfs list --names 2>/dev/null)"
+}
+
+# Those of the workspace that the line names, if it names one.
+_wsfs_steps() {
+    local named=()
+    [[ " ${words[*]}" =~ \ (-w\ ?|--workspace[=\ ])([[:alnum:]._-]+) ]] && named=(-w "${BASH_REMATCH[2]}")
+    _wsfs_offer "$(wsfs history --names "${named[@]}" 2>/dev/null)"
 }
 
 # _wsfs_takes_value OPTION: whether $help shows it as --OPTION=VALUE.
@@ -19,8 +27,8 @@ _wsfs_value() {
     -C | --directory) _filedir -d ;;
     -w | --workspace) _wsfs_workspaces ;;
     --profile | --include) _wsfs_offer claude codex copilot gemini opencode pi agent-settings none "$(ls "${XDG_CONFIG_HOME:-$HOME/.config}/wsfs/profiles" 2>/dev/null)" ;;
-    --from) _wsfs_offer "$(git for-each-ref --format='%(refname:short)' 2>/dev/null)" ;;
-    --to) _wsfs_offer "$(wsfs history --names 2>/dev/null)" ;;
+    --from) _wsfs_offer "$(git for-each-ref --format='%(refname:short)' 2>/dev/null | grep -x '[[:alnum:]./_+@-]*')" ;;
+    --to) _wsfs_steps ;;
     --start) _wsfs_offer link real ;;
     --net) _wsfs_offer host none profile ;;
     --git-remote) _wsfs_offer fetch push ;;
@@ -47,7 +55,7 @@ _wsfs() {
     local cur prev words cword split help i names=0
     _init_completion -s -n : || return
     if ((cword == 1)); then
-        _wsfs_offer --help --version "$(wsfs --help | awk '/^  [a-z]+  / {print $1}')"
+        _wsfs_offer --help --version "$(wsfs --help | awk '/^  [a-z]+ / {print $1}')"
         return
     fi
     help=$(wsfs "${words[1]}" --help 2>/dev/null) || return
@@ -73,7 +81,7 @@ _wsfs() {
         case ${words[1]} in
         enter | archive | rm) _wsfs_workspaces ;;
         mount | umount) _filedir -d ;;
-        explain | diff | undo) _filedir ;;
+        explain | diff | undo | accept | discard) _filedir ;;
         esac
     fi
 }

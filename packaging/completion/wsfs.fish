@@ -4,6 +4,11 @@ function __wsfs_workspaces
     wsfs list --names 2>/dev/null
 end
 
+function __wsfs_steps
+    set -l named (string match -r -- ' (?:-w ?|--workspace[= ])([\w.-]+)' (commandline -p))
+    wsfs history --names --workspace=$named[2] 2>/dev/null
+end
+
 function __wsfs_profiles
     set -l config ~/.config
     set -q XDG_CONFIG_HOME; and set config $XDG_CONFIG_HOME
@@ -54,7 +59,7 @@ function __wsfs_add_option -a subcommand short long value about
         case 'from=*'
             set -a flags -xa '(git for-each-ref --format="%(refname:short)" 2>/dev/null)'
         case 'to=*'
-            set -a flags -xa '(wsfs history --names 2>/dev/null)'
+            set -a flags -xa '(__wsfs_steps)'
         case 'start=*'
             set -a flags -xa 'link real'
         case 'net=*'
@@ -74,7 +79,7 @@ end
 
 complete -c wsfs -f
 complete -c wsfs -n __fish_is_first_arg -l help -l version
-wsfs --help | string replace -rf '^  ([a-z]+)  +' '$1 ' | while read -l subcommand about
+wsfs --help | string replace -rf '^  ([a-z]+) +' '$1 ' | while read -l subcommand about
     complete -c wsfs -n __fish_is_first_arg -a $subcommand -d $about
     wsfs $subcommand --help | string replace -rf '^  (?:-(.), )?--([a-z-]+)=?(\S*) +' '$1|$2|$3|' |
         while read -ld '|' short long value text
@@ -84,6 +89,6 @@ end
 
 complete -c wsfs -n '__wsfs_in enter archive rm' -a '(__wsfs_workspaces)'
 complete -c wsfs -n '__wsfs_in mount umount' -a '(__fish_complete_directories)'
-complete -c wsfs -n '__wsfs_in explain diff undo' -F
+complete -c wsfs -n '__wsfs_in explain diff undo accept discard' -F
 complete -c wsfs -n '__wsfs_command >/dev/null' \
     -a '(complete -C (string join " " -- (__wsfs_command | string escape) (commandline -ct)))'

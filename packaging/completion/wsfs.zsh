@@ -10,7 +10,8 @@ _wsfs_refs() {
 }
 
 _wsfs_steps() {
-    compadd "$@" -- ${(f)"$(wsfs history --names 2>/dev/null)"}
+    local named=${opt_args[-w]:-$opt_args[--workspace]}
+    compadd "$@" -- ${(f)"$(wsfs history --names ${named:+--workspace=$named} 2>/dev/null)"}
 }
 
 _wsfs_profiles() {
@@ -21,7 +22,7 @@ local line MATCH MBEGIN MEND
 local -a specs match mbegin mend
 
 if (( CURRENT == 2 )); then
-    specs=(${(f)"$(wsfs --help | sed -nE 's/^  ([a-z]+)  +/\1:/p')"})
+    specs=(${(f)"$(wsfs --help | sed -nE 's/^  ([a-z]+) +/\1:/p')"})
     _describe subcommand specs || compadd -- --help --version
     return
 fi
@@ -55,7 +56,7 @@ enter) specs+=('1:workspace:_wsfs_workspaces' '*:::command:_normal') ;;
 new) specs+=('1:name: ' '*:::command:_normal') ;;
 archive | rm) specs+=('1:workspace:_wsfs_workspaces') ;;
 mount | umount) specs+=('1:directory:_files -/') ;;
-explain | diff | undo) specs+=('*:path:_files') ;;
+explain | diff | undo | accept | discard) specs+=('*:path:_files') ;;
 esac
 
 shift words

@@ -125,13 +125,14 @@ def test_a_checked_out_branch_cannot_be_reached_by_another_name(host):
     box.sh("git rev-parse HEAD >$C/id; sed '1s/:.*/:sorted /;1q' $C/packed-refs >$C/x; sed 1d $C/packed-refs | tac >>$C/x")
     blocked(
         box,
+        "chmod 0 $C/refs/heads",
         "ln -s testing $C/refs/heads/tickets",
         "cat $C/id >$C/refs/heads/tickets",
         "mkdir $C/refs/heads/real; cat $C/id >$C/refs/heads/real/x",
         "cat $C/id >$C/refs/heads/real.lock",
         "cd $C; cat x >packed-refs.lock; mv packed-refs.lock packed-refs",
     )
-    box.sh("git branch tickets/2; git branch really")
+    box.sh("git -c core.sharedRepository=group branch tickets/2/a; git branch really")
 
 
 def test_other_worktrees_branches_keep_their_values(shared):

@@ -1,6 +1,8 @@
-"""Real toolchains install, build and test inside with no options."""
+"""Real toolchains install, build and test inside with no options, and so do real projects."""
 
 import json
+import os
+import re
 import zipfile
 
 import pytest
@@ -59,3 +61,39 @@ def test_node(host):
     """
     assert host.run(script) == "5\n"
     assert not (host.home / ".npm").exists()
+
+
+DEBIAN_SOURCE = """
+    echo deb-src http://deb.debian.org/debian bookworm main >~/sources.list; mkdir -p ~/lists/partial
+    apt="apt-get -qq -o Dir::Etc::SourceList=$HOME/sources.list -o Dir::Etc::SourceParts=/dev/null"
+    apt="$apt -o Dir::State::Lists=$HOME/lists -o Dir::Cache=$HOME/cache"
+    $apt update; cd; $apt source --download-only {}; tar xf *.orig.tar.* --strip-components=1 -C project"""
+
+# How to fetch each, how to run its own tests, and the line that a pass prints.
+PROJECTS = {
+    "node-resolve": (
+        """npm pack -s resolve@1.22.8; tar xf resolve-*.tgz --strip-components=1
+        npm pkg delete devDependencies; npm install -s --no-audit --ignore-scripts tape@5 array.prototype.map \\
+            copy-dir@1 mkdirp@0.5 mv@2 object-keys rimraf@2 semver@6 tap@0.4.13 tmp@0.0.31""",
+        "node_modules/.bin/tape test/*.js",
+        r"^ok ",
+    ),
+    "perl-path-tiny": (DEBIAN_SOURCE.format("libpath-tiny-perl"), "prove -lv t", r"^ *ok \d+(?! # skip)\b"),
+    "python-simplejson": (
+        "cd; apt-get -qq download python3-simplejson; dpkg -x *.deb deb; cp -R deb/usr/lib/python3/dist-packages/* project",
+        "python3 -m unittest discover -v -s simplejson/tests -t .",
+        r" ok$",
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.environ.get("WSFS_TEST_DOWNLOAD"), reason="downloads from Debian and npm; set WSFS_TEST_DOWNLOAD=1")
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_real_project_passes_as_many_of_its_own_tests(host, name):
+    fetch, suite, passed = PROJECTS[name]
+    certificates = {key: value for key, value in os.environ.items() if key == "NODE_EXTRA_CA_CERTS"}
+    host.sh(f"({fetch}) 2>&1", env=certificates)
+    inside, outside = (len(re.findall(passed, run(f"{suite} 2>&1 || true"), re.M)) for run in (host.run, host.sh))
+    print(f"{name}: {inside} inside, {outside} outside")
+    assert inside == outside > 100

@@ -12,8 +12,13 @@ struct GitRefs {
     const GitSite *site;
     GitValues *values;
     GMutex lock;      /* over `made`; no other lock is taken under it */
-    GHashTable *made; /* the paths of the locks, refs and tables that the run made in place */
+    GHashTable *made; /* made_key() of each lock, ref, table and directory that the run made */
 };
+
+static char *made_key(const PolicyChange *change, const GitItem *item)
+{
+    return g_strconcat(item->path, S_ISDIR(change->type) ? "/" : "", NULL);
+}
 
 static bool was_made(GitRefs *refs, const char *path)
 {
@@ -192,6 +197,21 @@ static bool is_of_refs(const GitItem *item)
     return item->kind >= ITEM_REF;
 }
 
+static const char *against_directory(GitRefs *refs, const PolicyChange *change, const GitItem *from,
+                                     const GitItem *to)
+{
+    GitItemKind named = change->to                    ? to->kind
+                        : change->op == POLICY_CREATE ? from->kind
+                                                      : ITEM_NONE;
+    g_autofree char *key = made_key(change, from);
+
+    /* Git passes over a directory that it cannot read, and gc then prunes what its refs reach. */
+    if (change->op == POLICY_ATTRIBUTES && from->kind == ITEM_REF && from->own &&
+        !was_made(refs, key))
+        return "a mode could hide the refs in it";
+    return named == ITEM_PACKED_REFS || named == ITEM_SHALLOW ? UNLOCKED : NULL;
+}
+
 static const char *against(GitRefs *refs, const PolicyChange *change, const GitItem *from,
                            const GitItem *to)
 {
@@ -202,11 +222,8 @@ static const char *against(GitRefs *refs, const PolicyChange *change, const GitI
 
         return concerns_refs && !git_item_moves_along(from, to) ? UNLOCKED : NULL;
     }
-    if (S_ISDIR(change->type)) {
-        GitItemKind kind = change->to ? to->kind : op == POLICY_CREATE ? from->kind : ITEM_NONE;
-
-        return kind == ITEM_PACKED_REFS || kind == ITEM_SHALLOW ? UNLOCKED : NULL;
-    }
+    if (S_ISDIR(change->type))
+        return against_directory(refs, change, from, to);
     if (op == POLICY_ATTRIBUTES)
         return NULL;
     if (op == POLICY_CREATE)
@@ -319,17 +336,18 @@ void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *fro
                            : change->op == POLICY_LINK ? to
                                                        : NULL;
 
-    if (S_ISDIR(change->type) || (!is_of_refs(from) && !is_of_refs(to)))
+    if (!is_of_refs(from) && !is_of_refs(to))
         return;
 
     /* A loose ref may stand for a packed one that the run did not make. */
     g_autofree char *packed =
         fresh && fresh->kind == ITEM_REF ? packed_value(refs, fresh, fresh->name) : NULL;
+    g_autofree char *key = made_key(change, fresh ?: from);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
     if (!fresh)
-        g_hash_table_remove(refs->made, from->path);
+        g_hash_table_remove(refs->made, key);
     else if (is_of_refs(fresh) && fresh->kind != ITEM_REFLOG && !packed)
-        g_hash_table_add(refs->made, g_strdup(fresh->path));
+        g_hash_table_add(refs->made, g_steal_pointer(&key));
 }
 
 GitRefs *git_refs_new(const GitSite *site, GitValues *values)
