@@ -75,7 +75,7 @@ PROJECTS = {
         """npm pack -s resolve@1.22.8; tar xf resolve-*.tgz --strip-components=1
         npm pkg delete devDependencies; npm install -s --no-audit --ignore-scripts tape@5 array.prototype.map \\
             copy-dir@1 mkdirp@0.5 mv@2 object-keys rimraf@2 semver@6 tap@0.4.13 tmp@0.0.31""",
-        "node_modules/.bin/tape test/*.js",
+        "for file in test/*.js; do node $file; done",
         r"^ok ",
     ),
     "perl-path-tiny": (DEBIAN_SOURCE.format("libpath-tiny-perl"), "prove -lv t", r"^ *ok \d+(?! # skip)\b"),
