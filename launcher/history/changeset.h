@@ -28,6 +28,7 @@ typedef struct {
 /* A file or a directory. */
 struct Item {
     Stamp first, last; /* a directory's are only S_IFDIR until a record describes it */
+    unsigned last_run; /* whose record `last` is from */
     GSList *homes;     /* of Slot: where it was */
     GSList *places;    /* of Slot: where it is */
     GHashTable *slots; /* of a directory, by name; or NULL */

@@ -11,6 +11,7 @@ static void describe(Changeset *set, Item *item, const StepRecord *record)
         item->described = true;
     }
     item->last = record->stamp;
+    item->last_run = record->step->id.run;
     item->is_held |= strstr(record->flags, FLAG_HELD) != NULL;
     item->is_index = strstr(record->flags, FLAG_INDEX) != NULL;
     item->is_additive |= strstr(record->flags, FLAG_ADDITIVE) != NULL;
@@ -120,13 +121,20 @@ static void apply_removal(Changeset *set, Slot *slot, const StepRecord *record, 
     slot->counts |= counts;
 }
 
+/* A run that closes a file tells how it left it, though another may have written it since. */
+static bool is_overtaken(const Item *item, const StepRecord *record)
+{
+    return item->last_run != record->step->id.run && item->last.ino == record->stamp.ino &&
+           item->last.mtime > record->stamp.mtime;
+}
+
 /* The file may have been open since before the first step. */
 static void apply_settled(Changeset *set, Slot *slot, const StepRecord *record)
 {
     Item *item = slot ? slot->now : g_hash_table_lookup(set->inodes, &record->stamp.ino);
 
     if (item && (item->last.mode & S_IFMT) == (record->stamp.mode & S_IFMT) &&
-        (slot || item->written_at || item->counts)) {
+        (slot || item->written_at || item->counts) && !is_overtaken(item, record)) {
         describe(set, item, record);
         item->written_at = 0;
     }

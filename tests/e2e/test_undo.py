@@ -96,9 +96,10 @@ def test_a_live_run_sees_the_undo_and_goes_on(host):
 def test_runs_that_worked_together_are_taken_back_together(host):
     before = tree(host.project)
     first, second = host.start(), host.start()
+    first.sh("exec 3>>README; echo one >&3; sleep 9 >/dev/null 2>&1 &")
+    second.sh("echo two >>README")
     first.sh("touch one")
-    second.sh("touch two")
-    first.sh("rm README")
+    first.stop()
     assert len(report(host, "undo")["runs"]) == 2 and tree(host.project) == before
 
 
