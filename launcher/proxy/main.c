@@ -176,7 +176,7 @@ static bool take_pattern(Proxy *proxy)
 /* It leaves with _exit(), because other threads still use what exit() would tear down. */
 int main(int argc, char **argv)
 {
-    Proxy proxy = {0};
+    static Proxy proxy;
     GError *error = NULL;
 
     (void)signal(SIGPIPE, SIG_IGN);
