@@ -85,7 +85,7 @@ static int decide(Call *call, bool backwards)
         decision->hold = decision->rule->holds;
     }
     /* libgit2 tries to link a lock into place, and renames it when that fails. */
-    if (change->kind == CHANGE_LINK && event_is_lock_of(asked.path, asked.to))
+    if (change->kind == CHANGE_LINK && asked.to && event_is_lock_of(asked.path, asked.to))
         decision->hold = false;
     if (!hold_allows(call->fs, decision))
         return obey(call);

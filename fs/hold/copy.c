@@ -124,8 +124,11 @@ int hold_enter(Call *call, const char *path)
     const FsConfig *config = &call->fs->config;
     g_autofree char *base = held_describe(config->held->host, path);
     g_autofree char *text = NULL;
-    int result = base ? check_room(call, path) : -errno;
 
+    if (!base)
+        return -errno;
+
+    int result = check_room(call, path);
     if (result < 0)
         return result;
     if (policy_is_git_config(config->policy, path))
@@ -217,7 +220,7 @@ int hold_follow(Fs *fs, const char *path, const struct stat *old, int fd)
 int hold_take(Call *call, const char *path)
 {
     const Held *held = call->fs->config.held;
-    struct stat on_host;
+    struct stat on_host = {0};
     int result = enter_copy(call, path);
     g_auto(Fd) original = result ?: held_reach(held->host, path, &on_host);
     g_auto(Fd) copy = original < 0 ? original : held_reach(held->files, path, NULL);

@@ -28,8 +28,10 @@ int hold_tree_clear(const Held *held, const char *dir)
 {
     g_autoptr(GPtrArray) below = held_table_below(held->table, dir);
     g_autoptr(GPtrArray) paths = hold_list(held, dir);
-    int result = paths ? 0 : -errno;
+    int result = 0;
 
+    if (!paths)
+        return -errno;
     for (unsigned i = 0; result == 0 && below && i < below->len; i++) {
         const HeldEntry *entry = below->pdata[i];
 

@@ -61,9 +61,8 @@ GPtrArray *work_commits(const Changeset *set)
     g_autoptr(GBytes) bytes = g_bytes_new_static(input->str, input->len), output = NULL;
     if (!git ||
         host_git_run(git,
-                     GIT_ARGUMENTS("log", "--format=%H %<(200,trunc)%s",
-                                   "--max-count=" G_STRINGIFY(WORK_COMMIT_LIMIT),
-                                   "--ignore-missing", "--stdin"),
+                     GIT_ARGUMENTS("log", "--format=%H %<(200,trunc)%s", "--max-count",
+                                   G_STRINGIFY(WORK_COMMIT_LIMIT), "--ignore-missing", "--stdin"),
                      bytes, &output, NULL) != 0 ||
         g_bytes_get_size(output) == 0)
         return commits;

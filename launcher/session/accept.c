@@ -270,6 +270,10 @@ void accept_trusted(const Plan *plan, Recorder *run, gint64 start)
 {
     g_autofree char *main_top = find_main_checkout(plan);
     g_autoptr(Held) held = main_top ? held_store_open(plan->workspace, NULL) : NULL;
+
+    if (!held)
+        return;
+
     g_autoptr(GPtrArray) all = held_changes(held);
     g_autoptr(GHashTable) trusted = g_hash_table_new(NULL, NULL);
     g_autoptr(HostGit) git = NULL;

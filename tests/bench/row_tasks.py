@@ -3,7 +3,7 @@
 import functools
 import time
 
-from bench import row
+from bench import MIB, row
 
 # An agent takes a while to start, and then waits on its model.
 PAUSE = 2
@@ -40,12 +40,18 @@ C = [
 ]
 
 
+def touch_memory():
+    """A virtual machine pays dearly for the first use of a page, which would fall to one side."""
+    return len(b"x" * 1024 * MIB)
+
+
 def compare_task(bench, title, tree, steps, leftovers, goal=""):
     outputs = {}
 
     def measure(side):
         seconds = []
         with bench.session(side, tree) as session:
+            touch_memory()
             time.sleep(PAUSE)
             for step, script, _ in steps:
                 start = time.perf_counter()
