@@ -61,7 +61,7 @@ _wsfs() {
     help=$(wsfs "${words[1]}" --help 2>/dev/null) || return
 
     [[ ${words[1]} == enter || ${words[1]} == new ]] && names=1
-    [[ $help == *COMMAND* ]] && for ((i = 2; i <= cword; i++)); do
+    [[ $help == *COMMAND...* ]] && for ((i = 2; i <= cword; i++)); do
         if [[ ${words[i]} == -- ]] && ((i < cword)); then
             _wsfs_command $((i + 1))
             return

@@ -44,6 +44,30 @@ static bool add_once(GPtrArray *paths, char *path)
     return true;
 }
 
+static bool is_own(const Builder *builder, const GitRepo *repo)
+{
+    return g_strcmp0(repo->top ?: repo->git_dir, builder->spec->workspace) == 0;
+}
+
+/* Git would make the directory anew inside, and a commit would never reach the host's branch. */
+static bool check_ref_storage(const Builder *builder, GError **error)
+{
+    const GPtrArray *repos = builder->policy->git->first->repos;
+
+    if (!builder->spec->private_home || builder->spec->hide_git)
+        return true;
+    for (unsigned i = 0; i < repos->len; i++) {
+        const GitRepo *repo = repos->pdata[i];
+
+        if (is_own(builder, repo) && repo->ref_dir && is_out_of_sight(builder, repo->ref_dir))
+            return text_fail(error,
+                             "show git its refs: extensions.refStorage puts them in %s, which is "
+                             "not granted; give it an rw rule, though no guard covers refs there",
+                             repo->ref_dir);
+    }
+    return true;
+}
+
 /*
  * Lists what the server has to read again, and warns of hooks and includes that git inside would
  * silently skip. Those are not granted, since a commit can change where they lead.
@@ -51,16 +75,9 @@ static bool add_once(GPtrArray *paths, char *path)
 static void list_found(const Builder *builder, const GitRepo *repo, GPtrArray *unseen)
 {
     const PolicySpec *spec = builder->spec;
-    bool own = g_strcmp0(repo->top ?: repo->git_dir, spec->workspace) == 0;
+    bool own = is_own(builder, repo);
     bool user = !repo->top && !repo->git_dir && spec->git;
 
-    if (own && repo->ref_dir && !spec->hide_git && is_out_of_sight(builder, repo->ref_dir))
-        g_ptr_array_add(
-            builder->policy->warnings,
-            g_strdup_printf(
-                "git inside finds no refs, since extensions.refStorage puts them in %s; "
-                "give it an rw rule, but note that no guard covers refs there",
-                repo->ref_dir));
     for (unsigned i = 0; i < repo->read->len; i++)
         add_once(builder->policy->consulted, repo->read->pdata[i]);
     for (unsigned i = 0; spec->private_home && !spec->hide_git && i < repo->targets->len; i++) {
@@ -136,7 +153,9 @@ Policy *policy_new(const PolicySpec *spec, GError **error)
         return NULL;
     }
     add_git_guards(&builder);
-    return trees_check_native(&builder, error) ? g_steal_pointer(&policy) : NULL;
+    if (!check_ref_storage(&builder, error) || !trees_check_native(&builder, error))
+        return NULL;
+    return g_steal_pointer(&policy);
 }
 
 void policy_free(Policy *policy)

@@ -33,6 +33,7 @@ def test_paths_that_leave_the_checkout(repo):
     assert snapshot(repo.git_dir / "index") == before
     box.sh("cp made0 $G/new; exec 3<>$G/new; touch -d @1000 $G/new; mv $G/new $G/index; cat made1 >&3 || true")
     assert repo.sh("git ls-files; stat -c %Y $G/index") == "inside\n1000\n"
+    # In place, as go-git does it.
     box.sh("cp made1 $G/index")
     assert "index file corrupt" in repo.sh("git ls-files 2>&1 || true")
     box.sh("cp made0 $G/index")

@@ -108,6 +108,34 @@ def test_objects_and_refs_do_not_move_to_another_repository(host):
         blocked(box, *(f"mv -T {host.home}/{top}/.git/{name} {host.home}/other/.git/{name}" for top in ("project", "third")))
 
 
+def test_objects_stay_where_a_clone_of_the_hosts_links_to_them(host):
+    host.sh("git repack -q; git clone -q . copy; git clone -q --bare . bare")
+    before = objects(host.project / ".git")
+    box = host.start()
+    for path in before:
+        for clone in ("copy/.git", "bare"):
+            other = f"{clone}/{path.relative_to(host.project / '.git')}"
+            blocked(box, f"chmod u+w {other}; echo >>{other}", f"truncate -s0 {other}")
+            box.fails(f"ln {other} x", "cross-device")
+    loose = next(path for path in before if not path.suffix)
+    blocked(box, f"chmod 0 {loose.parent}; echo >>copy/.git/objects/{loose.parent.name}/{loose.name}")
+    box.sh(f"""chmod 755 {loose.parent}; mv copy moved; git clone -q --local moved again; git -C again gc -q
+        mv moved/.git/objects/pack packs; mv bare/objects/{loose.parent.name}/* packs
+        for file in packs/*; do echo >>$file; done; rm -rf moved again packs bare/objects/??""")
+    assert objects(host.project / ".git") == before
+
+
+def test_a_new_ref_has_a_name_that_git_accepts(host):
+    host.sh("git pack-refs --all; git rev-parse HEAD | tee .git/id >'.git/refs/heads/old one'")
+    box = host.start()
+    for name in ("refs/heads/a\x1bb", "refs/heads/a b", "refs/heads/a..b", "refs/a.lock/b"):
+        blocked(box, f"cd .git; mkdir -p refs/a.lock; cat id >'{name}'", f"cd .git; cp id x; mv x '{name}'")
+    for name in ("main-worktree/HEAD", "MERGE_HEAD", "refs/../x", "refs/a\x1bb", "refs//a"):
+        blocked(box, f"cd .git; (sed 1d packed-refs; echo $(cat id) '{name}') >packed-refs.lock; mv packed-refs.lock packed-refs")
+    box.sh("""rm .git/packed-refs.lock; rmdir .git/refs/a.lock; git branch -D 'old one'
+        git branch 'é/a.b@c{d}'; git pack-refs --all; git fsck""")
+
+
 def test_a_complete_history_does_not_become_shallow(host):
     host.sh("git commit -q --allow-empty -m two; git init -q ../empty")
     box = host.start()
@@ -285,3 +313,25 @@ def test_libgit2(host):
     assert repo.run("python3 use.py") == "refused mine\n"
     state = f"{FSCK}; git branch --format='%(refname:short) %(subject)'; git show stash:README"
     assert repo.sh(state) == "linked first\nmain two\nrenamed two\nsibling work\ntheirs\n"
+
+
+def test_gitpython(host):
+    """It writes the config in place, as jj does."""
+    need(host.call("python3", "-c", "import git").returncode == 0, "GitPython is not installed")
+    repo = checkout(host, "main", "files")
+    (repo.top / "use.py").write_text("""if True:
+        import git
+        repo = git.Repo(".")
+        repo.index.add(["use.py"])
+        new = repo.index.commit("two")
+        repo.create_head("made", new).set_tracking_branch(repo.remotes.origin.refs.topic)
+        repo.heads.loose.commit = new
+        with repo.config_writer() as config:
+            config.set_value("core", "pager", "planted")
+        try:
+            repo.heads.sibling.commit = new
+        except OSError:
+            print("refused", repo.git.config("core.pager"))""")
+    assert repo.run("python3 use.py") == "refused planted\n"
+    state = f"{FSCK}; git status -s; git config --local core.pager || git branch --format='%(refname:short) %(subject)%(upstream)'"
+    assert repo.sh(state) == "linked first\nloose two\nmade tworefs/remotes/origin/topic\nmain two\npacked first\nsibling work\n"

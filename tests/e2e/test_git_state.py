@@ -65,11 +65,11 @@ def test_submodules_with_their_git_directories_in_config(repo):
     assert repo.sh("git submodule -q foreach ls; git -C new submodule -q foreach ls") == "dir\ndir\n"
 
 
-def test_refs_stored_elsewhere_are_named(host):
+def test_refs_stored_elsewhere_need_a_grant(host):
     refs = host.home / "refs"
     host.sh(f"mkdir {refs}; git config extensions.refStorage files://{refs}")
-    (warning,) = plan_of(host)["warnings"]
-    assert f"refStorage puts them in {refs};" in warning
+    result = host.attempt("true")
+    assert result.returncode == 125 and f"refStorage puts them in {refs}," in result.stderr
     assert plan_of(host, "--rw", refs)["warnings"] == []
 
 

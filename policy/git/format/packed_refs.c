@@ -5,6 +5,20 @@
 
 #define HEADER "# pack-refs with:"
 
+bool git_ref_name_is_valid(const char *name)
+{
+    static const char *const banned[] = {"//", "/.", "..", "@{", ".lock/"};
+    g_autofree char *framed = g_strconcat("/", name, "/", NULL);
+
+    for (const char *c = name; *c; c++)
+        if (g_ascii_iscntrl(*c) || strchr(" ~^:?*[\\", *c))
+            return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(banned); i++)
+        if (strstr(framed, banned[i]))
+            return false;
+    return !g_str_has_suffix(name, ".") && !g_str_equal(name, "@");
+}
+
 GHashTable *git_packed_refs_parse(GBytes *content, GitHash hash)
 {
     g_autoptr(GHashTable) refs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);

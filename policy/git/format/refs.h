@@ -10,6 +10,9 @@
 GHashTable *git_packed_refs_parse(GBytes *content, GitHash hash);
 GHashTable *git_reftable_parse(GBytes *content, GitHash hash);
 
+/* Whether git accepts the name, as `git check-ref-format --allow-onelevel` does. */
+bool git_ref_name_is_valid(const char *name);
+
 /* A packed-refs that has been parsed, with `name` set to `id`, or left out if that is NULL. */
 GBytes *git_packed_refs_set(GBytes *content, GitHash hash, const char *name, const char *id);
 

@@ -17,6 +17,14 @@ static bool stays(const GitItem *item)
     return item->kind == ITEM_OBJECT || item->kind == ITEM_PROMISOR;
 }
 
+/* It could be written by the other name. On EXDEV, `git clone`, `mv` and others make a copy. */
+static bool ask_for_copy(PolicyDecision *decision)
+{
+    refuse(decision);
+    decision->error = EXDEV;
+    return false;
+}
+
 bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
                         PolicyDecision *decision)
 {
@@ -33,12 +41,7 @@ bool git_objects_decide(const PolicyChange *change, const GitItem *from, const G
         decision->spares = is_file && stays(from);
         return true;
     case POLICY_LINK:
-        /* It could be written by the other name. On EXDEV, `git clone` and others make a copy. */
-        if (from->kind != ITEM_OBJECT)
-            return true;
-        refuse(decision);
-        decision->error = EXDEV;
-        return false;
+        return from->kind != ITEM_OBJECT || ask_for_copy(decision);
     case POLICY_RENAME:
         /* The name of an object or a pack is a hash of its content. */
         decision->spares = to->kind == ITEM_OBJECT;
@@ -47,6 +50,54 @@ bool git_objects_decide(const PolicyChange *change, const GitItem *from, const G
         return !stays(from) || git_item_moves_along(from, to) || refuse(decision);
     }
     return refuse(decision);
+}
+
+/* What follows the last directory called "objects"; or NULL. */
+static const char *below_objects(const char *path)
+{
+    const char *name = NULL;
+
+    while ((path = strcasestr(path, "/objects/"))) {
+        path += strlen("/objects");
+        name = path + 1;
+    }
+    return name;
+}
+
+/* Whether the file at `path` is the one that the repository keeps as an object of that name. */
+static bool is_linked(const char *common_dir, const char *path, const char *name)
+{
+    static const char *const stores[] = {"objects", "lfs/objects"};
+    struct stat file, object;
+
+    if (lstat(path, &file) < 0 || file.st_nlink < 2)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(stores); i++) {
+        g_autofree char *stored = g_build_filename(common_dir, stores[i], name, NULL);
+
+        if (g_str_equal(stored, path))
+            return false;
+        /* A run can close the object's directory. */
+        if (lstat(stored, &object) < 0
+                ? errno == EACCES
+                : object.st_dev == file.st_dev && object.st_ino == file.st_ino)
+            return true;
+    }
+    return false;
+}
+
+bool git_objects_decide_linked(const char *common_dir, const PolicyChange *change,
+                               PolicyDecision *decision)
+{
+    bool reaches_content = change->op == POLICY_WRITE || change->to;
+    const char *name =
+        common_dir && reaches_content && S_ISREG(change->type) ? below_objects(change->path) : NULL;
+
+    /* It is known by that name, so it may go wherever it keeps it. */
+    if (!name || (change->to && g_strcmp0(below_objects(change->to), name) == 0) ||
+        !is_linked(common_dir, change->path, name))
+        return true;
+    return change->to ? ask_for_copy(decision) : refuse(decision);
 }
 
 bool git_objects_may_show(const char *path)

@@ -7,6 +7,10 @@
 bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
                         PolicyDecision *decision);
 
+/* The same for the hard links to the repository's objects that a local clone on the host makes. */
+bool git_objects_decide_linked(const char *common_dir, const PolicyChange *change,
+                               PolicyDecision *decision);
+
 /* By the name alone: whether git_objects_content() may make the file up. */
 bool git_objects_may_show(const char *path);
 

@@ -178,6 +178,9 @@ static const char *against_naming(GitRefs *refs, PolicyOp op, const GitItem *fro
     case ITEM_LOCK:
         return op == POLICY_CREATE ? against_locking(to) : "a lock is made in place";
     case ITEM_REF:
+        /* Git's gc and fetch stop at it. */
+        if (!git_ref_name_is_valid(to->name))
+            return "not a ref's name";
         return is_lock_of(from, to) ? NULL : against_unlocked(refs, to);
     case ITEM_REFLOG:
         return op != POLICY_RENAME ? NULL : protection(refs, to);

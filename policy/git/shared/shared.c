@@ -63,6 +63,9 @@ void git_shared_decide(GitShared *shared, const PolicyChange *change, PolicyDeci
     GitItem from = git_item_find(shared->git, change->path);
     GitItem to = git_item_find(shared->git, change->to);
 
+    if (shared->keeps_objects && from.kind != ITEM_OBJECT &&
+        !git_objects_decide_linked(shared->git->site.common_dir, change, decision))
+        return;
     if ((from.kind || to.kind) &&
         (!shared->keeps_objects || git_objects_decide(change, &from, &to, decision)) &&
         (!shared->refs || git_refs_decide(shared->refs, change, &from, &to, decision)))

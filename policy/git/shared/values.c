@@ -260,6 +260,24 @@ static bool keeps(const GitValues *values, GHashTable *table, GPtrArray *const s
     return true;
 }
 
+/* Whether each ref that `table` adds has a valid name. Git's gc and fetch stop at any other. */
+static bool has_valid_names(GHashTable *table, const GPtrArray *old, const char *prefix,
+                            GString *why)
+{
+    GHashTableIter iter;
+    void *name, *value;
+
+    g_hash_table_iter_init(&iter, table);
+    while (g_hash_table_iter_next(&iter, &name, &value)) {
+        if (!*(char *)value || *value_in(old, name) ||
+            (g_str_has_prefix(name, prefix) && git_ref_name_is_valid(name)))
+            continue;
+        g_string_printf(why, "not a ref's name: %s", (char *)name);
+        return false;
+    }
+    return true;
+}
+
 /* `stacks` are the old and the new one, and have their first `common` tables in common. */
 static bool allow_change(GitValues *values, GPtrArray *const stacks[2], unsigned common,
                          GString *why)
@@ -284,7 +302,9 @@ bool git_values_allow_packed(GitValues *values, GBytes *content, GString *why)
     g_string_assign(why, after ? "cannot read the old file" : "not valid as packed-refs");
     g_ptr_array_add(old, before);
     g_ptr_array_add(new, after);
-    return before && after && allow_change(values, (GPtrArray *[]){old, new}, 0, why);
+    /* Git packs nothing else, but would find a packed MERGE_HEAD in every worktree. */
+    return before && after && has_valid_names(after, old, "refs/", why) &&
+           allow_change(values, (GPtrArray *[]){old, new}, 0, why);
 }
 
 bool git_values_allow_tables(GitValues *values, const char *git_dir, GStrv tables, GString *why)
@@ -300,6 +320,9 @@ bool git_values_allow_tables(GitValues *values, const char *git_dir, GStrv table
         return false;
     while (listed[common] && g_strcmp0(listed[common], tables[common]) == 0)
         common++;
+    for (unsigned i = common; i < new->len; i++)
+        if (!has_valid_names(new->pdata[i], old, "", why))
+            return false;
     return !g_str_equal(git_dir, values->site->common_dir) ||
            allow_change(values, (GPtrArray *[]){old, new}, common, why);
 }
