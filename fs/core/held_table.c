@@ -28,12 +28,14 @@ struct HeldTable {
     Fd lock_file;
     atomic_uint size;
 
-    pthread_mutex_t changing; /* over the file and the next three fields */
-    Stamp stamp;              /* of the file as we know it */
-    size_t rewrite_at;        /* 0 when it is missing or ends in a torn record */
+    pthread_mutex_t changing; /* keeps out our own threads, as `lock_file` does other processes */
+
+    pthread_mutex_t file_lock; /* over reading and writing the file, and the next three fields */
+    Stamp stamp;               /* of the file as we know it */
+    size_t rewrite_at;         /* 0 when it is missing or ends in a torn record */
     GHashTable *news;
 
-    pthread_mutex_t lock; /* over `entries`, which only the holder of `changing` changes */
+    pthread_mutex_t lock; /* over `entries`, which only the holder of `file_lock` changes */
     GTree *entries;       /* by path */
 };
 
@@ -125,6 +127,7 @@ static void note_differences(HeldTable *table, GTree *entries, GTree *others)
 
 static int catch_up(HeldTable *table)
 {
+    HOLD(&table->file_lock);
     g_auto(Fd) fd = open_beneath(table->dir, "table", O_RDONLY | O_NONBLOCK, 0);
     g_autoptr(GBytes) content = NULL;
     struct stat st;
@@ -167,6 +170,7 @@ int held_table_open(int dir, HeldTable **opened)
     table->entries = entries_new();
     table->news = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     pthread_mutex_init(&table->changing, NULL);
+    pthread_mutex_init(&table->file_lock, NULL);
     pthread_mutex_init(&table->lock, NULL);
 
     int result = table->lock_file < 0 ? table->lock_file : catch_up(table);
@@ -214,14 +218,7 @@ GPtrArray *held_table_below(HeldTable *table, const char *dir)
 
 bool held_table_catch_up(HeldTable *table)
 {
-    if (pthread_mutex_trylock(&table->changing) != 0)
-        return false;
-
-    Stamp known = table->stamp;
-    catch_up(table);
-    bool changed = !stamp_equal(&known, &table->stamp);
-    pthread_mutex_unlock(&table->changing);
-    return changed;
+    return catch_up(table) == 0;
 }
 
 GPtrArray *held_table_take_news(HeldTable *table)
@@ -230,8 +227,8 @@ GPtrArray *held_table_take_news(HeldTable *table)
     GHashTableIter each;
     void *path;
 
-    HOLD(&table->changing);
     catch_up(table);
+    HOLD(&table->file_lock);
     g_hash_table_iter_init(&each, table->news);
     while (g_hash_table_iter_next(&each, &path, NULL))
         g_ptr_array_add(paths, path);
@@ -284,6 +281,7 @@ static int rewrite(HeldTable *table)
 
 static int record(HeldTable *table, HeldEntry entry)
 {
+    HOLD(&table->file_lock);
     g_autoptr(GString) text = g_string_new(NULL);
     int result = table->stamp.size >= table->rewrite_at ? rewrite(table) : 0;
     struct stat st;

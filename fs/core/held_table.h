@@ -50,7 +50,7 @@ HeldEntry *held_table_find(HeldTable *table, const char *path);
 /* References to the entries below `dir`, each directory before what is in it. NULL if none. */
 GPtrArray *held_table_below(HeldTable *table, const char *dir);
 
-/* Reads what other processes have changed, unless a thread here has the lock. True for news. */
+/* Reads what other processes have changed, under any lock. False if it cannot. */
 bool held_table_catch_up(HeldTable *table);
 
 /* Catches up, and returns the paths that other processes have changed since the last call. */
