@@ -2,15 +2,16 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "launcher/cli/held.h"
 #include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/history/held_list.h"
 #include "launcher/history/patch.h"
 #include "launcher/history/selection.h"
 #include "policy/base/text.h"
 
 #define FILE_LIMIT ((off_t)256 * 1024 * 1024)
+#define HELD_SHOWN 20U
 
 /* Whatever the user's settings say, `git apply` has to take it. */
 #define DIFF                                                                                       \
@@ -34,6 +35,29 @@ static int show(const Patch *patch, bool stat, GError **error)
     return status == 0 || status >= 128 ? status : -1;
 }
 
+static GPtrArray *list_held(const Subject *subject)
+{
+    GPtrArray *held = held_list(subject->workspace);
+
+    for (guint i = held->len; i-- > 0;)
+        if (!selection_covers(subject->paths, ((const HeldChange *)held->pdata[i])->entry->path))
+            g_ptr_array_remove_index(held, i);
+    return held;
+}
+
+/* The patch has none of git's own files, and does not say which of the others are held. */
+static void name_held(const Subject *subject)
+{
+    g_autoptr(GPtrArray) held = list_held(subject);
+
+    for (guint i = 0; i < MIN(held->len, HELD_SHOWN); i++)
+        text_warn("held from the host: %s",
+                  history_short_path(((const HeldChange *)held->pdata[i])->entry->path,
+                                     subject->workspace->project));
+    if (held->len > HELD_SHOWN)
+        text_warn("and %u more; see `wsfs review`", held->len - HELD_SHOWN);
+}
+
 static int print_json(const Subject *subject, const Patch *patch, const GPtrArray *notes,
                       GError **error)
 {
@@ -42,10 +66,12 @@ static int print_json(const Subject *subject, const Patch *patch, const GPtrArra
     if (!stats)
         return -1;
 
+    g_autoptr(GPtrArray) held = list_held(subject);
     json_object *report = output_report();
     output_add_text(report, "workspace", subject->workspace->name);
     output_add(report, "files", output_stats(stats));
     output_add(report, "incomplete", output_strings(notes));
+    output_add(report, "held", held_json(held, subject->workspace));
     output_print(report);
     return 0;
 }
@@ -91,11 +117,8 @@ static int run_diff(const Options *options, GError **error)
     int status = show(patch, options_flag(options, "stat"), error);
     for (guint i = 0; status >= 0 && i < notes->len; i++)
         text_warn("%s", (const char *)notes->pdata[i]);
-
-    g_autoptr(GPtrArray) held = held_list(subject.workspace);
-    if (status >= 0 && held->len > 0)
-        text_warn("%u change%s held from the host; see `wsfs review`", held->len,
-                  held->len == 1 ? " is" : "s are");
+    if (status >= 0)
+        name_held(&subject);
     return status;
 }
 

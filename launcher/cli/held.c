@@ -229,7 +229,7 @@ void held_print_review(const GPtrArray *changes, const Workspace *workspace, boo
     output_line("  wsfs accept -w %s%s", workspace->name, tracked->str);
 }
 
-void held_warn(const Workspace *workspace, gint64 start)
+void held_warn(const Workspace *workspace, gint64 start, const char *option)
 {
     g_autoptr(GPtrArray) changes = held_list(workspace);
 
@@ -239,9 +239,10 @@ void held_warn(const Workspace *workspace, gint64 start)
 
         if (change->entry->time < start || change->overruled)
             continue;
-        text_warn(
-            "held from the host: %s%s; see `wsfs review`, then `wsfs accept` or `wsfs discard`",
-            shown_path(change, workspace), changes->len > 1 ? more : "");
+        text_warn("held from the host: %s%s; see `wsfs review%s`, then `wsfs accept%s` or `wsfs "
+                  "discard%s`",
+                  shown_path(change, workspace), changes->len > 1 ? more : "", option, option,
+                  option);
         return;
     }
 }

@@ -25,5 +25,5 @@ void held_report(const Options *options, const Workspace *workspace, const GPtrA
 /* The part of a review about them, if there are any. */
 void held_print_review(const GPtrArray *changes, const Workspace *workspace, bool full);
 
-/* At the end of a run: one line on stderr, if any change has been held since its `start`. */
-void held_warn(const Workspace *workspace, gint64 start);
+/* One line on stderr, if any change has been held since `start`. `option` follows each command. */
+void held_warn(const Workspace *workspace, gint64 start, const char *option);

@@ -28,7 +28,7 @@ static char *workspace_option(const Workspace *workspace)
                : g_strconcat(" -w ", workspace->name, NULL);
 }
 
-static void tell_of_changes(const Workspace *workspace, unsigned run)
+static void tell_of_changes(const Workspace *workspace, unsigned run, const char *option)
 {
     g_autoptr(Timeline) timeline = timeline_new(workspace, NULL);
 
@@ -38,15 +38,12 @@ static void tell_of_changes(const Workspace *workspace, unsigned run)
     g_autoptr(Range) range = range_of_runs(timeline, &run, 1);
     ChangeCount count = changeset_count(range->set);
     g_autofree char *changed = reversal_count_text(&count);
-    bool is_unsaved = range_lacks_run(timeline, run);
-    if (!changed && !is_unsaved && range->set->gaps->len == 0)
-        return;
-
-    g_autofree char *option = workspace_option(workspace);
-    if (is_unsaved) {
+    if (range_lacks_run(timeline, run)) {
         text_warn("files changed, and nothing was saved for undo; see `wsfs review%s`", option);
         return;
     }
+    if (!changed && range->set->gaps->len == 0)
+        return;
 
     g_autofree char *missing = range->set->gaps->len > 0 ? g_strdup(", and not all is on record")
                                : count.lost > 0
@@ -70,16 +67,17 @@ int run_plan(const Plan *plan, GError **error)
 
     /* A program that reads stderr hears nothing from a run that succeeds. */
     g_autofree char *refusals = result.refusals;
-    if (on_terminal && refusals)
-        fputs(refusals, stderr);
-    if (on_terminal)
-        tell_of_changes(plan->workspace, result.run);
-    if (on_terminal)
-        held_warn(plan->workspace, start);
-    if (!on_terminal && result.status != 0)
+    if (on_terminal) {
+        g_autofree char *option = workspace_option(plan->workspace);
+
+        fputs(refusals ?: "", stderr);
+        tell_of_changes(plan->workspace, result.run, option);
+        held_warn(plan->workspace, start, option);
+    } else if (result.status != 0) {
         warn_of(plan);
-    if (!on_terminal && result.status != 0 && result.refused_namespace)
-        text_warn("refused a user namespace; allow it with --nested");
+        if (result.refused_namespace)
+            text_warn("refused a user namespace; allow it with --nested");
+    }
     return result.status;
 }
 

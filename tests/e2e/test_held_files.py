@@ -8,6 +8,7 @@ import pytest
 
 from git_helpers import snapshot
 from harness import checked, eventually
+from plan_support import on_terminal
 
 HOLD = ("--hold", "conf", "--hold", "**/.agent/settings")
 
@@ -197,3 +198,21 @@ def test_the_limit(host):
     assert "10000 paths" in host.wsfs("log").stdout
     checked(host.wsfs("accept", "conf/last"))
     host.run("touch conf/more", *HOLD)
+
+
+@pytest.mark.slow
+def test_a_live_run_sees_a_discard_at_once(files):
+    box = files.start(*HOLD)
+    # A long table keeps the server reading it when the next request comes.
+    box.sh("(cd conf/sub; seq 1500 | xargs touch)")
+    for _ in range(10):
+        box.sh("rm conf/a")
+        checked(files.wsfs("discard", "conf/a"))
+        box.sh("test -e conf/a")
+
+
+def test_the_end_of_a_run_names_the_workspace_that_holds(files):
+    files.run("true")
+    checked(files.wsfs("create", "other"))
+    _, said = on_terminal(files, "run", "-w", "other", *HOLD, "touch", "conf/new")
+    assert "held from the host: conf/new; see `wsfs review -w other`, then `wsfs accept -w other`" in said

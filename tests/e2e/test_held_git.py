@@ -325,5 +325,8 @@ def test_undo_across_an_accept_puts_nothing_held_on_the_host(main):
 
 
 def test_diff_says_what_is_held(main):
-    main.run("git config tool.key 1")
-    assert "1 change is held" in main.host.wsfs("diff").stderr
+    main.run(f"git config tool.key 1; {HOOK} >$C/hooks/pre-commit; echo new >settings", "--hold", "settings")
+    names = [".git/config", ".git/hooks/pre-commit", "settings"]
+    result = main.host.wsfs("diff")
+    assert "+new" in result.stdout and result.stderr.splitlines() == [f"wsfs: held from the host: {name}" for name in names]
+    assert [row["path"] for row in json.loads(wsfs(main, "diff", "--json", ".git"))["held"]] == names[:2]
