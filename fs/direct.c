@@ -186,13 +186,15 @@ static int write_plain(Call *call, Handle *handle, const DirectFile *file, off_t
 
 static int set_attributes(Call *call, mode_t mode, const struct timespec *mtime)
 {
-    int fd = call->at.fd;
     int result = gate_begin(call, (Change){.kind = CHANGE_ATTRIBUTES,
                                            .type = call->at.st.st_mode,
                                            .handle = call->change.handle});
 
     if (result < 0)
         return result;
+
+    /* Only now: the gate may have turned it to a held copy. */
+    int fd = call->at.fd;
     if (mode != (call->at.st.st_mode & ALLPERMS))
         result = sys(chmod(fd_path(fd).text, mode));
     if (result == 0 && mtime)

@@ -185,16 +185,34 @@ static bool is_followed(const Call *call)
            S_ISDIR(call->change.type);
 }
 
+/* The source of a rename keeps a name, so it has to be copied. */
+static int add_departure(Saver *saver, const Call *call)
+{
+    Call leaving = {
+        .fs = call->fs, .req = call->req, .at = call->source, .saving.at = call->saving.source};
+
+    leaving.at.st.st_nlink += !S_ISDIR(leaving.at.st.st_mode);
+    return add_removal(saver, &leaving);
+}
+
 static int add_rename(Saver *saver, Call *call)
 {
-    const Saving *saving = &call->saving;
+    Saving *saving = &call->saving;
     const ViewPath *at = &call->at, *source = &call->source;
     int result = 0;
 
+    /* No rename leads out of the store, so undo has to make the host's file anew. */
+    if (call->holding.staged && is_saved(saving->source) && is_saved(saving->at)) {
+        saver->is_held = false;
+        result = add_departure(saver, call);
+        known_lose_name(saver->files, &source->st);
+        saver->is_held = true;
+        saving->source = SCOPE_NONE;
+    }
     if (call->change.exchanges)
         add(saver, STEP_ATTRIBUTES, known_meet(saver->files, &at->st, saving->at), at->path, NULL);
     else if (call->change.replaces && is_saved(saving->at))
-        result = add_removal(saver, call);
+        result = add_removal(saver, call) ?: result;
 
     if (is_followed(call)) {
         add(saver, call->change.exchanges ? STEP_EXCHANGE : STEP_RENAME,
@@ -203,12 +221,7 @@ static int add_rename(Saver *saver, Call *call)
         add(saver, STEP_CREATE,
             &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
     } else {
-        /* It keeps a name, so it has to be copied. */
-        Call leaving = {
-            .fs = call->fs, .req = call->req, .at = *source, .saving.at = saving->source};
-
-        leaving.at.st.st_nlink += !S_ISDIR(source->st.st_mode);
-        result = add_removal(saver, &leaving);
+        result = add_departure(saver, call);
     }
     return result;
 }

@@ -162,7 +162,11 @@ bool item_matches(const Item *item, const Stamp *stamp)
         return last->ino == stamp->ino || item->written_at;
     if (item->written_at)
         return !last->ino || last->ino == stamp->ino;
-    return last->mode == stamp->mode && last->size == stamp->size && last->mtime == stamp->mtime;
+
+    /* A held copy that has come to equal the host's older file gives way to that. */
+    bool is_original = item->is_held && last->ino != stamp->ino && stamp->mtime < last->mtime;
+    return last->mode == stamp->mode && last->size == stamp->size &&
+           (last->mtime == stamp->mtime || is_original);
 }
 
 bool item_is_rewritten(const Item *item)

@@ -171,6 +171,7 @@ static void apply_to_file(Changeset *set, const StepRecord *record, bool counts)
         } else if (slot) {
             item = changeset_add_to(set, free_slot(set, record, counts), &record->stamp);
             item->counts |= counts;
+            item->is_held |= strstr(record->flags, FLAG_HELD) != NULL;
             item->is_additive |= strstr(record->flags, FLAG_ADDITIVE) != NULL;
             item->written_at = record->kind == STEP_CREATE && !item_is_dir(item) ? record->time : 0;
         }
