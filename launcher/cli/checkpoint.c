@@ -5,7 +5,7 @@
 #include "launcher/store/store.h"
 #include "policy/base/text.h"
 
-static int mark(const Workspace *workspace, const Options *options, GError **error)
+static int mark(const Workspace *workspace, unsigned run, const Options *options, GError **error)
 {
     const char *label = options->arguments[0];
 
@@ -14,7 +14,7 @@ static int mark(const Workspace *workspace, const Options *options, GError **err
                   options->arguments[1]);
         return -1;
     }
-    return history_checkpoint(workspace, label, error) ? 0 : -1;
+    return history_checkpoint(workspace, label, run, error) ? 0 : -1;
 }
 
 static int run_checkpoint(const Options *options, GError **error)
@@ -22,13 +22,13 @@ static int run_checkpoint(const Options *options, GError **error)
     g_autoptr(Workspace) workspace =
         store_resolve(options->request.workspace, options->request.directory, STORE_USE, error);
 
-    return workspace ? mark(workspace, options, error) : -1;
+    return workspace ? mark(workspace, 0, options, error) : -1;
 }
 
 static int answer_checkpoint(const Asker *asker, G_GNUC_UNUSED const Request *request,
                              const Options *options, GError **error)
 {
-    return mark(asker->plan->workspace, options, error);
+    return mark(asker->plan->workspace, asker->number, options, error);
 }
 
 const Subcommand cmd_checkpoint = {

@@ -43,8 +43,13 @@ static void add_checkpoints(Listing *listing, guint64 moment, gint64 time)
             output_add_text(row, "id", id);
             output_add_number(row, "time", checkpoint->time / G_USEC_PER_SEC);
             output_add_text(row, "label", label);
+            output_add(row, "inside", json_object_new_boolean(checkpoint->run != 0));
         } else {
-            output_line("  %-8s %s  checkpoint%s%s", id, clock, label ? " " : "",
+            output_line("  %-8s %s  checkpoint%s%s%s", id, clock,
+                        checkpoint->run ? " from inside" : "",
+                        !label            ? ""
+                        : checkpoint->run ? ": "
+                                          : " ",
                         checkpoint->label);
         }
     }

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "fs/record/format.h"
+#include "fs/record/git_state.h"
+#include "fs/record/scope.h"
 #include "launcher/history/history.h"
 #include "launcher/history/playback.h"
 #include "policy/base/text.h"
@@ -101,8 +104,7 @@ Range *range_renew(const Range *old, const Timeline *timeline)
     return range;
 }
 
-/* Adds the runs that stand before the step at `end`, and overlap. Returns the index of their first.
- */
+/* Adds the overlapping runs that stand before the step at `end`. Returns their first's index. */
 static guint extend(const Timeline *timeline, GArray *runs, guint end)
 {
     guint first = end;
@@ -139,22 +141,42 @@ static bool has_steps(const Timeline *timeline, unsigned run, unsigned number)
 
 static bool fail_unsaved(unsigned run, GError **error)
 {
-    return text_fail(error,
-                     "run %u has nothing saved: it ran with undo-limit 0, a full disk or an older "
-                     "wsfs, or its steps "
-                     "gave way to later ones; `wsfs history` lists what --to can reach",
-                     run);
+    return text_fail(
+        error,
+        "run %u has nothing saved: it ran with undo-limit 0, a full disk or an older "
+        "wsfs, or its steps gave way to later ones; `wsfs history` lists what --to can reach",
+        run);
+}
+
+/* Whether a run that saves would have a step for the change. */
+static bool makes_step(const Timeline *timeline, Scope *scope, const HistoryChange *change)
+{
+    const char *path = change->path;
+    PolicySight sight = {.in_git_dir = timeline_is_gits(timeline, path), .rule = &(Rule){0}};
+    size_t top;
+    ScopeKind kind = *path == '/' ? scope_of(scope, path, change->mode, &sight, &top) : SCOPE_NONE;
+
+    if (kind != SCOPE_REFS)
+        return kind != SCOPE_NONE && kind != SCOPE_INDEX;
+    /* Git writes a loose ref only to change it, but packs refs and writes a HEAD again as it was.
+     */
+    return change->kind == RECORD_RENAME &&
+           strstr(path_below(path, timeline->git->common_dir) ?: "", "refs/") &&
+           !g_str_has_suffix(path, "/HEAD") && !g_str_has_suffix(path, "/" STASH_REF);
 }
 
 bool range_lacks_run(const Timeline *timeline, unsigned number)
 {
-    g_autoptr(HistoryRun) run =
-        has_steps(timeline, number, 0) ? NULL : history_read(timeline->workspace, number);
+    if (has_steps(timeline, number, 0))
+        return false;
 
-    for (guint i = 0; run && i < run->changes->len; i++)
-        if (!timeline_is_gits(timeline, g_array_index(run->changes, HistoryChange, i).path))
-            return true;
-    return false;
+    g_autoptr(HistoryRun) run = history_read(timeline->workspace, number);
+    Scope *scope = scope_new(timeline->workspace->project, timeline->git, false);
+    bool lacks = false;
+    for (guint i = 0; !lacks && i < run->changes->len; i++)
+        lacks = makes_step(timeline, scope, &g_array_index(run->changes, HistoryChange, i));
+    scope_free(scope);
+    return lacks;
 }
 
 /* Undo must not pass over a run that it cannot take back. */
@@ -229,15 +251,28 @@ Range *range_last(const Timeline *timeline, GError **error)
     return NULL;
 }
 
-Range *range_since(const Timeline *timeline, const char *step, GError **error)
+/* The latest of that label or id. A run cannot take over a label of the user's. */
+static const Checkpoint *find_checkpoint(const Timeline *timeline, const char *name)
 {
-    for (guint i = timeline->checkpoints->len; i-- > 0;) {
+    const Checkpoint *found = NULL;
+
+    for (guint i = 0; *name && i < timeline->checkpoints->len; i++) {
         const Checkpoint *checkpoint = &g_array_index(timeline->checkpoints, Checkpoint, i);
         g_autofree char *id = g_strdup_printf(CHECKPOINT_ID, checkpoint->moment);
 
-        if (*step && (g_str_equal(checkpoint->label, step) || g_str_equal(id, step)))
-            return range_since_moment(timeline, checkpoint->moment);
+        if ((g_str_equal(checkpoint->label, name) || g_str_equal(id, name)) &&
+            (!found || found->run || !checkpoint->run))
+            found = checkpoint;
     }
+    return found;
+}
+
+Range *range_since(const Timeline *timeline, const char *step, GError **error)
+{
+    const Checkpoint *checkpoint = find_checkpoint(timeline, step);
+
+    if (checkpoint)
+        return range_since_moment(timeline, checkpoint->moment);
     for (guint i = 0; i < timeline->steps->len; i++) {
         const StepId *id = &((const Step *)timeline->steps->pdata[i])->id;
         g_autofree char *full = g_strdup_printf("%u.%u", id->run, id->number);

@@ -45,7 +45,7 @@ bool timeline_cut(const Workspace *workspace, const StepMoment *moment, GError *
            text_fail_errno(error, "write %s/" STEP_DIR "/" STEP_MOMENTS, workspace->dir);
 }
 
-bool history_checkpoint(const Workspace *workspace, const char *label, GError **error)
+bool history_checkpoint(const Workspace *workspace, const char *label, unsigned run, GError **error)
 {
     if (label && strlen(label) > TIMELINE_LABEL_LIMIT)
         return text_fail(error, "checkpoint: the label is longer than %d bytes",
@@ -53,7 +53,7 @@ bool history_checkpoint(const Workspace *workspace, const char *label, GError **
     if (label && *label && !label[strspn(label, "0123456789.@")])
         return text_fail(error, "checkpoint %s: that would be taken for a step's id; add a letter",
                          label);
-    return timeline_cut(workspace, &(StepMoment){.kind = MOMENT_CHECKPOINT, .label = label}, error);
+    return timeline_cut(workspace, &(StepMoment){MOMENT_CHECKPOINT, label, run, 0}, error);
 }
 
 static guint64 number_in(const char *field)
@@ -68,8 +68,9 @@ static void take_moment(Timeline *timeline, const char *const *fields, guint64 m
                          0,    number_in(fields[5]),           false};
 
     if (g_str_equal(kind, MOMENT_CHECKPOINT)) {
-        g_array_append_vals(timeline->checkpoints,
-                            &(Checkpoint){moment, (gint64)number_in(fields[1]), fields[3]}, 1);
+        g_array_append_vals(
+            timeline->checkpoints,
+            &(Checkpoint){moment, (gint64)number_in(fields[1]), fields[3], reversal.run}, 1);
     } else if (g_str_equal(kind, MOMENT_END)) {
         for (guint i = timeline->reversals->len; i-- > 0;) {
             Reversal *begun = &g_array_index(timeline->reversals, Reversal, i);

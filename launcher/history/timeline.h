@@ -41,6 +41,7 @@ typedef struct {
     guint64 moment;
     gint64 time;
     const char *label;
+    unsigned run; /* that asked for it from inside, or 0 */
 } Checkpoint;
 
 /* A run of `undo` or `redo`. */
@@ -68,7 +69,10 @@ Fd timeline_open_dir(const Workspace *workspace, GError **error);
 
 /* Ends the current step of every run, live ones too. It is in force when this returns. */
 bool timeline_cut(const Workspace *workspace, const StepMoment *moment, GError **error);
-bool history_checkpoint(const Workspace *workspace, const char *label, GError **error);
+
+/* `run` is the one that asks from inside, or 0. */
+bool history_checkpoint(const Workspace *workspace, const char *label, unsigned run,
+                        GError **error);
 
 /* `workspace` must outlive it. */
 Timeline *timeline_new(const Workspace *workspace, GError **error);

@@ -288,11 +288,51 @@ def test_a_run_with_nothing_saved_is_not_passed_over(host):
     assert host.sh("ls") == "README\nsecond\n"
 
 
+@pytest.mark.parametrize("script", ["git commit -q --allow-empty -m more", "git tag v1"])
+def test_a_run_that_changed_only_refs_is_not_passed_over(host, script):
+    host.run("touch first")
+    host.run(script, "--undo-limit", "0")
+    refused(host.wsfs("undo"), "run 2 has nothing saved")
+
+
+def test_a_run_with_nothing_to_save_is_passed_over(host):
+    host.run("touch first")
+    host.run("mkdir __pycache__; touch __pycache__/m.pyc; git pack-refs --all")
+    undo(host)
+    assert host.sh("ls") == "README\n__pycache__\n"
+
+
+def test_a_run_cannot_take_over_the_users_label(host):
+    checked(host.wsfs("checkpoint", "safe"))
+    host.run("touch a; wsfs checkpoint turn; touch b; wsfs checkpoint safe; wsfs checkpoint turn; touch c")
+    assert [row["inside"] for row in report(host, "history")["checkpoints"]] == [False, True, True, True]
+    undo(host, "--to", "turn")
+    assert host.sh("ls") == "README\na\nb\n"
+    undo(host, "--to", "safe")
+    assert host.sh("ls") == "README\n"
+
+
 def test_undo_makes_no_change_that_it_cannot_save(host):
     host.run(f"{LARGE} >>README")
     after = tree(host.project)
     result = host.call("sh", "-c", f"ulimit -f 50; exec {WSFS} undo")
     assert result.returncode == 1 and "README: File too large" in result.stdout and tree(host.project) == after
+
+
+def test_held_changes_of_every_kind_go_back_and_forth(host):
+    host.sh("mkdir conf; for f in conf/edited conf/mode conf/replaced other linked; do echo $f >$f; done")
+    before = tree(host.project)
+    look = "stat -c '%n %a' * conf/*; cat conf/*; git config tool.key || true"
+    first = host.run(look)
+    script = """echo more >>conf/edited; chmod +x conf/mode; mv README conf/moved; mv other conf/replaced
+        ln linked conf/link; sed -i s/hello/bye/ conf/moved; git config tool.key 1"""
+    last = host.run(f"{script}; {look}", "--hold", "conf")
+    after = tree(host.project)
+    for _ in range(2):
+        undo(host)
+        assert tree(host.project) == before and host.run(look) == first
+        checked(host.wsfs("redo"))
+        assert tree(host.project) == after and host.run(look) == last
 
 
 def test_a_held_change_is_undone_and_stays_held(host):
