@@ -379,6 +379,16 @@ static bool only_refreshes_index(Saver *saver, const Call *call)
     return entries != 0 && entries == git_state_index(saver->git, call->source.path);
 }
 
+/* What is saved is the file on the disk, whatever the view shows in its place. */
+static void use_stored_size(ViewPath *at)
+{
+    struct stat st;
+
+    if (at->shown && (at->fd >= 0 ? fstat(at->fd, &st)
+                                  : fstatat(at->dir_fd, at->name, &st, AT_SYMLINK_NOFOLLOW)) == 0)
+        at->st.st_size = st.st_size;
+}
+
 int save_begin(Call *call)
 {
     Saver *saver = call->fs->config.saver;
@@ -405,6 +415,8 @@ int save_begin(Call *call)
     if (saving->at < SCOPE_FILE && (change->kind != CHANGE_RENAME || !is_saved(saving->source)))
         return 0;
 
+    use_stored_size(&call->at);
+    use_stored_size(&call->source);
     pthread_mutex_lock(&saver->lock);
     if (saving->at == SCOPE_REFS)
         begin_refs(saver, call, call->at.path);

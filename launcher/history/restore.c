@@ -169,7 +169,11 @@ static void clear(const Restore *restore, Slot *slot, bool is_last_try)
     if (item_is_dir(item) && !restore->dry_run)
         remove_bytecode(restore, path);
     if (!restore->dry_run && (result = direct_remove(restore->direct, path)) < 0) {
-        if (is_last_try)
+        /* Git's `modules` and the like can be made, but not removed. Empty, they mean nothing. */
+        bool is_harmless = result == -EROFS && item_is_dir(item) && !slot->was &&
+                           timeline_is_gits(restore->set->timeline, path);
+
+        if (is_last_try && !is_harmless)
             tell_failure(restore, slot, result);
         return;
     }

@@ -159,6 +159,22 @@ def test_a_push_to_a_granted_bare_repository_is_taken_back_and_its_objects_stay(
     host.sh("git -C ../remote cat-file -e $(git rev-parse HEAD)")
 
 
+def test_a_worktree_removed_inside_comes_back(host):
+    host.run("git worktree add -q one; echo work >one/notes", "--worktrees")
+    before = state(host), host.sh("git worktree list; cat .git/worktrees/one/gitdir")
+    host.run("git worktree remove -f one; git branch -qD one", "--worktrees")
+    undo(host)
+    assert (state(host), host.sh("git worktree list; cat .git/worktrees/one/gitdir")) == before
+    assert host.sh("git -C one status -s") == "?? notes\n"
+
+
+def test_a_first_submodule_goes(host):
+    before = state(host)
+    host.run("git -c protocol.file.allow=always submodule -q add $PWD/.git inner; git commit -qm inner")
+    undo(host)
+    assert state(host) == before and host.sh("ls -A .git/modules") == ""
+
+
 def test_a_worktree_made_inside_goes(host):
     before = state(host)
     host.run("git worktree add -q trees/one", "--worktrees")
