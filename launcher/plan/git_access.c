@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "launcher/plan/marks.h"
+#include "fs/record/git_state.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/store/git.h"
 #include "policy/base/path.h"
@@ -134,6 +134,14 @@ static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
     g_array_append_val(plan->remotes, remote);
 }
 
+char *git_access_current_branch(const GitLayout *git)
+{
+    g_autoptr(GitState) state = git_state_new(git);
+    g_autofree char *head = git_state_value(state, "HEAD");
+
+    return g_str_has_prefix(head, "ref: ") ? g_strdup(head + strlen("ref: ")) : NULL;
+}
+
 bool git_access_plan(Plan *plan, GError **error)
 {
     g_autoptr(HostGit) git = NULL;
@@ -154,7 +162,7 @@ bool git_access_plan(Plan *plan, GError **error)
             return false;
     }
     if (git)
-        plan->branch = store_intern(marks_current_branch(plan->git));
+        plan->branch = store_intern(git_access_current_branch(plan->git));
     return true;
 }
 

@@ -7,6 +7,9 @@
 #define GIT_ACCESS_SIGNER "wsfs-sign"
 #define GIT_ACCESS_HELPER "git-remote-wsfs"
 
+/* The full name of the branch that the checkout is on; or NULL. */
+char *git_access_current_branch(const GitLayout *git);
+
 /* Sets `signs`, `remotes` and `branch`. It needs the policy, and runs git only for a remote. */
 bool git_access_plan(Plan *plan, GError **error);
 

@@ -11,7 +11,6 @@ launcher_sources += files(
   'hostpath.c',
   'installs.c',
   'links.c',
-  'marks.c',
   'mounts.c',
   'narrow.c',
   'net.c',

@@ -9,6 +9,7 @@ launcher_sources += files(
   'home.c',
   'job.c',
   'keeper.c',
+  'marks.c',
   'new_task.c',
   'own_run.c',
   'probes.c',

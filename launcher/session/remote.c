@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "launcher/plan/git_access.h"
-#include "launcher/plan/marks.h"
 #include "launcher/session/errand.h"
+#include "launcher/session/marks.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/refs.h"
@@ -69,7 +69,8 @@ static bool begin(Transport *transport, const Asker *asker, const Request *reque
     } else if (!g_str_equal(words[2], url->written) && !g_str_equal(words[2], url->rewritten)) {
         why = g_strdup("only the first URL that the host had for it at the start is reached");
     } else if (mark) {
-        why = g_strconcat("a run has set its URL; if you trust that, on the host: rm ", mark, NULL);
+        why = g_strconcat("its URL was set during a run; if you trust that, on the host: rm ", mark,
+                          NULL);
     } else if (git_access_is_writable(asker->plan, url->rewritten)) {
         why = g_strdup("the run can now write it, hooks and all; start the run again");
     } else {
@@ -200,8 +201,8 @@ static const char *against_moving(const Plan *plan, const char *ref)
         return "the run did not start on it, and this workspace did not make it";
 
     g_autofree char *mark = marks_find_branch(plan, ref);
-    return mark ? store_intern(g_strconcat("a run has switched to it; to allow the push, on the "
-                                           "host: rm ",
+    return mark ? store_intern(g_strconcat("it was checked out during a run; to allow the push, on "
+                                           "the host: rm ",
                                            mark, NULL))
                 : NULL;
 }

@@ -12,7 +12,6 @@
 #include "fs/server.h"
 #include "launcher/history/held_list.h"
 #include "launcher/history/timeline.h"
-#include "launcher/plan/marks.h"
 #include "launcher/plan/widen.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
@@ -25,8 +24,7 @@
 typedef struct {
     const ServerHooks *hooks;
     Journal *journal;
-    Marker *marker; /* or NULL */
-    Held *held;     /* the server's threads use it until the process ends */
+    Held *held; /* the server's threads use it until the process ends */
     Landlock landlock;
     FsConfig config;
     const Plan *plan;
@@ -37,7 +35,6 @@ typedef struct {
 static void server_clear(Server *server)
 {
     g_clear_pointer(&server->journal, journal_free);
-    g_clear_pointer(&server->marker, marks_end);
     landlock_clear(&server->landlock);
 }
 
@@ -52,8 +49,6 @@ static void observe(void *data, const FsEvent *event)
 
     if (event->kind == FS_EVENT_LOST)
         lost_write = event->error;
-    if (server->marker)
-        marks_observe(server->marker, event);
     if (server->journal)
         journal_observe(server->journal, event);
     if (server->hooks->observer)
@@ -166,14 +161,6 @@ static bool open_held(Server *server, const Plan *plan, GError **error)
     return landlock_grant(&server->landlock, server->held->dir, LANDLOCK_WRITE_TREE, error);
 }
 
-static bool open_marks(Server *server, const Plan *plan, GError **error)
-{
-    if (plan->mode != PLAN_RUN || !plan->git)
-        return true;
-    return (server->marker = marks_begin(plan, error)) &&
-           landlock_grant(&server->landlock, server->marker->dir, LANDLOCK_WRITE_TREE, error);
-}
-
 /* A store without room for the directory stops no run. */
 static bool open_saver(Server *server, const Plan *plan, GError **error)
 {
@@ -225,7 +212,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            grant_trees(&server->landlock, plan, error) && open_saver(server, plan, error) &&
-           open_held(server, plan, error) && open_marks(server, plan, error) &&
+           open_held(server, plan, error) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }
 

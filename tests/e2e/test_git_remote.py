@@ -256,10 +256,43 @@ def test_a_run_does_not_choose_the_branch_that_the_next_may_push(host, switch):
     earlier.sh("git switch -q --detach; git switch -q topic")
     host.run("git push -q origin topic", "--git-remote=push")
     earlier.sh(f"{switch}; git symbolic-ref refs/heads/alias refs/heads/theirs")
-    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "a run has switched to it")
+    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "checked out during a run")
     assert branches(host, origin) == ["main:first", "theirs:first", "topic:mine"]
     host.run("git push -q origin topic:theirs; git symbolic-ref refs/heads/theirs refs/heads/topic", "--git-remote=push")
     assert "did not start on it" in host.attempt("git push -f origin main:topic", "--git-remote=push").stderr
+
+
+@pytest.mark.parametrize("end", ["killed", "unwritable"])
+def test_a_run_that_ends_without_its_marks_gets_them_later(host, end):
+    if end == "unwritable" and os.getuid() == 0:
+        pytest.skip("root can write anywhere")
+    origin = make_origin(host)
+    host.sh(f"git branch theirs; {COMMIT} mine")
+    box = host.start()
+    box.sh("git switch -q theirs")
+    marks = next(host.home.rglob("set-by-runs"))
+    if end == "killed":
+        box.process.kill()
+        box.process.wait()
+    else:
+        marks.chmod(0o500)
+        box.stop()
+        refused(host.attempt("true"), "set-by-runs")
+        marks.chmod(0o700)
+    result = host.attempt("git push origin topic:theirs", "--git-remote=push")
+    assert branches(host, origin) == ["main:first", "theirs:first", "topic:first"]
+    confirm(host, result, "checked out during a run")
+    host.run("git push -q origin topic:theirs", "--git-remote=push")
+
+
+def test_ordinary_work_on_branches_needs_no_confirming(host):
+    origin = make_origin(host)
+    host.sh("git branch theirs; git fetch -q; git branch -qu origin/theirs theirs")
+    host.run(f"git switch -q theirs; git switch -qc new; {COMMIT} one; git push -qu origin new", "--git-remote=push")
+    host.run(f"{COMMIT} two; git push -q", "--git-remote=push")
+    host.sh("git switch -q theirs")
+    host.run(f"{COMMIT} three; git push -q", "--git-remote=push")
+    assert branches(host, origin) == ["main:first", "new:two", "theirs:three", "topic:first"]
 
 
 def test_a_run_does_not_choose_the_url_that_the_next_may_reach(host):
@@ -268,11 +301,11 @@ def test_a_run_does_not_choose_the_url_that_the_next_may_reach(host):
     host.run("""git config alias.x held; git remote add origin me@forge.invalid:planted
         git remote remove fork; git remote add fork me@forge.invalid:replaced""")
     box = host.start("--git-remote=fetch", "--git-remote=push=fork", "--git-remote=fetch=kept", "--net", "none")
-    box.fails("git push fork HEAD:x", "a run has set its URL")
+    box.fails("git push fork HEAD:x", "URL was set during a run")
     result = box.attempt("git fetch origin")
     assert not (host.home / "reached").exists()
     result.stderr = result.stdout
-    confirm(host, result, "a run has set its URL")
+    confirm(host, result, "URL was set during a run")
     box.attempt("git fetch origin || git fetch kept")
     assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["planted", "kept"]
 
