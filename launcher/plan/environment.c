@@ -49,7 +49,8 @@ static const struct {
      "NODE_EXTRA_CA_CERTS",
      PASS_ALWAYS, false},
     /* which version of a tool to use */
-    {"RUSTUP_TOOLCHAIN PYENV_VERSION RBENV_VERSION NODENV_VERSION GOENV_VERSION GOTOOLCHAIN "
+    {"RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION NODENV_VERSION "
+     "GOENV_VERSION GOTOOLCHAIN "
      "GEM_PATH",
      PASS_ALWAYS, true},
     /* where tools are installed */

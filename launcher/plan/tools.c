@@ -94,6 +94,11 @@ static void grant_beside_bin(Plan *plan, const char *bin)
         return;
     grant_if_toolkit(plan, prefix);
 
+    g_autofree char *go = g_build_filename(prefix, "go", NULL); /* where conda puts it */
+    g_autofree char *real_go = path_resolve("/", go);
+    if (strcmp(real_go, go) == 0)
+        grant_if_toolkit(plan, go);
+
     g_auto(GStrv) paths = hostpath_glob(prefix, BESIDE_BIN);
     for (char **path = paths; *path; path++) {
         g_autofree char *real = path_resolve("/", *path);

@@ -28,7 +28,7 @@ KITS = {
     ),
     "conda": (
         "miniforge3/condabin",
-        "miniforge3/bin/python miniforge3/lib/a miniforge3/ssl/cacert.pem",
+        "miniforge3/bin/python miniforge3/lib/a miniforge3/ssl/cacert.pem miniforge3/go/api/go1.txt",
         "miniforge3/.condarc miniforge3/etc/conda/activate.d/keys.sh",
         "miniforge3/pkgs",
     ),
@@ -90,3 +90,7 @@ def test_pnpm_is_told_the_hosts_store(host):
     assert host.run(script) == f"{host.home}/{PNPM}/store none\n"
     write(host.project / "pnpm-lock.yaml")
     assert host.run(script, env={"PNPM_HOME": f"{host.home}/pn"}) == f"{host.home}/pn/store {host.home}/pn/store\n"
+
+
+def test_rustup_is_told_not_to_install(host):
+    assert host.run("echo $RUSTUP_AUTO_INSTALL", env={"RUSTUP_AUTO_INSTALL": "0"}) == "0\n"
