@@ -12,6 +12,7 @@ from test_agents import AGENTS, api, pytestmark, set_up
 __all__ = ["api", "pytestmark"]
 
 USUAL = "cksum README 2>&1 | tail -3"
+FLAGS = {"copilot": ["--plugin-dir", "/.wsfs.d/files/copilot"], "pi": ["-e", "/.wsfs.d/files/pi/wsfs.js"]}
 SETTINGS = "cd; find .claude .codex .gemini .config .copilot .pi -type f -exec cksum {} + 2>/dev/null || true"
 
 
@@ -25,8 +26,8 @@ def test_a_declared_check_is_replayed_for_the_agent(host, api, name):
     if name == "copilot":
         (host.home / ".copilot/settings.json").write_text('{"model": "m", "bashEnv": true}')
     settings = host.sh(SETTINGS)
-    assert DONE in checked(host.wsfs(run[0], "--check", "cksum README", *run[1:])).stdout
+    assert DONE in checked(host.wsfs(run[0], "--check", "cksum README", *run[1:], *FLAGS.get(name, []))).stdout
     assert REPLAYED in api.requests[-1][2]
     assert host.sh(SETTINGS) == settings
     checkpoints = json.loads(checked(host.wsfs("history", "--json")).stdout)["checkpoints"]
-    assert len(checkpoints) == (name in ("claude", "opencode"))
+    assert len(checkpoints) == (name in ("claude", "opencode", *FLAGS))
