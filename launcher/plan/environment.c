@@ -50,8 +50,7 @@ static const struct {
      PASS_ALWAYS, false},
     /* which version of a tool to use */
     {"RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION NODENV_VERSION "
-     "GOENV_VERSION GOTOOLCHAIN "
-     "GEM_PATH",
+     "GOENV_VERSION GOTOOLCHAIN GEM_PATH",
      PASS_ALWAYS, true},
     /* where tools are installed */
     {"RUSTUP_HOME NVM_DIR VOLTA_HOME FNM_DIR PYENV_ROOT UV_PYTHON_INSTALL_DIR UV_TOOL_DIR "
