@@ -19,6 +19,7 @@ typedef struct {
     bool counts;     /* a step that is to be taken back has changed it */
     bool foreign;    /* someone else has, too */
     bool excluded;   /* what is there is not saved */
+    bool covered;    /* the last record was of the host's file, under the held one */
 
     /* For whoever takes the changes back. */
     bool selected, kept, done;

@@ -140,6 +140,16 @@ static void apply_settled(Changeset *set, Slot *slot, const StepRecord *record)
     }
 }
 
+/* An `accept` that was taken back changed only the host's file, which the held one covers again. */
+static bool is_covered(Slot *slot, const StepRecord *record, bool counts)
+{
+    const Item *item = slot->now ?: slot->was;
+
+    if (record->kind != STEP_SETTLED)
+        slot->covered = !counts && item && item->is_held && !strstr(record->flags, FLAG_HELD);
+    return slot->covered && !counts;
+}
+
 static void apply_to_file(Changeset *set, const StepRecord *record, bool counts)
 {
     bool has_path = record->path[0] == '/' && record->path[1];
@@ -147,6 +157,8 @@ static void apply_to_file(Changeset *set, const StepRecord *record, bool counts)
     Slot *slot = has_path ? changeset_slot_at(set, record->path) : NULL;
     Item *item;
 
+    if (slot && is_covered(slot, record, counts))
+        return;
     switch (record->kind) {
     case STEP_SETTLED:
         apply_settled(set, slot, record);

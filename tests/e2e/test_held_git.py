@@ -314,6 +314,18 @@ def test_undoing_an_accept_holds_the_change_again(main):
     assert "tool" not in main.sh("cat $C/config")
 
 
+def test_a_run_is_undone_after_its_accept_was(main):
+    main.sh("mkdir conf; echo host | tee conf/edited conf/gone")
+    look = "grep -r . conf README | sort; ls $C/hooks; git config tool.key || true"
+    before = main.sh(look)
+    main.run(f"""echo run >conf/edited; rm conf/gone; mv README conf/moved; mkdir conf/d; echo new >conf/d/new
+        {HOOK} >$C/hooks/pre-commit; git config tool.key 1""", "--hold", "conf")
+    wsfs(main, "accept", "--all")
+    wsfs(main, "undo")
+    wsfs(main, "undo")
+    assert main.sh(look) == main.run(look) == before and not listed(main)
+
+
 def test_undo_across_an_accept_puts_nothing_held_on_the_host(main):
     main.sh("mkdir conf; echo host >conf/a")
     main.run("touch -r conf/a stamp; echo planted >conf/a", "--hold", "conf")
