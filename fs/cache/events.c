@@ -12,6 +12,7 @@
 #define GATHER_MICROSECONDS 1000
 /* While they keep coming; most are then the echo of the view's own changes. */
 #define BUSY_GATHER_MICROSECONDS 5000
+#define BUSY_GAP_MILLISECONDS 1
 #define BATCH_BYTES ((size_t)256 * 1024)
 
 static HostChange *last_change(GArray *changes)
@@ -80,7 +81,7 @@ static void *run(void *data)
     while (length >= 0 || errno == EAGAIN) {
         if (length < (ssize_t)BATCH_BYTES / 2) {
             last_dir_drop();
-            bool busy = length > 0 && poll(&ready, 1, 0) > 0;
+            bool busy = length > 0 && poll(&ready, 1, BUSY_GAP_MILLISECONDS) > 0;
             poll(&ready, 1, -1);
             g_usleep(busy ? BUSY_GATHER_MICROSECONDS : GATHER_MICROSECONDS);
         }

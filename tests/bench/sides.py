@@ -32,7 +32,8 @@ def bubblewrap(tree, home):
 def mounted(session, server, inside=""):
     """A shell in what `server` mounts on view/, in namespaces that end with that shell."""
     script = f"""
-        tree=$PWD; cd "$1"; mkdir view upper work
+        tree=$PWD; cd "$1"; mkdir view upper work tmp
+        export TMPDIR=$PWD/tmp  # empty, as in a sandbox: npm keeps compiled code there
         {server} </dev/null >&2 &
         until mountpoint -q view; do kill -0 $!; sleep 0.01; done
         cd "view$2"
