@@ -32,7 +32,8 @@ threads = dependency('threads')
 # Declared in every build, so that clang-tidy knows its flags.
 tsan = static_library('tsan', 'tests/tsan.c', dependencies: [glib, fuse], build_by_default: false)
 if get_option('b_sanitize') == 'thread'
-  wrapped = ['g_mutex_lock', 'g_mutex_unlock', 'fuse_reply_data', 'fuse_session_process_buf']
+  wrapped = ['g_mutex_lock', 'g_mutex_unlock', 'g_atomic_rc_box_release_full', 'fuse_reply_data',
+    'fuse_session_process_buf']
   fuse = declare_dependency(dependencies: fuse, link_with: tsan,
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped))
 endif

@@ -9,6 +9,7 @@
 
 WRAP(g_mutex_lock);
 WRAP(g_mutex_unlock);
+WRAP(g_atomic_rc_box_release_full);
 WRAP(fuse_reply_data);
 WRAP(fuse_session_process_buf);
 
@@ -26,6 +27,22 @@ void __wrap_g_mutex_unlock(GMutex *mutex)
 {
     __tsan_release(mutex);
     __real_g_mutex_unlock(mutex);
+}
+
+static _Thread_local GDestroyNotify clear_box;
+
+static void clear_after_other_holders(void *box)
+{
+    __tsan_acquire(box);
+    clear_box(box);
+}
+
+/* GLib counts references in code that is not instrumented. */
+void __wrap_g_atomic_rc_box_release_full(void *box, GDestroyNotify clear)
+{
+    clear_box = clear;
+    __tsan_release(box);
+    __real_g_atomic_rc_box_release_full(box, clear_after_other_holders);
 }
 
 static char reads_answered;

@@ -24,7 +24,7 @@
 typedef struct {
     const ServerHooks *hooks;
     Journal *journal;
-    Held *held; /* the server's threads use it until the process ends */
+    Held *held;
     Landlock landlock;
     FsConfig config;
     const Plan *plan;
@@ -38,7 +38,11 @@ static void server_clear(Server *server)
     landlock_clear(&server->landlock);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Server, server_clear)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_clear)
+
+/* A process has one. It is not on the stack, since the server's threads end only with the process.
+ */
+static Server the_server = {.landlock.ruleset = -1};
 
 /* Why a write through a mapping has failed, or 0. The journal may be on the same full disk. */
 static atomic_int lost_write;
@@ -240,10 +244,10 @@ static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int st
 bool serve_view(const Plan *plan, const ServerHooks *hooks, int fuse_fd, int spare_fd, int view_fd,
                 int stop_fd, GError **error)
 {
-    g_auto(Server) server = {.landlock.ruleset = -1};
+    g_autoptr(Server) server = &the_server;
 
-    return prepare(&server, plan, hooks, error) &&
-           serve(&server, fuse_fd, spare_fd, view_fd, stop_fd, error);
+    return prepare(server, plan, hooks, error) &&
+           serve(server, fuse_fd, spare_fd, view_fd, stop_fd, error);
 }
 
 /*
@@ -267,21 +271,21 @@ static bool detach(const ServerHooks *hooks, int from_init, int supervisor, GErr
 static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_init,
                            int supervisor, GError **error)
 {
-    g_auto(Server) server = {.landlock.ruleset = -1};
+    g_autoptr(Server) server = &the_server;
     Message view;
 
-    if (!prepare(&server, plan, hooks, error))
+    if (!prepare(server, plan, hooks, error))
         return false;
     /* Init has failed. Were we to leave before the supervisor hangs up, it might not hear why. */
     if (!channel_receive(from_init, &view))
         return !channel_receive(supervisor, &view);
-    server.plan = plan;
-    server.rules = from_init;
-    server.config.await_policy = plan->mode == PLAN_RUN ? await_policy : NULL;
+    server->plan = plan;
+    server->rules = from_init;
+    server->config.await_policy = plan->mode == PLAN_RUN ? await_policy : NULL;
     if (view.fd_count != 3)
         return text_fail(error, "receive the view: too many open files");
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
-           serve(&server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
+           serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
 }
 
 int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor)

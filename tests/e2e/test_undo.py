@@ -245,7 +245,8 @@ def test_large_files_leave_room_for_the_small(host):
 
 
 def test_a_step_that_cannot_be_started_is_told(host):
-    need(os.geteuid() != 0, "root can write to any directory")
+    if os.geteuid() == 0:
+        pytest.skip("root can write to any directory")
     box = host.start()
     box.sh("touch first; wsfs checkpoint")
     store(host).chmod(0o500)
