@@ -22,9 +22,10 @@ JAVASCRIPT = [
     ("`rm -rf node_modules dist`", "rm -rf node_modules dist", "2.0"),
 ]
 
+# In a sandbox uv's cache is on another mount than the project, so there it always copies.
 PYTHON = [
     ("first `git status`", "git status --porcelain", ""),
-    ("`uv sync`", ".wheels/uv sync -q --offline --python /usr/bin/python3", ""),
+    ("`uv sync`", ".wheels/uv sync -q --offline --link-mode=copy --python /usr/bin/python3", ""),
     ("pytest", ".venv/bin/python -m pytest -q toolz -k 'not inspect and not version' | grep -o '[0-9]* passed'", ""),
     ("add, commit, status", COMMIT.format("toolz/utils.py"), ""),
     ("`rm -rf .venv`", "rm -rf .venv", ""),
@@ -33,7 +34,7 @@ PYTHON = [
 BUILD = "ninja -C build --quiet policy/libpolicy.a"
 C = [
     ("first `git status`", "git status --porcelain", ""),
-    ("`meson setup`", "meson setup build -Dtests=false -Doptimization=0 >/dev/null", ""),
+    ("`meson setup`", "CC=cc meson setup build -Dtests=false -Doptimization=0 >/dev/null", ""),
     ("compile a library", BUILD, ""),
     ("edit and compile again", f"echo >>policy/decide.c; {BUILD}", ""),
     ("add, commit, status", COMMIT.format("policy/decide.c"), ""),
