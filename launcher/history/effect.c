@@ -248,7 +248,9 @@ typedef enum {
 
 static char *path_of(Survey *survey, const Node *node, PathKind kind)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    const char *names[DEPTH_LIMIT];
+    size_t depth = 0;
+    size_t spent = survey->text;
 
     for (const Node *at = node; at != &survey->effect->root;) {
         bool first =
@@ -258,17 +260,17 @@ static char *path_of(Survey *survey, const Node *node, PathKind kind)
         if (!place.parent)
             return NULL;
         survey->text += strlen(place.name) + 1;
-        if (names->len > DEPTH_LIMIT || survey->text > TEXT_LIMIT) {
+        if (depth == DEPTH_LIMIT || survey->text > TEXT_LIMIT) {
             survey->complete = false;
             return NULL;
         }
-        g_ptr_array_add(names, (char *)place.name);
+        names[depth++] = place.name;
         at = place.parent;
     }
 
-    GString *path = g_string_new(NULL);
-    for (guint i = names->len; i-- > 0;)
-        g_string_append(g_string_append_c(path, '/'), names->pdata[i]);
+    GString *path = g_string_sized_new(survey->text - spent);
+    while (depth-- > 0)
+        g_string_append(g_string_append_c(path, '/'), names[depth]);
     return g_string_free(path, FALSE);
 }
 
