@@ -1,5 +1,6 @@
 #include "launcher/plan/git_access.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "fs/record/git_state.h"
@@ -142,6 +143,14 @@ char *git_access_current_branch(const GitLayout *git)
     return g_str_has_prefix(head, "ref: ") ? g_strdup(head + strlen("ref: ")) : NULL;
 }
 
+Stamp git_access_config_stamp(const GitLayout *git)
+{
+    g_autofree char *path = g_build_filename(git->common_dir, "config", NULL);
+    Stamp stamp;
+
+    return stamp_read(AT_FDCWD, path, 0, &stamp) ? stamp : (Stamp){0};
+}
+
 bool git_access_plan(Plan *plan, GError **error)
 {
     g_autoptr(HostGit) git = NULL;
@@ -154,12 +163,17 @@ bool git_access_plan(Plan *plan, GError **error)
             continue;
         if (!git_access_check_settings(plan, error))
             return false;
-        if (rule->verb == RULE_SIGN)
+        if (rule->verb == RULE_SIGN) {
             plan->signs = true;
-        else if (git || (git = host_git_new(plan->git->top, error)))
-            add_remote(plan, git, rule);
-        else
+            continue;
+        }
+        if (!git) {
+            plan->config_stamp = git_access_config_stamp(plan->git);
+            git = host_git_new(plan->git->top, error);
+        }
+        if (!git)
             return false;
+        add_remote(plan, git, rule);
     }
     if (git)
         plan->branch = store_intern(git_access_current_branch(plan->git));

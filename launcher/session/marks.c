@@ -29,9 +29,15 @@ static char *name_of(const char *git_dir, const char *key, const char *value)
     return store_digest(text);
 }
 
-static char *find(const Plan *plan, const char *git_dir, const char *key, const char *value)
+static char *name_of_url(const GitLayout *git, const char *remote, const char *url)
 {
-    g_autofree char *name = name_of(git_dir, key, value);
+    g_autofree char *key = g_strdup_printf("remote.%s.url", remote);
+
+    return name_of(git->common_dir, key, url);
+}
+
+static char *find(const Plan *plan, const char *name)
+{
     g_autofree char *path = path_of(plan, name);
 
     return access(path, F_OK) == 0 || errno != ENOENT ? g_steal_pointer(&path) : NULL;
@@ -39,14 +45,16 @@ static char *find(const Plan *plan, const char *git_dir, const char *key, const 
 
 char *marks_find_branch(const Plan *plan, const char *ref)
 {
-    return find(plan, plan->git->git_dir, "HEAD", ref);
+    g_autofree char *name = name_of(plan->git->git_dir, "HEAD", ref);
+
+    return find(plan, name);
 }
 
 char *marks_find_url(const Plan *plan, const char *remote, const char *url)
 {
-    g_autofree char *key = g_strdup_printf("remote.%s.url", remote);
+    g_autofree char *name = name_of_url(plan->git, remote, url);
 
-    return find(plan, plan->git->common_dir, key, url);
+    return find(plan, name);
 }
 
 /* The names that the marks of the present URLs would have. */
@@ -72,6 +80,19 @@ static GPtrArray *read_names(const GitLayout *git, const char *branch)
     if (branch)
         g_ptr_array_add(names, name_of(git->git_dir, "HEAD", branch));
     return names;
+}
+
+static bool is_closed(const char *dir, const char *name)
+{
+    g_autofree char *path = g_build_filename(dir, name, NULL);
+
+    return access(path, R_OK) < 0 && errno != ENOENT;
+}
+
+/* A run can take the right to read them away. Its baseline then stays for a later start. */
+static bool can_read_names(const GitLayout *git)
+{
+    return !is_closed(git->common_dir, "config") && !is_closed(git->git_dir, "HEAD");
 }
 
 static bool mark(const Plan *plan, const char *name, GError **error)
@@ -114,7 +135,7 @@ static bool apply_baseline(const Plan *plan, const char *name, const GPtrArray *
     bool ended = flock(fd, LOCK_SH | LOCK_NB) == 0;
     if (!mark_new(plan, names, fd, error))
         return false;
-    if (ended && same_checkout)
+    if (ended && same_checkout && can_read_names(plan->git))
         unlink(path);
     return true;
 }
@@ -133,9 +154,25 @@ static Fd write_baseline(const Plan *plan, const GPtrArray *names, const char *p
     return rename(draft, path) == 0 ? g_steal_fd(&fd) : -1;
 }
 
-/* Since the plan was read, another run may have switched back and ended. */
-static bool is_as_planned(const Plan *plan, const char *branch, GError **error)
+/*
+ * Since the plan was read, another run may have taken back a branch or URL, which then gets no
+ * mark. A URL that `urls` lacks while the config is unchanged comes from a file that no run can
+ * write.
+ */
+static bool is_as_planned(const Plan *plan, GPtrArray *urls, GError **error)
 {
+    for (guint i = 0; i < plan->remotes->len; i++) {
+        const PlanRemote *remote = &g_array_index(plan->remotes, PlanRemote, i);
+        g_autofree char *name = name_of_url(plan->git, remote->name, remote->fetch.written);
+        Stamp now = git_access_config_stamp(plan->git);
+
+        if (!g_ptr_array_find_with_equal_func(urls, name, g_str_equal, NULL) &&
+            !stamp_equal(&now, &plan->config_stamp))
+            return text_fail(error, "the remote %s changed while the run was starting; try again",
+                             remote->name);
+    }
+
+    g_autofree char *branch = plan->branch ? git_access_current_branch(plan->git) : NULL;
     return !plan->branch || g_strcmp0(plan->branch, branch) == 0 ||
            text_fail(error, "the checkout left %s while the run was starting; try again",
                      plan->branch);
@@ -153,7 +190,7 @@ Marker *marks_begin(const Plan *plan, GError **error)
     g_autofree char *stem = g_strjoin(".", repository, checkout, NULL);
     g_autofree char *path = g_strdup_printf("%s/%s.%08x", dir, stem, g_random_int());
 
-    if (!files || !is_as_planned(plan, branch, error))
+    if (!files)
         return NULL;
     for (guint i = 0; i < files->len; i++) {
         const char *name = files->pdata[i];
@@ -163,6 +200,8 @@ Marker *marks_begin(const Plan *plan, GError **error)
             !apply_baseline(plan, name, same ? all : urls, same, error))
             return NULL;
     }
+    if (!is_as_planned(plan, urls, error))
+        return NULL;
 
     Fd fd = write_baseline(plan, all, path);
     if (fd < 0) {
@@ -180,7 +219,7 @@ void marks_end(Marker *marker)
     bool marked = mark_new(marker->plan, names, marker->fd, NULL);
 
     close(marker->fd);
-    if (marked)
+    if (marked && can_read_names(marker->plan->git))
         unlink(marker->path);
     g_free(marker->path);
     g_free(marker);

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import ssl
 import subprocess
 
@@ -283,6 +284,33 @@ def test_a_run_that_ends_without_its_marks_gets_them_later(host, end):
     assert branches(host, origin) == ["main:first", "theirs:first", "topic:first"]
     confirm(host, result, "checked out during a run")
     host.run("git push -q origin topic:theirs", "--git-remote=push")
+
+
+def test_a_run_cannot_hide_a_new_remote_by_closing_the_project(host):
+    host.run("git remote add fork me@forge.invalid:planted; chmod 0 .")
+    host.project.chmod(0o755)
+    host.sh("git config --global core.sshCommand false")
+    confirm(host, host.attempt("git fetch fork", "--git-remote=fetch=fork"), "URL was set during a run")
+
+
+@pytest.mark.parametrize("change", ["remote remove fork", "config branch.main.rebase true"])
+def test_a_url_that_is_taken_back_during_the_start_is_not_used(host, change):
+    host.sh("git remote add fork me@forge.invalid:fork")
+    git = shutil.which("git")
+    write(host.tmp / "bin/git", f"""#!/bin/sh
+        {git} "$@" || exit
+        case "$*" in *"get-url --push"*) {git} -C {host.project} {change}; esac""", 0o755)
+    result = host.attempt("true", "--git-remote=fetch=fork", env={"PATH": f"{host.tmp}/bin:/usr/bin:/bin"})
+    if change.startswith("remote"):
+        refused(result, "the remote fork changed while the run was starting")
+    else:
+        checked(result)
+
+
+def test_a_remote_from_an_included_file_is_reached(host):
+    origin = make_origin(host)
+    host.sh(f"git config -f ~/remotes remote.fork.url {origin}; git config include.path ~/remotes")
+    host.run("git fetch -q fork main", "--git-remote=fetch=fork", "--ro", str(host.home / "remotes"))
 
 
 def test_ordinary_work_on_branches_needs_no_confirming(host):
