@@ -64,7 +64,8 @@ def test_node(host):
 
 
 DEBIAN_SOURCE = """
-    echo deb-src http://deb.debian.org/debian bookworm main >~/sources.list; mkdir -p ~/lists/partial
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Component: main' | sed q >~/sources.list
+    mkdir -p ~/lists/partial
     apt="apt-get -qq -o Dir::Etc::SourceList=$HOME/sources.list -o Dir::Etc::SourceParts=/dev/null"
     apt="$apt -o Dir::State::Lists=$HOME/lists -o Dir::Cache=$HOME/cache"
     $apt update; cd; $apt source --download-only {}; tar xf *.orig.tar.* --strip-components=1 -C project"""
@@ -87,8 +88,7 @@ PROJECTS = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not os.environ.get("WSFS_TEST_DOWNLOAD"), reason="downloads from Debian and npm; set WSFS_TEST_DOWNLOAD=1")
+@pytest.mark.projects
 @pytest.mark.parametrize("name", PROJECTS)
 def test_a_real_project_passes_as_many_of_its_own_tests(host, name):
     fetch, suite, passed = PROJECTS[name]
