@@ -7,9 +7,12 @@
 #include "launcher/plan/mounts.h"
 #include "launcher/store/git.h"
 #include "policy/base/path.h"
+#include "policy/base/stamp.h"
 #include "policy/base/text.h"
+#include "policy/git/disk.h"
 
 #define REMOTES_CONFIG PLAN_OWN_DIR "/gitconfig"
+#define MOST_TRIES 8
 
 /* They name programs that a request would start on the host. */
 static const char *const user_settings[] = {".ssh/config", ".gnupg/gpg.conf",
@@ -106,28 +109,64 @@ static PlanUrl make_url(const Plan *plan, const char *written, const char *rewri
     return (PlanUrl){written, rewritten, absolute ? g_intern_string(absolute) : written};
 }
 
-/* The URLs are read once, so that nothing the run does to the config can change them. */
-static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
+/* A config that a run has closed for the moment may hold anything. */
+static bool may_be_local(const Plan *plan, const char *name, const char *url)
 {
-    const char *name = strchr(rule->value, '=') ? strchr(rule->value, '=') + 1 : "origin";
+    g_autoptr(GitConfig) config = git_config_read(plan->git->common_dir, "config");
+    g_autofree char *key = g_strdup_printf("remote.%s.url", name);
+
+    for (unsigned i = 0; i < config->settings->len; i++)
+        if (g_str_equal(git_config_at(config, i)->key, key) &&
+            g_strcmp0(git_config_at(config, i)->value, url) == 0)
+            return true;
+    return config->settings->len == 0;
+}
+
+static bool read_remote(const Plan *plan, const HostGit *git, PlanRemote *remote)
+{
+    const char *name = remote->name;
     const char *url = configured(git, name, "url");
     const char *fetch = first_line(git, GIT_ARGUMENTS("remote", "get-url", name));
     const char *push = first_line(git, GIT_ARGUMENTS("remote", "get-url", "--push", name));
 
-    if (!url || !fetch || !push) {
-        /* A rule file serves many projects. */
-        if (g_str_equal(rule->origin, "option"))
-            g_ptr_array_add(plan->warnings, g_strdup_printf("--git-remote %s: the repository has "
-                                                            "no remote %s",
-                                                            rule->value, name));
-        return;
-    }
-    if (git_access_is_writable(plan, fetch) || git_access_is_writable(plan, push))
-        return;
+    if (!url || !fetch || !push)
+        return false;
+    remote->is_local = may_be_local(plan, name, url);
+    remote->fetch = make_url(plan, url, fetch);
+    remote->push = make_url(plan, configured(git, name, "pushurl") ?: url, push);
+    return true;
+}
 
-    PlanRemote remote = {g_intern_string(name), g_str_has_prefix(rule->value, "push"),
-                         make_url(plan, url, fetch),
-                         make_url(plan, configured(git, name, "pushurl") ?: url, push)};
+/* All answers must come from one config, and another run may be writing it. Returns what is amiss.
+ */
+static const char *read_remote_steadily(const Plan *plan, const HostGit *git, PlanRemote *remote)
+{
+    g_autofree char *config = g_build_filename(plan->git->common_dir, "config", NULL);
+    Stamp before, after;
+
+    for (int tries = 0; tries < MOST_TRIES && stamp_read(AT_FDCWD, config, 0, &before); tries++) {
+        bool found = read_remote(plan, git, remote);
+
+        if (stamp_read(AT_FDCWD, config, 0, &after) && stamp_equal(&before, &after))
+            return found ? NULL : "the repository has no remote";
+    }
+    return "the config is missing or keeps changing, so this run goes without the remote";
+}
+
+/* The URLs are read once, so that nothing the run does to the config can change them. */
+static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
+{
+    const char *name = strchr(rule->value, '=') ? strchr(rule->value, '=') + 1 : "origin";
+    PlanRemote remote = {g_intern_string(name), .may_push = g_str_has_prefix(rule->value, "push")};
+    const char *fault = read_remote_steadily(plan, git, &remote);
+
+    /* A rule file serves many projects. */
+    if (fault && g_str_equal(rule->origin, "option"))
+        g_ptr_array_add(plan->warnings,
+                        g_strdup_printf("--git-remote %s: %s %s", rule->value, fault, name));
+    if (fault || git_access_is_writable(plan, remote.fetch.rewritten) ||
+        git_access_is_writable(plan, remote.push.rewritten))
+        return;
     /* The last rule about a remote counts. */
     for (guint i = plan->remotes->len; i-- > 0;)
         if (g_array_index(plan->remotes, PlanRemote, i).name == remote.name)
@@ -135,20 +174,12 @@ static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
     g_array_append_val(plan->remotes, remote);
 }
 
-char *git_access_current_branch(const GitLayout *git)
+static char *current_branch(const GitLayout *git)
 {
     g_autoptr(GitState) state = git_state_new(git);
     g_autofree char *head = git_state_value(state, "HEAD");
 
     return g_str_has_prefix(head, "ref: ") ? g_strdup(head + strlen("ref: ")) : NULL;
-}
-
-Stamp git_access_config_stamp(const GitLayout *git)
-{
-    g_autofree char *path = g_build_filename(git->common_dir, "config", NULL);
-    Stamp stamp;
-
-    return stamp_read(AT_FDCWD, path, 0, &stamp) ? stamp : (Stamp){0};
 }
 
 bool git_access_plan(Plan *plan, GError **error)
@@ -163,20 +194,15 @@ bool git_access_plan(Plan *plan, GError **error)
             continue;
         if (!git_access_check_settings(plan, error))
             return false;
-        if (rule->verb == RULE_SIGN) {
+        if (rule->verb == RULE_SIGN)
             plan->signs = true;
-            continue;
-        }
-        if (!git) {
-            plan->config_stamp = git_access_config_stamp(plan->git);
-            git = host_git_new(plan->git->top, error);
-        }
-        if (!git)
+        else if (git || (git = host_git_new(plan->git->top, error)))
+            add_remote(plan, git, rule);
+        else
             return false;
-        add_remote(plan, git, rule);
     }
     if (git)
-        plan->branch = store_intern(git_access_current_branch(plan->git));
+        plan->branch = store_intern(current_branch(plan->git));
     return true;
 }
 

@@ -7,13 +7,7 @@
 #define GIT_ACCESS_SIGNER "wsfs-sign"
 #define GIT_ACCESS_HELPER "git-remote-wsfs"
 
-/* The full name of the branch that the checkout is on; or NULL. */
-char *git_access_current_branch(const GitLayout *git);
-
-/* That of the repository's config; zero if it has none. */
-Stamp git_access_config_stamp(const GitLayout *git);
-
-/* Sets the plan's fields for these rules. It needs the policy, and runs git only for a remote. */
+/* Sets `signs`, `remotes` and `branch`. It needs the policy, and runs git only for a remote. */
 bool git_access_plan(Plan *plan, GError **error);
 
 /*

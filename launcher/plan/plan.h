@@ -3,7 +3,6 @@
 
 #include "launcher/plan/net.h"
 #include "launcher/store/workspace.h"
-#include "policy/base/stamp.h"
 #include "policy/build/build.h"
 
 /* A file that exists only inside a sandbox. It holds the workspace's name. */
@@ -60,6 +59,7 @@ typedef struct {
 typedef struct {
     const char *name;
     bool may_push;
+    bool is_local; /* its URL is in the repository's `config` itself, where runs can set one */
     PlanUrl fetch, push;
 } PlanRemote;
 
@@ -95,7 +95,6 @@ struct Plan {
     bool signs;
     GArray *remotes;     /* of PlanRemote; NULL for PLAN_MOUNT */
     const char *branch;  /* where there are remotes: the one that the run starts on, or NULL */
-    Stamp config_stamp;  /* and the repository's config before their URLs were read */
     bool no_terminal;    /* /dev/tty cannot be opened */
     bool own_cgroup;     /* a cgroup namespace */
     GPtrArray *filters;  /* of GBytes: more seccomp programs for the command; or NULL */

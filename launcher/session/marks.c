@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "launcher/plan/git_access.h"
+#include "fs/record/git_state.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
@@ -57,11 +57,15 @@ char *marks_find_url(const Plan *plan, const char *remote, const char *url)
     return find(plan, name);
 }
 
-/* The names that the marks of the present URLs would have. */
-static GPtrArray *read_urls(const GitLayout *git)
+/*
+ * These two add the names that the marks of the present URLs and branch would have. They return
+ * false if they cannot tell, since a run can take away the right to read.
+ */
+static bool read_urls(const GitLayout *git, GPtrArray *names)
 {
-    g_autoptr(GitConfig) config = git_config_read(git->common_dir, "config");
-    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GBytes) content = git_file_follow(git->common_dir, "config", GIT_FILE_LIMIT);
+    bool known = content || errno == ENOENT;
+    g_autoptr(GitConfig) config = git_config_parse(content);
 
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
@@ -69,30 +73,38 @@ static GPtrArray *read_urls(const GitLayout *git)
         if (setting->value && git_key_matches(setting->key, "remote.*.url"))
             g_ptr_array_add(names, name_of(git->common_dir, setting->key, setting->value));
     }
-    return names;
+    return known;
 }
 
-/* With that of `branch`, which may be NULL. */
-static GPtrArray *read_names(const GitLayout *git, const char *branch)
+static bool read_branch(const GitLayout *git, GPtrArray *names)
 {
-    GPtrArray *names = read_urls(git);
+    g_autoptr(GitState) state = git_state_new(git);
+    g_autofree char *head = git_state_value(state, "HEAD");
 
-    if (branch)
-        g_ptr_array_add(names, name_of(git->git_dir, "HEAD", branch));
-    return names;
+    if (g_str_has_prefix(head, "ref: "))
+        g_ptr_array_add(names, name_of(git->git_dir, "HEAD", head + strlen("ref: ")));
+    /* The latter is all that shows of a reftable that is closed. */
+    return *head && !g_str_equal(head, "ref: refs/heads/.invalid");
 }
 
-static bool is_closed(const char *dir, const char *name)
+static bool read_names(const GitLayout *git, GPtrArray *names)
 {
-    g_autofree char *path = g_build_filename(dir, name, NULL);
+    bool known = read_urls(git, names);
 
-    return access(path, R_OK) < 0 && errno != ENOENT;
+    return read_branch(git, names) && known;
 }
 
-/* A run can take the right to read them away. Its baseline then stays for a later start. */
-static bool can_read_names(const GitLayout *git)
+/* The names of what the plan relies on. */
+static void add_planned(const Plan *plan, bool with_branch, GPtrArray *names)
 {
-    return !is_closed(git->common_dir, "config") && !is_closed(git->git_dir, "HEAD");
+    for (guint i = 0; i < plan->remotes->len; i++) {
+        const PlanRemote *remote = &g_array_index(plan->remotes, PlanRemote, i);
+
+        if (remote->is_local)
+            g_ptr_array_add(names, name_of_url(plan->git, remote->name, remote->fetch.written));
+    }
+    if (with_branch && plan->branch)
+        g_ptr_array_add(names, name_of(plan->git->git_dir, "HEAD", plan->branch));
 }
 
 static bool mark(const Plan *plan, const char *name, GError **error)
@@ -123,19 +135,21 @@ static bool mark_new(const Plan *plan, const GPtrArray *names, int baseline, GEr
 }
 
 /* That of a run which is going on, or which ended without its marks. */
-static bool apply_baseline(const Plan *plan, const char *name, const GPtrArray *names,
-                           bool same_checkout, GError **error)
+static bool apply_baseline(const Plan *plan, const char *name, bool same_checkout, GError **error)
 {
     g_autofree char *path = path_of(plan, name);
     g_auto(Fd) fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
 
     if (fd < 0)
         return errno == ENOENT || text_fail_errno(error, "open %s", path);
 
     bool ended = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    bool known = same_checkout ? read_names(plan->git, names) : read_urls(plan->git, names);
+    add_planned(plan, same_checkout, names);
     if (!mark_new(plan, names, fd, error))
         return false;
-    if (ended && same_checkout && can_read_names(plan->git))
+    if (ended && same_checkout && known)
         unlink(path);
     return true;
 }
@@ -154,37 +168,24 @@ static Fd write_baseline(const Plan *plan, const GPtrArray *names, const char *p
     return rename(draft, path) == 0 ? g_steal_fd(&fd) : -1;
 }
 
-/*
- * Since the plan was read, another run may have taken back a branch or URL, which then gets no
- * mark. A URL that `urls` lacks while the config is unchanged comes from a file that no run can
- * write.
- */
-static bool is_as_planned(const Plan *plan, GPtrArray *urls, GError **error)
+/* Since the plan was read, another run may have taken back its change and ended, with no mark. */
+static bool is_as_planned(const Plan *plan, GPtrArray *present, GError **error)
 {
-    for (guint i = 0; i < plan->remotes->len; i++) {
-        const PlanRemote *remote = &g_array_index(plan->remotes, PlanRemote, i);
-        g_autofree char *name = name_of_url(plan->git, remote->name, remote->fetch.written);
-        Stamp now = git_access_config_stamp(plan->git);
+    g_autoptr(GPtrArray) planned = g_ptr_array_new_with_free_func(g_free);
 
-        if (!g_ptr_array_find_with_equal_func(urls, name, g_str_equal, NULL) &&
-            !stamp_equal(&now, &plan->config_stamp))
-            return text_fail(error, "the remote %s changed while the run was starting; try again",
-                             remote->name);
-    }
-
-    g_autofree char *branch = plan->branch ? git_access_current_branch(plan->git) : NULL;
-    return !plan->branch || g_strcmp0(plan->branch, branch) == 0 ||
-           text_fail(error, "the checkout left %s while the run was starting; try again",
-                     plan->branch);
+    add_planned(plan, true, planned);
+    for (guint i = 0; i < planned->len; i++)
+        if (!g_ptr_array_find_with_equal_func(present, planned->pdata[i], g_str_equal, NULL))
+            return text_fail(error, "the branch or a remote changed while the run was starting; "
+                                    "try again");
+    return true;
 }
 
 Marker *marks_begin(const Plan *plan, GError **error)
 {
     g_autofree char *dir = path_of(plan, NULL);
     g_autoptr(GPtrArray) files = store_make_dir(dir, error) ? store_list_dir(dir, error) : NULL;
-    g_autofree char *branch = git_access_current_branch(plan->git);
-    g_autoptr(GPtrArray) urls = read_urls(plan->git);
-    g_autoptr(GPtrArray) all = read_names(plan->git, branch);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *repository = store_digest(plan->git->common_dir);
     g_autofree char *checkout = store_digest(plan->git->git_dir);
     g_autofree char *stem = g_strjoin(".", repository, checkout, NULL);
@@ -194,16 +195,16 @@ Marker *marks_begin(const Plan *plan, GError **error)
         return NULL;
     for (guint i = 0; i < files->len; i++) {
         const char *name = files->pdata[i];
-        bool same = g_str_has_prefix(name, stem);
 
         if (g_str_has_prefix(name, repository) &&
-            !apply_baseline(plan, name, same ? all : urls, same, error))
+            !apply_baseline(plan, name, g_str_has_prefix(name, stem), error))
             return NULL;
     }
-    if (!is_as_planned(plan, urls, error))
+    read_names(plan->git, names);
+    if (!is_as_planned(plan, names, error))
         return NULL;
 
-    Fd fd = write_baseline(plan, all, path);
+    Fd fd = write_baseline(plan, names, path);
     if (fd < 0) {
         text_fail_errno(error, "note the branch and the remotes in %s", dir);
         return NULL;
@@ -214,12 +215,12 @@ Marker *marks_begin(const Plan *plan, GError **error)
 
 void marks_end(Marker *marker)
 {
-    g_autofree char *branch = git_access_current_branch(marker->plan->git);
-    g_autoptr(GPtrArray) names = read_names(marker->plan->git, branch);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    bool known = read_names(marker->plan->git, names);
     bool marked = mark_new(marker->plan, names, marker->fd, NULL);
 
     close(marker->fd);
-    if (marked && can_read_names(marker->plan->git))
+    if (marked && known)
         unlink(marker->path);
     g_free(marker->path);
     g_free(marker);

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import ssl
 import subprocess
 
@@ -293,24 +292,48 @@ def test_a_run_cannot_hide_a_new_remote_by_closing_the_project(host):
     confirm(host, host.attempt("git fetch fork", "--git-remote=fetch=fork"), "URL was set during a run")
 
 
-@pytest.mark.parametrize("change", ["remote remove fork", "config branch.main.rebase true"])
-def test_a_url_that_is_taken_back_during_the_start_is_not_used(host, change):
-    host.sh("git remote add fork me@forge.invalid:fork")
-    git = shutil.which("git")
+def test_a_run_cannot_hide_its_branch_by_closing_the_reftable(host):
+    make_origin(host)
+    need_git(host, 2, 48)
+    host.sh(f"git branch theirs; {COMMIT} mine; git refs migrate --ref-format=reftable")
+    host.run("git switch -q theirs; chmod 0 .git/reftable/tables.list")
+    host.sh("chmod 644 .git/reftable/tables.list")
+    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "checked out during a run")
+
+
+def meddle(host, remote, script):
+    """A PATH on which `script` stands in, once, for the git that is asked for the remote's push URL."""
     write(host.tmp / "bin/git", f"""#!/bin/sh
-        {git} "$@" || exit
-        case "$*" in *"get-url --push"*) {git} -C {host.project} {change}; esac""", 0o755)
-    result = host.attempt("true", "--git-remote=fetch=fork", env={"PATH": f"{host.tmp}/bin:/usr/bin:/bin"})
-    if change.startswith("remote"):
-        refused(result, "the remote fork changed while the run was starting")
-    else:
-        checked(result)
+        PATH=/usr/local/bin:/usr/bin:/bin
+        case "$*" in *"get-url --push {remote}") mkdir {host.tmp}/meddled 2>/dev/null && {{ {script}; exit; }}; esac
+        exec git "$@\"""", 0o755)
+    return {"PATH": f"{host.tmp}/bin:/usr/local/bin:/usr/bin:/bin"}
 
 
-def test_a_remote_from_an_included_file_is_reached(host):
+def test_a_url_that_is_taken_back_during_the_start_is_not_used(host):
+    host.sh("git remote add fork me@forge.invalid:fork; git remote add origin me@forge.invalid:origin")
+    env = meddle(host, "origin", 'git remote remove fork; git "$@"')
+    result = host.attempt("true", "--git-remote=fetch=fork", "--git-remote=fetch", env=env)
+    refused(result, "a remote changed while the run was starting")
+
+
+def test_a_url_that_is_swapped_during_the_start_is_not_reached(host):
+    host.sh("""git remote add fork me@forge.invalid:kept
+        git config --global core.sshCommand 'echo "$@" >>~/reached; false'; git config --global ssh.variant simple""")
+    swap = "git remote set-url fork me@forge.invalid:"
+    env = meddle(host, "fork", f'{swap}planted; git "$@"; {swap}kept')
+    host.attempt("git push fork HEAD:x", "--git-remote=push=fork", env=env)
+    assert (host.tmp / "meddled").exists()
+    assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["kept"]
+
+
+def test_an_included_remote_needs_no_confirming_while_others_work(host):
     origin = make_origin(host)
     host.sh(f"git config -f ~/remotes remote.fork.url {origin}; git config include.path ~/remotes")
-    host.run("git fetch -q fork main", "--git-remote=fetch=fork", "--ro", str(host.home / "remotes"))
+    host.start()
+    env = meddle(host, "fork", 'git config branch.main.rebase true; git "$@"')
+    host.run("git fetch -q fork main", "--git-remote=fetch=fork", "--ro", str(host.home / "remotes"), env=env)
+    assert (host.tmp / "meddled").exists()
 
 
 def test_ordinary_work_on_branches_needs_no_confirming(host):
