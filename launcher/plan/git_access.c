@@ -160,6 +160,10 @@ static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
     PlanRemote remote = {g_intern_string(name), .may_push = g_str_has_prefix(rule->value, "push")};
     const char *fault = read_remote_steadily(plan, git, &remote);
 
+    /* The last rule about a remote counts. */
+    for (guint i = plan->remotes->len; i-- > 0;)
+        if (g_array_index(plan->remotes, PlanRemote, i).name == remote.name)
+            g_array_remove_index(plan->remotes, i);
     /* A rule file serves many projects. */
     if (fault && g_str_equal(rule->origin, "option"))
         g_ptr_array_add(plan->warnings,
@@ -167,10 +171,6 @@ static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
     if (fault || git_access_is_writable(plan, remote.fetch.rewritten) ||
         git_access_is_writable(plan, remote.push.rewritten))
         return;
-    /* The last rule about a remote counts. */
-    for (guint i = plan->remotes->len; i-- > 0;)
-        if (g_array_index(plan->remotes, PlanRemote, i).name == remote.name)
-            g_array_remove_index(plan->remotes, i);
     g_array_append_val(plan->remotes, remote);
 }
 

@@ -6,6 +6,7 @@
 
 #include "fs/record/git_state.h"
 #include "policy/base/file.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
@@ -83,8 +84,10 @@ static bool read_branch(const GitLayout *git, GPtrArray *names)
 
     if (g_str_has_prefix(head, "ref: "))
         g_ptr_array_add(names, name_of(git->git_dir, "HEAD", head + strlen("ref: ")));
-    /* The latter is all that shows of a reftable that is closed. */
-    return *head && !g_str_equal(head, "ref: refs/heads/.invalid");
+    /* Beside a reftable that is closed, the file HEAD says nothing. */
+    if (!path_type(git->common_dir, "reftable/tables.list") && errno == EACCES)
+        return false;
+    return *head || path_type(git->git_dir, "HEAD") == S_IFLNK;
 }
 
 static bool read_names(const GitLayout *git, GPtrArray *names)
@@ -94,8 +97,8 @@ static bool read_names(const GitLayout *git, GPtrArray *names)
     return read_branch(git, names) && known;
 }
 
-/* The names of what the plan relies on. */
-static void add_planned(const Plan *plan, bool with_branch, GPtrArray *names)
+/* The same for what the plan relies on. */
+static void add_planned_urls(const Plan *plan, GPtrArray *names)
 {
     for (guint i = 0; i < plan->remotes->len; i++) {
         const PlanRemote *remote = &g_array_index(plan->remotes, PlanRemote, i);
@@ -103,7 +106,11 @@ static void add_planned(const Plan *plan, bool with_branch, GPtrArray *names)
         if (remote->is_local)
             g_ptr_array_add(names, name_of_url(plan->git, remote->name, remote->fetch.written));
     }
-    if (with_branch && plan->branch)
+}
+
+static void add_planned_branch(const Plan *plan, GPtrArray *names)
+{
+    if (plan->branch)
         g_ptr_array_add(names, name_of(plan->git->git_dir, "HEAD", plan->branch));
 }
 
@@ -135,7 +142,8 @@ static bool mark_new(const Plan *plan, const GPtrArray *names, int baseline, GEr
 }
 
 /* That of a run which is going on, or which ended without its marks. */
-static bool apply_baseline(const Plan *plan, const char *name, bool same_checkout, GError **error)
+static bool apply_baseline(const Plan *plan, const char *name, const GPtrArray *seen,
+                           bool same_checkout, GError **error)
 {
     g_autofree char *path = path_of(plan, name);
     g_auto(Fd) fd = open(path, O_RDWR | O_APPEND | O_CLOEXEC);
@@ -146,8 +154,7 @@ static bool apply_baseline(const Plan *plan, const char *name, bool same_checkou
 
     bool ended = flock(fd, LOCK_SH | LOCK_NB) == 0;
     bool known = same_checkout ? read_names(plan->git, names) : read_urls(plan->git, names);
-    add_planned(plan, same_checkout, names);
-    if (!mark_new(plan, names, fd, error))
+    if (!mark_new(plan, seen, fd, error) || !mark_new(plan, names, fd, error))
         return false;
     if (ended && same_checkout && known)
         unlink(path);
@@ -168,41 +175,70 @@ static Fd write_baseline(const Plan *plan, const GPtrArray *names, const char *p
     return rename(draft, path) == 0 ? g_steal_fd(&fd) : -1;
 }
 
+static bool has_name(GPtrArray *names, const char *name)
+{
+    return g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL);
+}
+
 /* Since the plan was read, another run may have taken back its change and ended, with no mark. */
 static bool is_as_planned(const Plan *plan, GPtrArray *present, GError **error)
 {
     g_autoptr(GPtrArray) planned = g_ptr_array_new_with_free_func(g_free);
 
-    add_planned(plan, true, planned);
+    add_planned_urls(plan, planned);
+    add_planned_branch(plan, planned);
     for (guint i = 0; i < planned->len; i++)
-        if (!g_ptr_array_find_with_equal_func(present, planned->pdata[i], g_str_equal, NULL))
+        if (!has_name(present, planned->pdata[i]))
             return text_fail(error, "the branch or a remote changed while the run was starting; "
                                     "try again");
     return true;
 }
 
-Marker *marks_begin(const Plan *plan, GError **error)
+/* Compares the plan and the repository with every baseline, and adds their names to `seen`. */
+static bool apply_baselines(const Plan *plan, const char *stem, GPtrArray *seen, GError **error)
 {
     g_autofree char *dir = path_of(plan, NULL);
+    g_autofree char *repository = store_digest(plan->git->common_dir);
+    g_autoptr(GPtrArray) urls = g_ptr_array_new_with_free_func(g_free);
+
+    read_urls(plan->git, urls);
+    add_planned_urls(plan, urls);
+    for (guint i = 0; i < urls->len; i++)
+        g_ptr_array_add(seen, g_strdup(urls->pdata[i]));
+    read_branch(plan->git, seen);
+    add_planned_branch(plan, seen);
+
     g_autoptr(GPtrArray) files = store_make_dir(dir, error) ? store_list_dir(dir, error) : NULL;
+    for (guint i = 0; files && i < files->len; i++) {
+        const char *name = files->pdata[i];
+        bool same = g_str_has_prefix(name, stem);
+
+        if (g_str_has_prefix(name, repository) &&
+            !apply_baseline(plan, name, same ? seen : urls, same, error))
+            return false;
+    }
+    return files != NULL;
+}
+
+Marker *marks_begin(const Plan *plan, GError **error)
+{
+    g_autoptr(GPtrArray) seen = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    g_autofree char *dir = path_of(plan, NULL);
     g_autofree char *repository = store_digest(plan->git->common_dir);
     g_autofree char *checkout = store_digest(plan->git->git_dir);
     g_autofree char *stem = g_strjoin(".", repository, checkout, NULL);
     g_autofree char *path = g_strdup_printf("%s/%s.%08x", dir, stem, g_random_int());
 
-    if (!files)
+    if (!apply_baselines(plan, stem, seen, error))
         return NULL;
-    for (guint i = 0; i < files->len; i++) {
-        const char *name = files->pdata[i];
-
-        if (g_str_has_prefix(name, repository) &&
-            !apply_baseline(plan, name, g_str_has_prefix(name, stem), error))
-            return NULL;
-    }
     read_names(plan->git, names);
     if (!is_as_planned(plan, names, error))
         return NULL;
+    /* What has come meanwhile may have been compared with no baseline. */
+    for (guint i = names->len; i-- > 0;)
+        if (!has_name(seen, names->pdata[i]))
+            g_ptr_array_remove_index(names, i);
 
     Fd fd = write_baseline(plan, names, path);
     if (fd < 0) {

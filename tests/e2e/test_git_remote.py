@@ -292,13 +292,20 @@ def test_a_run_cannot_hide_a_new_remote_by_closing_the_project(host):
     confirm(host, host.attempt("git fetch fork", "--git-remote=fetch=fork"), "URL was set during a run")
 
 
-def test_a_run_cannot_hide_its_branch_by_closing_the_reftable(host):
+@pytest.mark.parametrize("closed", [".git/reftable/tables.list", ".git/reftable"])
+def test_a_run_cannot_hide_its_branch_by_closing_the_reftable(host, closed):
     make_origin(host)
     need_git(host, 2, 48)
     host.sh(f"git branch theirs; {COMMIT} mine; git refs migrate --ref-format=reftable")
-    host.run("git switch -q theirs; chmod 0 .git/reftable/tables.list")
-    host.sh("chmod 644 .git/reftable/tables.list")
+    host.run(f"git switch -q theirs; echo ref: refs/heads/topic >.git/HEAD; chmod 0 {closed}")
+    host.sh(f"chmod 755 {closed}")
     confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "checked out during a run")
+
+
+def test_a_symlinked_head_leaves_no_baseline(host):
+    host.sh("git -c core.preferSymlinkRefs=true switch -qc linked; test -L .git/HEAD")
+    host.run("true")
+    assert not os.listdir(next(host.home.rglob("set-by-runs")))
 
 
 def meddle(host, remote, script):
@@ -325,6 +332,16 @@ def test_a_url_that_is_swapped_during_the_start_is_not_reached(host):
     host.attempt("git push fork HEAD:x", "--git-remote=push=fork", env=env)
     assert (host.tmp / "meddled").exists()
     assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["kept"]
+
+
+def test_a_rule_that_cannot_be_read_leaves_no_wider_one_in_force(host):
+    origin = make_origin(host)
+    host.sh(f"{COMMIT} mine")
+    env = meddle(host, "origin", f'''git "$@"; if [ -e {host.tmp}/first ]; then git config x.y $$; fi
+        touch {host.tmp}/first; rmdir {host.tmp}/meddled''')
+    result = host.attempt("git push origin topic", "--git-remote=push", "--git-remote=fetch", env=env)
+    assert "keeps changing" in result.stderr
+    assert "topic:first" in branches(host, origin)
 
 
 def test_an_included_remote_needs_no_confirming_while_others_work(host):
