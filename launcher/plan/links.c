@@ -22,6 +22,15 @@ static bool is_system(const GPtrArray *wanted, const char *path)
     return mount && mount->kind == MOUNT_SYSTEM;
 }
 
+/* It is looked at only where its type decides, since it may be a hung mount. */
+static bool is_hidden(const Plan *plan, const char *path)
+{
+    bool as_file = policy_see(plan->policy, path, false).access == POLICY_HIDDEN;
+    bool as_dir = policy_see(plan->policy, path, true).access == POLICY_HIDDEN;
+
+    return as_file != as_dir && S_ISDIR(path_type(path, "")) ? as_dir : as_file;
+}
+
 /* The names in `dir` at which the sandbox has something of the host's, or a way to it. */
 static GHashTable *list_visible(const Plan *plan, const GPtrArray *wanted, const char *dir)
 {
@@ -40,8 +49,7 @@ static GHashTable *list_visible(const Plan *plan, const GPtrArray *wanted, const
                            (name = g_dir_read_name(listing));) {
         g_autofree char *path = g_build_filename(dir, name, NULL);
 
-        if (!is_served ||
-            policy_see(plan->policy, path, S_ISDIR(path_type(dir, name))).access != POLICY_HIDDEN)
+        if (!is_served || !is_hidden(plan, path))
             g_hash_table_add(names, g_strdup(name));
     }
     return names;

@@ -38,10 +38,12 @@ def test_a_workspace_from_creation_to_archive(guest, home, client):
     assert guest.sh(f"find {home.on_server} ! -type l -perm /022 -o ! -user user -o -name '.nfs*'") == ""
 
 
-def test_git_changes_its_config_and_a_refusal_is_logged(client):
-    client.run("git switch -qc topic --track main; git branch -m renamed; ! git config core.pager evil")
+def test_git_changes_its_config_and_a_program_in_it_is_held(client):
+    client.run("git switch -qc topic --track main; git branch -m renamed; git config core.pager evil")
     assert client.sh("git config branch.renamed.merge; ls .git | grep lock || true") == "refs/heads/main\n"
-    assert "core.pager" in client.sh("wsfs log")
+    assert "evil" not in client.sh("cat .git/config")
+    assert client.run("git config core.pager") == "evil\n"
+    assert "core.pager" in client.sh("wsfs review || true")
 
 
 def test_two_machines_agree_on_what_is_running(guest, home, client, other):
@@ -84,6 +86,7 @@ def test_the_home_may_be_reached_through_a_symlink(guest, home, client):
     assert client.run("cat ~/note; git log -1 --format='%s by %an'") == "kept\ninside by Test\n"
 
 
+@pytest.mark.short
 @pytest.mark.parametrize("options", ["", "--ro ~"], ids=["plain", "home-granted"])
 def test_hung_and_automounted_filesystems_do_not_hold_up_the_start(home, client, options):
     client.sh("mkdir ~/hung ~/auto; chmod 711 ~")

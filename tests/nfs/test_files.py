@@ -68,8 +68,8 @@ def test_guards_hold_after_another_client_replaces_the_files(guest, home, client
     other.sh("""git config user.name Other; rmdir .git/hooks; mkdir .git/hooks
                 for name in .env README; do echo replaced >new; mv new $name; done""")
     assert inside.sh("git config user.name") == "Other\n"
-    for attack in ("echo x >>.git/config", "git config core.fsmonitor evil", "echo x >.git/hooks/pre-commit",
-                   "echo x >>README", "cat .env"):
+    inside.sh("git config core.fsmonitor evil; echo x >>.git/config; echo x >.git/hooks/pre-commit")  # held
+    for attack in ("echo x >>README", "cat .env"):
         assert inside.attempt(attack).returncode != 0, attack
     stored = guest.sh(f"cd {home.on_server}/project; ls .git/hooks; cat README; tail -n 1 .git/config")
     assert stored == "replaced\n\tname = Other\n"
