@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "fs/cache/watcher.h"
 #include "fs/hold/config.h"
 #include "fs/hold/copy.h"
 #include "fs/hold/tree.h"
@@ -235,10 +236,25 @@ int hold_redirect(Call *call, int fd)
 
 /* Afterwards. */
 
+static bool is_watched_directory(const ViewPath *at, int dir)
+{
+    struct stat st;
+    bool found = fstat(dir, &st) == 0;
+
+    HOLD(&at->fs->lock);
+    return found && node_is(at->dir, &st);
+}
+
+/* Taken for the host's, the removal would be replayed on the next file of that name. */
 static int remove_on_host(Call *call, const ViewPath *at, int dir)
 {
+    ViewPath on_host = *at;
+
+    on_host.replaced = !is_watched_directory(at, dir);
+    Expectation expected = watcher_expect(&on_host, IN_DELETE);
     int result = sys(unlinkat(dir, at->name, 0));
 
+    watcher_settle(&expected, result);
     if (result < 0)
         return result;
     policy_commit(

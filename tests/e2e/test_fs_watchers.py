@@ -85,6 +85,12 @@ def test_a_change_made_inside_is_heard_once(host):
     ]
 
 
+def test_a_rename_to_a_held_name_is_heard_once(host):
+    box = watching(host, "d", "--hold", "./kept")
+    box.do("os.rename('d/f', 'kept')")
+    assert all_events(host, box) == ["moved_from f"]
+
+
 def test_a_hidden_name_is_not_heard_of(host):
     box = watching(host, "d", "--hide", "secret")
     host.sh("echo x >d/secret; rm d/secret; echo x >d/secret; mv d/secret d/public")
