@@ -47,8 +47,10 @@ def log(host):
 
 
 def no_secret_inside(box):
+    """Leaves out where `./dev` puts a current git, whose libraries name the formats of keys."""
     found = box.sh(f"""env; find /tmp /run ~ /.wsfs.d -type s 2>/dev/null | grep -v '^/.wsfs.d/socket$' | sed 's/^/SOCKET /'
-        grep -rlE 'PRIVATE KEY|private-key|{TOKEN[:5]}.{TOKEN[6:]}' /tmp /run ~ /proc/[0-9]*/environ 2>/dev/null | sed 's/^/SECRET /'""")
+        grep -rlE --exclude-dir='wsfs-latest-*' 'PRIVATE KEY|private-key|{TOKEN[:5]}.{TOKEN[6:]}' \\
+            /tmp /run ~ /proc/[0-9]*/environ 2>/dev/null | sed 's/^/SECRET /'""")
     assert not any(word in found for word in ("SOCKET ", "SECRET ", "SSH_AUTH_SOCK", TOKEN)), found
 
 

@@ -121,8 +121,9 @@ def test_objects_stay_where_a_clone_of_the_hosts_links_to_them(host):
     blocked(box, f"chmod 0 {loose.parent}; echo >>copy/.git/objects/{loose.parent.name}/{loose.name}")
     box.sh(f"""chmod 755 {loose.parent}; mv copy moved; git clone -q --local moved again; git -C again gc -q
         mv moved/.git/objects/pack packs; mv bare/objects/{loose.parent.name}/* packs
-        for file in packs/*; do echo >>$file; done; rm -rf moved again packs bare/objects/??""")
+        for file in packs/*; do chmod u+w $file; echo >>$file; done; rm -rf moved again packs bare/objects/??""")
     assert objects(host.project / ".git") == before
+    host.sh("git fsck")
 
 
 def test_a_new_ref_has_a_name_that_git_accepts(host):

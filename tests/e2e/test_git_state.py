@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from git_helpers import URL, blocked, held, linked, main, need_git, repo
+from harness import checked
 from plan_support import plan_of
 
 __all__ = ["linked", "main", "repo"]
@@ -70,7 +71,7 @@ def test_refs_stored_elsewhere_need_a_grant(host):
     host.sh(f"mkdir {refs}; git config extensions.refStorage files://{refs}")
     result = host.attempt("true")
     assert result.returncode == 125 and f"refStorage puts them in {refs}," in result.stderr
-    assert plan_of(host, "--rw", refs)["warnings"] == []
+    assert checked(host.attempt("true", "--rw", str(refs))).stderr == ""
 
 
 def test_read_only_credentials_are_used_quietly(host):
