@@ -307,8 +307,11 @@ int gate_validate(Call *call, int fd, GBytes *before, GBytes **after)
 
     int result = obey(call);
     decision->hold |= fd >= 0 && hold_needs_store(&call->at, fd);
-    if (result == 0 && decision->hold)
+    if (result == 0 && decision->hold) {
+        /* What a held change removes on the host, it announces by itself. */
+        watcher_settle(&call->expected[0], -ECANCELED);
         result = hold(call, fd);
+    }
     if (result == 0 && call->change.kind == CHANGE_RENAME)
         result = open_directories(call);
     decision->validation = validation;

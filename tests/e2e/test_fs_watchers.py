@@ -91,6 +91,15 @@ def test_a_rename_to_a_held_name_is_heard_once(host):
     assert all_events(host, box) == ["moved_from f"]
 
 
+def test_the_host_is_heard_after_a_rename_that_validation_has_held(host):
+    box = watching(host, "d")
+    box.do("write('d/new', '[core]\\npager = x\\n'); os.rename('d/new', '.git/config')")
+    host.sh("! grep pager .git/config; touch d/new")
+    eventually(lambda: box("events()").count("create new") == 2)
+    host.sh("rm d/new")
+    assert all_events(host, box).count("delete new") == 1
+
+
 def test_a_hidden_name_is_not_heard_of(host):
     box = watching(host, "d", "--hide", "secret")
     host.sh("echo x >d/secret; rm d/secret; echo x >d/secret; mv d/secret d/public")
