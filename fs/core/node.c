@@ -310,3 +310,9 @@ void nodes_trim(Fs *fs)
     }
     malloc_trim(0);
 }
+
+bool node_stands_for(Fs *fs, const Node *node, const struct stat *st)
+{
+    HOLD(&fs->lock);
+    return node_is(node, st);
+}

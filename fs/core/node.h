@@ -88,3 +88,6 @@ void node_await_untouched(Fs *fs, const Node *node);
 
 /* Returns freed nodes' memory to the system. Takes the lock itself. */
 void nodes_trim(Fs *fs);
+
+/* node_is() for a caller that does not hold Fs.lock. */
+bool node_stands_for(Fs *fs, const Node *node, const struct stat *st);

@@ -105,12 +105,6 @@ static char *dir_path(const ViewPath *at)
     return g_strndup(at->path, MAX(at->name - at->path - 1, 1));
 }
 
-static bool is_node(Fs *fs, const Node *node, const struct stat *st)
-{
-    HOLD(&fs->lock);
-    return node_is(node, st);
-}
-
 /* Whether the directory's node stands for the host's and the name is in the private home, or back.
  */
 static bool changes_tree(const ViewPath *at, const char *dir)
@@ -134,7 +128,7 @@ int view_path_open_dir(ViewPath *at)
     if (fstat(dir, &st) < 0)
         return -errno;
     /* Git removes and remakes directories of refs all the time, and only ever means the path. */
-    at->replaced = (at->dir->dev != 0 || at->held) && !is_node(at->fs, at->dir, &st);
+    at->replaced = (at->dir->dev != 0 || at->held) && !node_stands_for(at->fs, at->dir, &st);
     if (at->replaced && at->sight.cache == POLICY_CACHE_WATCHED && !changes_tree(at, path))
         return -ESTALE;
     at->dir_fd = g_steal_fd(&dir);
@@ -358,7 +352,7 @@ int view_path_open(ViewPath *at, int flags)
         return result;
     if ((at->st.st_mode & S_IFMT) != at->node->type)
         return -ESTALE;
-    at->replaced = !is_node(at->fs, at->node, &at->st);
+    at->replaced = !node_stands_for(at->fs, at->node, &at->st);
     return 0;
 }
 

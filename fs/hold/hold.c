@@ -236,21 +236,13 @@ int hold_redirect(Call *call, int fd)
 
 /* Afterwards. */
 
-static bool is_watched_directory(const ViewPath *at, int dir)
-{
-    struct stat st;
-    bool found = fstat(dir, &st) == 0;
-
-    HOLD(&at->fs->lock);
-    return found && node_is(at->dir, &st);
-}
-
 /* Taken for the host's, the removal would be replayed on the next file of that name. */
 static int remove_on_host(Call *call, const ViewPath *at, int dir)
 {
     ViewPath on_host = *at;
+    struct stat st;
 
-    on_host.replaced = !is_watched_directory(at, dir);
+    on_host.replaced = fstat(dir, &st) < 0 || !node_stands_for(at->fs, at->dir, &st);
     Expectation expected = watcher_expect(&on_host, IN_DELETE);
     int result = sys(unlinkat(dir, at->name, 0));
 
