@@ -260,7 +260,7 @@ void cache_disown(const ViewPath *at)
 {
     HOLD(&at->fs->lock);
     if (at->node->attached)
-        notifier_expire_name(at->fs, node_id(at->fs, at->dir), at->name);
+        notifier_drop_name(at->fs, node_id(at->fs, at->dir), at->name);
     node_detach(at->fs, at->node);
 }
 
@@ -282,7 +282,7 @@ static void move_nodes(const ViewPath *from, const ViewPath *to, bool exchange)
     else if (other)
         node_move(fs, other, from->dir, from->name);
     if (!current)
-        notifier_expire_name(fs, node_id(fs, to->dir), to->name);
+        notifier_drop_name(fs, node_id(fs, to->dir), to->name);
 }
 
 void cache_move(ViewPath *from, const ViewPath *to, bool exchange)

@@ -8,7 +8,7 @@
 #include "fs/cache/replay.h"
 #include "fs/core/notifier.h"
 
-/* Expiring a name detaches what is mounted on it, so a name that still holds is left alone. */
+/* Returns a reference to the node that the name no longer leads to, if there is one. */
 static Node *check_name(ViewPath *at, bool exists)
 {
     Fs *fs = at->fs;
@@ -18,9 +18,11 @@ static Node *check_name(ViewPath *at, bool exists)
     if (node && exists && node_is(node, &at->st))
         return NULL;
     negative_cache_forget(fs, at->dir, at->name);
-    notifier_expire_name(fs, node_id(fs, at->dir), at->name);
-    if (!node)
+    if (!node) {
+        notifier_expire_name(fs, node_id(fs, at->dir), at->name);
         return NULL;
+    }
+    notifier_drop_name(fs, node_id(fs, at->dir), at->name);
     cache_expire_node(fs, node);
     node_detach(fs, node);
     return node_ref(node);
@@ -78,7 +80,8 @@ static void follow_rename(Fs *fs, const HostChange *change)
     Node *node = node_find(fs, from.dir, from.name);
     if (node && arrived && node_is(node, &to.st) && !(stayed && node_is(node, &from.st))) {
         node_move(fs, node, to.dir, to.name);
-        notifier_expire_name(fs, node_id(fs, to.dir), to.name);
+        notifier_drop_name(fs, node_id(fs, to.dir), to.name);
+        notifier_drop_name(fs, node_id(fs, from.dir), from.name);
         /*
          * Until now a listing went by the old path, and may be that of a successor. Expiring any
          * name in the directory first waits for one that the kernel has yet to store.
@@ -182,7 +185,7 @@ static void follow_directory(Fs *fs, Node *dir, uint32_t mask)
     if (mask & IN_IGNORED) {
         HOLD(&fs->lock);
         if (dir->attached)
-            notifier_expire_name(fs, node_id(fs, at.dir), at.name);
+            notifier_drop_name(fs, node_id(fs, at.dir), at.name);
         node_detach(fs, dir);
     }
     cache_expire_attributes(fs, node_id(fs, dir));
@@ -285,7 +288,7 @@ void reconcile_permissions(Fs *fs, Node *node, const struct stat *st)
 
         /* Not a directory, which may be a mount point or someone's current one. */
         if (!S_ISDIR(child->type))
-            notifier_expire_name(fs, node_id(fs, node), child->name);
+            notifier_drop_name(fs, node_id(fs, node), child->name);
         node_unref(fs, child);
     }
     negative_cache_expire_all(fs);

@@ -77,8 +77,7 @@ static void expire_negative(Fs *fs, const End *end)
     bool live = node_find(fs, end->dir, end->name);
     pthread_mutex_unlock(&fs->lock);
     if (!live)
-        fuse_lowlevel_notify_inval_entry(fs->session, node_id(fs, end->dir), end->name,
-                                         strlen(end->name));
+        notifier_expire_name_now(fs, node_id(fs, end->dir), end->name);
 }
 
 static int create(int dir, const char *name, mode_t mode)

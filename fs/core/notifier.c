@@ -1,22 +1,26 @@
 #include "fs/core/notifier.h"
 
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "fs/core/node.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
 #define MOST_TASKS 100000
+#define EXPIRE_ONLY 1
 
 typedef struct {
     GList link;
     Task task; /* or else an invalidation: */
     void *data;
     fuse_ino_t id;
+    bool drops;
     sem_t *done;
     char name[];
 } Job;
@@ -79,6 +83,22 @@ static Job *next_job(Notifier *notifier)
         ->data;
 }
 
+/* libfuse's call for this differs between its versions, and refuses an older kernel. */
+void notifier_expire_name_now(Fs *fs, fuse_ino_t dir, const char *name)
+{
+    uint32_t length = (uint32_t)strlen(name);
+    struct {
+        struct fuse_out_header header;
+        struct fuse_notify_inval_entry_out entry;
+    } message = {
+        {.len = (uint32_t)sizeof message + length + 1, .error = FUSE_NOTIFY_INVAL_ENTRY},
+        {dir, length, EXPIRE_ONLY},
+    };
+    struct iovec parts[] = {{&message, sizeof message}, {(char *)name, length + 1}};
+
+    syscall(SYS_writev, fs->config.fuse_fd, parts, G_N_ELEMENTS(parts));
+}
+
 static void *run(void *data)
 {
     Notifier *notifier = data;
@@ -94,8 +114,10 @@ static void *run(void *data)
 
         if (job->task)
             job->task(fs, job->data);
-        else if (*job->name)
+        else if (job->drops)
             fuse_lowlevel_notify_inval_entry(fs->session, job->id, job->name, strlen(job->name));
+        else if (*job->name)
+            notifier_expire_name_now(fs, job->id, job->name);
         else
             fuse_lowlevel_notify_inval_inode(fs->session, job->id, 0, 0);
         if (job->done)
@@ -163,6 +185,11 @@ bool notifier_send(Notifier *notifier, Task task, void *data)
 void notifier_expire_name(Fs *fs, fuse_ino_t dir, const char *name)
 {
     queue(fs->name_notifier, (Job){.id = dir}, name);
+}
+
+void notifier_drop_name(Fs *fs, fuse_ino_t dir, const char *name)
+{
+    queue(fs->name_notifier, (Job){.id = dir, .drops = true}, name);
 }
 
 void notifier_expire_listing(Fs *fs, fuse_ino_t dir)

@@ -32,10 +32,20 @@ void notifier_expire_listing(Fs *fs, fuse_ino_t dir);
 void notifier_expire_link(Fs *fs, fuse_ino_t symlink);
 
 /*
+ * The same for a name that the kernel has under the wrong node. Expiry would not do: a lookup that
+ * is under way can renew it. But a drop takes whatever has the name by then, with the mounts on it,
+ * and getcwd() fails in it. Before Linux 6.2 every expiry is a drop.
+ */
+void notifier_drop_name(Fs *fs, fuse_ino_t dir, const char *name);
+
+/*
  * Has the page notifier run a task, and waits for that. Hold neither Fs.names nor Fs.lock: it may
  * need other requests to be served first.
  */
 void notifier_await(Fs *fs, Task task, void *data);
+
+/* For a task: expires a name and waits for that. */
+void notifier_expire_name_now(Fs *fs, fuse_ino_t dir, const char *name);
 
 /* For a task: opens a directory in the view, following no symlink; and closes any descriptor. */
 int notifier_open(Fs *fs, const Node *dir, int flags);

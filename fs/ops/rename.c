@@ -60,8 +60,8 @@ static int move(Call *call, unsigned flags, const Carry *carry)
         return -EEXIST;
 
     /* The kernel takes it as done. But a spared file stays, and so do two links to one file. */
-    notifier_expire_name(call->fs, node_id(call->fs, from->dir), from->name);
-    notifier_expire_name(call->fs, node_id(call->fs, to->dir), to->name);
+    notifier_drop_name(call->fs, node_id(call->fs, from->dir), from->name);
+    notifier_drop_name(call->fs, node_id(call->fs, to->dir), to->name);
     return call->decision.spares ? drop_source(call) : 0;
 }
 

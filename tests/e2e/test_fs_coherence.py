@@ -1,6 +1,7 @@
 """What the host changes is seen inside, although the kernel caches for minutes."""
 
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 from fs_support import inside, outside, server_of
 from harness import WSFS, checked, eventually
+
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 @pytest.fixture
@@ -100,6 +103,29 @@ def test_the_current_directory_follows_a_rename_by_the_host(host, box):
     assert (host.project / "renamed/sub/made").read_text() == "x"
     host.sh("echo >renamed/sub/later")
     eventually(lambda: box("sorted(os.listdir('.'))") == ["g", "later", "made"])
+
+
+STAYS = """
+def stay_in(path):
+    while not os.path.isdir(path):
+        pass
+    os.chdir(path)
+    until = time.monotonic() + 0.004
+    while os.getcwd() == path:
+        if time.monotonic() > until:
+            return True
+"""
+
+
+@pytest.mark.skipif(KERNEL < (6, 2), reason="before Linux 6.2 a name cannot be expired without dropping it")
+def test_a_directory_that_the_host_has_just_made_stays_the_current_one(host, box):
+    box.do(STAYS)
+    top = box("os.getcwd()")
+    for round in range(300):
+        (host.project / f"new{round}").mkdir()
+        # Around the moment when the server hears of it.
+        time.sleep(round % 20 / 10_000)
+        assert box(f"stay_in('{top}/new{round}')") is True
 
 
 def test_an_open_file_sees_what_the_host_appends(host, box):
