@@ -79,11 +79,16 @@ void watcher_settle(Expectation *expectation, int result)
         return;
 
     HOLD(&at->fs->lock);
+    if (count_expected(at->fs, key, -1))
+        return;
+
     /* The host did the same thing first, and its event was taken for ours. */
-    if (!count_expected(at->fs, key, -1)) {
-        notifier_expire_name(at->fs, node_id(at->fs, at->dir), at->name);
-        notifier_expire_listing(at->fs, node_id(at->fs, at->dir));
-    }
+    fuse_ino_t dir = node_id(at->fs, at->dir);
+    if (node_find(at->fs, at->dir, at->name))
+        notifier_drop_name(at->fs, dir, at->name);
+    else
+        notifier_expire_name(at->fs, dir, at->name);
+    notifier_expire_listing(at->fs, dir);
 }
 
 bool watcher_take_expected(Fs *fs, const struct inotify_event *event)
