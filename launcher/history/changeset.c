@@ -163,8 +163,11 @@ bool item_matches(const Item *item, const Stamp *stamp)
     if (item->written_at)
         return !last->ino || last->ino == stamp->ino;
 
-    /* A held copy that has come to equal the host's older file gives way to that. */
-    bool is_original = item->is_held && last->ino != stamp->ino && stamp->mtime < last->mtime;
+    /*
+     * A held copy that has come to equal the host's older file gives way to that. The next copy of
+     * it can have the same inode number again.
+     */
+    bool is_original = item->is_held && stamp->mtime < last->mtime;
     return last->mode == stamp->mode && last->size == stamp->size &&
            (last->mtime == stamp->mtime || is_original);
 }
