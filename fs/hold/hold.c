@@ -374,10 +374,12 @@ void hold_close(fuse_req_t req, const Handle *handle, bool released)
     Fs *fs = fuse_req_userdata(req);
     g_auto(Call) call = {0};
 
-    if (!handle_writes(handle) || !handle->node->held || !is_held_writer(fs, handle, &released))
+    if (!handle_writes(handle) || !handle->node->held)
         return;
-    call_begin(&call, req, "close", node_id(fs, handle->node), NULL);
-    if (call.at.held && held_table_lock(fs->config.held->table) == 0) {
+    /* Exclusive: an open that is under way has no handle yet, and would lose its file. */
+    call_begin_exclusive(&call, req, "close", node_id(fs, handle->node), NULL);
+    if (call.at.held && is_held_writer(fs, handle, &released) &&
+        held_table_lock(fs->config.held->table) == 0) {
         hold_config_publish(&call, released);
         held_table_unlock(fs->config.held->table);
     }

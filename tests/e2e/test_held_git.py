@@ -1,10 +1,13 @@
 """Hooks and settings can be installed inside, and the host runs none of them until it accepts them."""
 
+import fcntl
 import json
 import shlex
+import time
 
 import pytest
 
+from fs_support import inside
 from git_helpers import EVIL, HOOK, linked, main, repo, snapshot
 from harness import WSFS, checked, eventually, refused
 from sandbox_tools import Terminal
@@ -114,6 +117,39 @@ def test_config_written_in_place(main, top):
     assert "pwned" in main.run(f"cd {top}; /usr/bin/python3 -c {shlex.quote(IN_PLACE)}; git config --local core.fsmonitor")
     assert main.sh(f"cd {top}; git config branch.main.description") == "safe\n"
     assert "pwned" not in main.sh(f"cat {top}/.git/config")
+
+
+# The config is held, and equals the host's again. Only a mapping still has it open.
+ALMOST_RELEASED = r"""
+text = read('.git/config')
+write('.git/config', text + '[core]\npager = first\n')
+libc.mmap.restype = ctypes.c_void_p
+with open('.git/config', 'r+') as file:
+    mapping = libc.mmap(None, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), ctypes.c_long(0))
+    file.truncate(len(text))
+time.sleep(0.1)
+
+def write_while_it_is_released():
+    threading.Timer(0.1, libc.munmap, (ctypes.c_void_p(mapping), 1)).start()
+    with open('.git/config', 'a') as file:
+        time.sleep(0.1)
+        file.write('[core]\npager = second\n')
+"""
+
+
+@pytest.mark.concurrent
+def test_a_config_that_is_opened_as_its_last_writer_leaves_keeps_what_is_written(host):
+    before = host.sh("cat .git/config")
+    box = inside(host)
+    box.do(ALMOST_RELEASED)
+    with next(host.home.glob("**/held/lock")).open() as lock:
+        # The open waits for this, and the release comes meanwhile.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        box.send("write_while_it_is_released()")
+        time.sleep(0.3)
+    assert box.answer() is None
+    assert "pager = second" in box("read('.git/config')")
+    assert host.sh("cat .git/config") == before
 
 
 @pytest.mark.parametrize("setup", ["true", "mkdir ~/dot; mv ~/.gitconfig ~/dot/git; ln -s dot/git ~/.gitconfig"])
