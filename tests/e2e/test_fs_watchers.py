@@ -33,7 +33,7 @@ def watching(host, path, *options):
 
 def all_events(host, box):
     """Everything up to now: the host's changes are passed on in order."""
-    host.sh("mkdir d/last")
+    host.sh("mkfifo d/last")
     return eventually(lambda: "create last" in (events := box("events()")) and events)[:-1]
 
 
@@ -59,11 +59,12 @@ def all_events(host, box):
 def test_a_directory_watch_hears(host, change, expected, cached):
     box = watching(host, "d")
     if cached:
-        box.do("read('d/f'); os.listdir('d/sub'); os.path.exists('d/g')")
+        # Listed first, or the server would do that in the background, and might find a new directory early.
+        box.do("os.listdir('d'); read('d/f'); os.listdir('d/sub'); os.path.exists('d/g')")
     host.sh(change)
     before = host.sh("ls -liR --full-time d/*; cat d/f d/g 2>&1 || true")
     assert expected <= set(all_events(host, box))
-    host.sh("rmdir d/last")
+    host.sh("rm d/last")
     assert host.sh("ls -liR --full-time d/*; cat d/f d/g 2>&1 || true") == before
 
 
