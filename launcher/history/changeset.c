@@ -162,14 +162,16 @@ bool item_matches(const Item *item, const Stamp *stamp)
         return last->ino == stamp->ino || item->written_at;
     if (item->written_at)
         return !last->ino || last->ino == stamp->ino;
+    return last->mode == stamp->mode && last->size == stamp->size && last->mtime == stamp->mtime;
+}
 
-    /*
-     * A held copy that has come to equal the host's older file gives way to that. The next copy of
-     * it can have the same inode number again.
-     */
-    bool is_original = item->is_held && stamp->mtime < last->mtime;
-    return last->mode == stamp->mode && last->size == stamp->size &&
-           (last->mtime == stamp->mtime || is_original);
+bool item_matches_in_place(const Item *item, const Stamp *stamp)
+{
+    Stamp found = *stamp;
+
+    if (item->is_held)
+        found.mtime = MAX(found.mtime, item->last.mtime);
+    return item_matches(item, &found);
 }
 
 bool item_is_rewritten(const Item *item)

@@ -92,6 +92,12 @@ bool ref_is_changed(const RefChange *ref);
 /* Whether it is as the steps have left it. */
 bool item_matches(const Item *item, const Stamp *stamp);
 
+/*
+ * The same for the file that has its name. A held copy that has come to equal the host's older file
+ * gives way to that, and the next copy of it can even have the same inode number.
+ */
+bool item_matches_in_place(const Item *item, const Stamp *stamp);
+
 /* For those who learn more from a log or the disk, or change the disk. */
 Slot *changeset_slot(Changeset *set, Item *dir, const char *name);
 Slot *changeset_slot_at(Changeset *set, const char *path);

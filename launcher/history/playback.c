@@ -34,7 +34,7 @@ static Item *find(Changeset *set, Slot *slot, const StepRecord *record)
     const Stamp *stamp = &record->stamp;
     Item *item = slot ? slot->now : by_inode(set, stamp);
 
-    if (item && !item_matches(item, stamp)) {
+    if (item && !item_matches_in_place(item, stamp)) {
         bool is_same =
             item->last.ino == stamp->ino && (item->last.mode & S_IFMT) == (stamp->mode & S_IFMT);
 

@@ -95,7 +95,7 @@ static bool is_as_left(const Item *item, const Stamp *stamp)
         return false;
     if (S_ISDIR(stamp->mode) && item->first.mode != item->last.mode && item->described)
         return stamp->mode == item->last.mode;
-    return item_matches(item, stamp);
+    return item_matches_in_place(item, stamp);
 }
 
 /* Makes the slot hold what the disk has. */

@@ -16,9 +16,11 @@ static void a_held_copy_gives_way_to_the_older_original(void **state G_GNUC_UNUS
         const Stamp older = {.ino = ino, .size = 14, .mtime = 100, .mode = copy.mode};
         const Stamp newer = {.ino = ino, .size = 14, .mtime = 300, .mode = copy.mode};
 
-        assert_true(item_matches(&(Item){.last = copy, .is_held = true}, &older));
-        assert_false(item_matches(&(Item){.last = copy, .is_held = true}, &newer));
-        assert_false(item_matches(&(Item){.last = copy}, &older));
+        assert_true(item_matches_in_place(&(Item){.last = copy, .is_held = true}, &older));
+        assert_false(item_matches_in_place(&(Item){.last = copy, .is_held = true}, &newer));
+        assert_false(item_matches_in_place(&(Item){.last = copy}, &older));
+        /* Under another name it is another file. */
+        assert_false(item_matches(&(Item){.last = copy, .is_held = true}, &older));
     }
 }
 
