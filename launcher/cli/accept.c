@@ -1,5 +1,5 @@
 /* `wsfs accept`: put held changes on the host. */
-#include "launcher/session/accept.h"
+#include "launcher/worker/accept.h"
 
 #include <stdio.h>
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/broker/remote.h"
+#include "launcher/broker/signing.h"
 #include "launcher/check/transcript.h"
 #include "launcher/session/client.h"
-#include "launcher/session/remote.h"
-#include "launcher/session/signing.h"
 #include "policy/base/text.h"
 
 extern const Subcommand cmd_check, cmd_checkpoint, cmd_explain, cmd_log;

@@ -5,9 +5,9 @@
 #include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
 #include "launcher/history/held_list.h"
-#include "launcher/history/progress.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
+#include "launcher/task/progress.h"
 #include "policy/base/text.h"
 #include "policy/git/layout.h"
 

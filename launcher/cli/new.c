@@ -2,7 +2,7 @@
 #include "launcher/cli/output.h"
 #include "launcher/cli/run.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/session/new_task.h"
+#include "launcher/task/new_task.h"
 #include "policy/base/text.h"
 
 static bool check_usage(const Options *options, GError **error)

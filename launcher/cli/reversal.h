@@ -3,7 +3,7 @@
 
 #include "launcher/cli/options.h"
 #include "launcher/history/range.h"
-#include "launcher/session/own_run.h"
+#include "launcher/worker/own_run.h"
 
 typedef struct {
     Workspace *workspace;

@@ -1,6 +1,6 @@
 /* `wsfs rm`: remove a workspace, and what `wsfs new` made for it. */
 #include "launcher/cli/subcommand.h"
-#include "launcher/session/removal.h"
+#include "launcher/task/removal.h"
 
 static int run_rm(const Options *options, GError **error)
 {

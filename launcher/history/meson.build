@@ -5,7 +5,6 @@ launcher_sources += files(
   'history.c',
   'patch.c',
   'playback.c',
-  'progress.c',
   'range.c',
   'recorder.c',
   'restore.c',

@@ -9,7 +9,7 @@
 
 #include "launcher/proxy/bridge.h"
 #include "launcher/sandbox/graft.h"
-#include "launcher/session/serve.h"
+#include "launcher/server/serve.h"
 #include "policy/base/fd.h"
 
 #define ALLOW_SERVER_LIMIT 64U

@@ -12,8 +12,8 @@
 #include "launcher/history/recorder.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/server/serve.h"
 #include "launcher/session/fusermount.h"
-#include "launcher/session/serve.h"
 
 #define PATIENCE_MILLISECONDS 5000
 

@@ -4,10 +4,10 @@
 
 #include "launcher/history/recorder.h"
 #include "launcher/plan/planner.h"
-#include "launcher/session/accept.h"
 #include "launcher/session/home.h"
 #include "launcher/session/marks.h"
 #include "launcher/store/store.h"
+#include "launcher/worker/accept.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 

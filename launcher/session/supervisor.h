@@ -1,9 +1,9 @@
 /* The processes of one run: the supervisor, the server, the proxy and init. */
 #pragma once
 
+#include "launcher/server/serve.h"
 #include "launcher/session/job.h"
 #include "launcher/session/requests.h"
-#include "launcher/session/serve.h"
 
 /*
  * Runs the plan's command with `stdio` as its descriptors 0 to 2, and returns when nothing of the

@@ -1,4 +1,4 @@
-#include "launcher/history/progress.h"
+#include "launcher/task/progress.h"
 
 #include <string.h>
 

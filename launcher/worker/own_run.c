@@ -1,4 +1,4 @@
-#include "launcher/session/own_run.h"
+#include "launcher/worker/own_run.h"
 
 #include <signal.h>
 
@@ -6,7 +6,7 @@
 #include "launcher/history/held_list.h"
 #include "launcher/history/timeline.h"
 #include "launcher/plan/planner.h"
-#include "launcher/session/saving.h"
+#include "launcher/server/saving.h"
 
 OwnRun *own_run_new(const Workspace *workspace, GPtrArray *rules, bool held, GError **error)
 {

@@ -1,4 +1,4 @@
-#include "launcher/session/serve.h"
+#include "launcher/server/serve.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
-#include "launcher/session/saving.h"
+#include "launcher/server/saving.h"
 
 #define SMALLEST_WATCH_LIMIT 8192
 

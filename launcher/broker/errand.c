@@ -1,4 +1,4 @@
-#include "launcher/session/errand.h"
+#include "launcher/broker/errand.h"
 
 #include <string.h>
 #include <sys/mman.h>

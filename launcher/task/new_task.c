@@ -1,15 +1,15 @@
-#include "launcher/session/new_task.h"
+#include "launcher/task/new_task.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/sendfile.h>
 
-#include "launcher/session/removal.h"
 #include "launcher/session/session.h"
 #include "launcher/store/git.h"
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
 #include "launcher/store/task.h"
+#include "launcher/task/removal.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"

@@ -1,4 +1,4 @@
-#include "launcher/session/saving.h"
+#include "launcher/server/saving.h"
 
 #include "launcher/plan/hostpath.h"
 #include "policy/base/path.h"

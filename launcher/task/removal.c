@@ -1,14 +1,14 @@
-#include "launcher/session/removal.h"
+#include "launcher/task/removal.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "launcher/history/held_list.h"
-#include "launcher/history/progress.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/link.h"
 #include "launcher/store/live.h"
 #include "launcher/store/subtree.h"
+#include "launcher/task/progress.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"

@@ -1,9 +1,9 @@
-#include "launcher/session/signing.h"
+#include "launcher/broker/signing.h"
 
 #include <glib/gstdio.h>
 #include <string.h>
 
-#include "launcher/session/errand.h"
+#include "launcher/broker/errand.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/signable.h"

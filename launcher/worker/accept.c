@@ -1,8 +1,8 @@
-#include "launcher/session/accept.h"
+#include "launcher/worker/accept.h"
 
 #include "fs/save.h"
-#include "launcher/session/own_run.h"
 #include "launcher/store/git.h"
+#include "launcher/worker/own_run.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config.h"
 

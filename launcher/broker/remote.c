@@ -1,11 +1,11 @@
-#include "launcher/session/remote.h"
+#include "launcher/broker/remote.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "launcher/broker/errand.h"
 #include "launcher/plan/git_access.h"
-#include "launcher/session/errand.h"
 #include "launcher/session/marks.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"

@@ -1,0 +1,5 @@
+launcher_sources += files(
+  'errand.c',
+  'remote.c',
+  'signing.c',
+)

@@ -1,0 +1,4 @@
+launcher_sources += files(
+  'saving.c',
+  'serve.c',
+)

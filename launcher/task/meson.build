@@ -1,0 +1,5 @@
+launcher_sources += files(
+  'new_task.c',
+  'progress.c',
+  'removal.c',
+)

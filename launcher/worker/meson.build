@@ -1,0 +1,4 @@
+launcher_sources += files(
+  'accept.c',
+  'own_run.c',
+)
