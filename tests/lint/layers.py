@@ -32,6 +32,7 @@ LAYERS = [
     "fs/hold/",
     "fs/call",
     "fs/cache/",
+    "fs/history/",
     "fs/record/",
     "fs/core/",
     "policy/build/",
