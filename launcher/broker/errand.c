@@ -1,15 +1,12 @@
 #include "launcher/broker/errand.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "fs/record/format.h"
 #include "launcher/plan/git_access.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 
-#define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
 #define LOGGED_LIMIT 300
 
 /* Git would take a project that has no repository for a bare one, once the run has made it so. */
@@ -47,58 +44,24 @@ GBytes *errand_read(size_t limit, GError **error)
     return NULL;
 }
 
-static int run_git(const Plan *plan, const HostGit *git, const char *const *words,
-                   const int stdio[3], GError **error)
-{
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-
-    g_strv_builder_add_many(builder, "-C", "/", NULL);
-    if (plan->git)
-        g_strv_builder_add_many(builder, "--git-dir", plan->git->git_dir, NULL);
-    g_strv_builder_addv(builder, (const char **)words);
-
-    g_auto(GStrv) arguments = g_strv_builder_end(builder);
-    return host_git_run_on(git, (const char *const *)arguments, stdio, error);
-}
-
-static int run_program(const char *const *words, const int stdio[3], GError **error)
-{
-    int status;
-    GPid pid;
-
-    if (!g_spawn_async_with_fds("/", (char **)words, NULL,
-                                G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH, NULL, NULL, &pid,
-                                stdio[0], stdio[1], stdio[2], error))
-        return -1;
-    return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status != 0;
-}
-
-/* No program gets the asker's pipes: ssh's control master would keep them open after we are done.
- */
 int errand_run(const Asker *asker, const HostGit *git, const char *const *words, GBytes *input,
                GBytes **output, GError **error)
 {
-    g_auto(Fd) in = memfd_create("input", MFD_CLOEXEC);
-    g_auto(Fd) out = memfd_create("output", MFD_CLOEXEC);
-    g_auto(Fd) complaints = memfd_create("complaints", MFD_CLOEXEC);
-    g_autoptr(GBytes) said = NULL;
-    const int stdio[] = {in, out, complaints};
+    static char root[] = "/";
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(GBytes) complaints = NULL;
+    Program program = git ? git->program : (Program){.path = (char *)*words++};
 
-    if (in < 0 || out < 0 || complaints < 0 || (input && file_write(in, input) < 0)) {
-        text_fail_errno(error, "run %s", words[0]);
-        return -1;
-    }
+    program.dir = root;
+    if (git && asker->plan->git)
+        g_strv_builder_add_many(builder, "--git-dir", asker->plan->git->git_dir, NULL);
+    g_strv_builder_addv(builder, (const char **)words);
 
+    g_auto(GStrv) arguments = g_strv_builder_end(builder);
     int status =
-        git ? run_git(asker->plan, git, words, stdio, error) : run_program(words, stdio, error);
-    if (status < 0)
-        return -1;
-    if (file_read(out, OUTPUT_LIMIT, output) < 0 ||
-        file_read(complaints, OUTPUT_LIMIT, &said) < 0) {
-        text_fail_errno(error, "read the output of %s", words[0]);
-        return -1;
-    }
-    file_send(STDERR_FILENO, g_bytes_get_data(said, NULL), g_bytes_get_size(said));
+        program_run(&program, (const char *const *)arguments, input, output, &complaints, error);
+    if (status >= 0)
+        file_send(STDERR_FILENO, g_bytes_get_data(complaints, NULL), g_bytes_get_size(complaints));
     return status;
 }
 

@@ -1,14 +1,11 @@
 #include "launcher/plan/explanation.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
-#include "launcher/plan/searchpath.h"
-#include "policy/base/fd.h"
+#include "launcher/store/git.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -124,28 +121,6 @@ Explanation explanation_for_sandbox(const Plan *plan, const char *written, char 
     return explain(plan, *path, true);
 }
 
-/* The tracked names, each after its tag and a space and ended by a NUL; or NULL if git cannot tell.
- */
-static GBytes *list_tracked(const Plan *plan)
-{
-    g_autofree char *git = searchpath_find_helper(plan, "git");
-    const char *argv[] = {git, "-c", "core.fsmonitor=false", "ls-files", "-vz", NULL};
-    g_autoptr(GByteArray) names = g_byte_array_new();
-    g_auto(Fd) output = -1;
-    guint8 chunk[BUFSIZ];
-    GPid pid;
-    int status = 0;
-
-    if (!git || !g_spawn_async_with_pipes(plan->workspace->project, (char **)argv, NULL,
-                                          G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_STDERR_TO_DEV_NULL,
-                                          NULL, NULL, &pid, NULL, &output, NULL, NULL))
-        return NULL;
-    for (ssize_t got; (got = read(output, chunk, sizeof(chunk))) > 0;)
-        g_byte_array_append(names, chunk, (guint)got);
-    waitpid(pid, &status, 0);
-    return status == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&names)) : NULL;
-}
-
 typedef struct {
     const char *first;
     unsigned count;
@@ -209,8 +184,9 @@ static void warn_of_tracked(const Plan *plan, bool hidden_only)
 {
     if (!plan->git)
         return;
-    g_autoptr(GBytes) tracked = list_tracked(plan);
-    if (!tracked) {
+    g_autoptr(HostGit) git = host_git_new(plan->git->top, NULL);
+    g_autoptr(GBytes) tracked = NULL;
+    if (!git || host_git_run(git, GIT_ARGUMENTS("ls-files", "-vz"), NULL, &tracked, NULL) != 0) {
         g_ptr_array_add(
             plan->warnings,
             g_strdup("'git ls-files' failed, so rules over tracked files go unnoticed"));

@@ -87,17 +87,3 @@ char *searchpath_reorder(const Plan *plan, const char *path)
     g_string_append(first, last->str);
     return g_strdup(first->str + MIN(first->len, 1));
 }
-
-char *searchpath_find_helper(const Plan *plan, const char *name)
-{
-    g_auto(GStrv) entries = searchpath_entries();
-
-    for (char **entry = entries; *entry; entry++) {
-        g_autofree char *path = g_build_filename(*entry, name, NULL);
-
-        if (is_beyond_reach(plan, *entry) && is_beyond_reach(plan, path) &&
-            g_file_test(path, G_FILE_TEST_IS_EXECUTABLE))
-            return g_steal_pointer(&path);
-    }
-    return NULL;
-}

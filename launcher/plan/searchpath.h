@@ -12,7 +12,4 @@ GStrv searchpath_early_dirs(const Plan *plan);
 /* `path` with the entries that the sandbox can write moved to the end. Needs plan->mounts. */
 char *searchpath_reorder(const Plan *plan, const char *path);
 
-/* The program on the caller's PATH that the sandbox has read-only, or NULL. Needs plan->mounts. */
-char *searchpath_find_helper(const Plan *plan, const char *name);
-
 #define SEARCHPATH_DEFAULT "/usr/local/bin:/usr/bin:/bin"

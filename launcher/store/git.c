@@ -1,15 +1,10 @@
 #include "launcher/store/git.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "launcher/store/catalog.h"
-#include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
-
-#define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
 
 /* The keys that name a program under a name of the repository's choosing. */
 #define PROGRAM_KEYS "^(filter|hook|pager)\\.|^(diff|merge)\\..*(textconv|command|external|driver)$"
@@ -31,16 +26,9 @@ static const char *const local_variables[] = {
     "GIT_EXTERNAL_DIFF",
 };
 
-struct HostGit {
-    char *dir;
-    char *program;
-    GStrv environment;
-    unsigned settings;
-};
-
 static void set_variable(HostGit *git, const char *name, const char *value)
 {
-    git->environment = g_environ_setenv(git->environment, name, value, TRUE);
+    git->program.environment = g_environ_setenv(git->program.environment, name, value, TRUE);
 }
 
 static void add_setting(HostGit *git, const char *key, const char *value)
@@ -83,8 +71,8 @@ static void search_path(HostGit *git, const char *checkout)
         g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
 
         g_autofree char *program = g_build_filename(real, "git", NULL);
-        if (!git->program && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
-            git->program = g_steal_pointer(&program);
+        if (!git->program.path && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
+            git->program.path = g_steal_pointer(&program);
     }
     set_variable(git, "PATH", kept->str);
 }
@@ -116,15 +104,15 @@ static HostGit *start(const char *dir, const char *checkout, GError **error)
     g_autoptr(HostGit) git = g_new0(HostGit, 1);
     g_autofree char *parent = g_path_get_dirname(dir);
 
-    git->dir = g_strdup(dir);
-    git->environment = g_get_environ();
+    git->program.dir = g_strdup(dir);
+    git->program.environment = g_get_environ();
     search_path(git, checkout);
-    if (!git->program) {
+    if (!git->program.path) {
         text_fail(error, "run git: it is not on PATH; install it");
         return NULL;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(local_variables); i++)
-        git->environment = g_environ_unsetenv(git->environment, local_variables[i]);
+        git->program.environment = g_environ_unsetenv(git->program.environment, local_variables[i]);
     set_variable(git, "GIT_CEILING_DIRECTORIES", parent);
     set_variable(git, "GIT_OPTIONAL_LOCKS", "0");
     set_variable(git, "GIT_NO_LAZY_FETCH", "1");
@@ -138,8 +126,12 @@ HostGit *host_git_new(const char *dir, GError **error)
 {
     HostGit *git = start(dir, dir, error);
 
-    if (git)
-        disable_programs(git);
+    if (!git)
+        return NULL;
+    /* Git does not search here: wsfs has named this very directory. */
+    if (!path_type(dir, ".git"))
+        add_setting(git, "safe.bareRepository", "all");
+    disable_programs(git);
     return git;
 }
 
@@ -156,71 +148,37 @@ HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error
 
 void host_git_allow_fetch(HostGit *git)
 {
-    git->environment = g_environ_unsetenv(git->environment, "GIT_NO_LAZY_FETCH");
+    git->program.environment = g_environ_unsetenv(git->program.environment, "GIT_NO_LAZY_FETCH");
 }
 
 void host_git_free(HostGit *git)
 {
-    g_free(git->dir);
-    g_free(git->program);
-    g_strfreev(git->environment);
+    g_free(git->program.dir);
+    g_free(git->program.path);
+    g_strfreev(git->program.environment);
     g_free(git);
 }
 
 int host_git_run_on(const HostGit *git, const char *const *arguments, const int stdio[3],
                     GError **error)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    int status;
-    GPid pid;
-
-    g_strv_builder_add(words, git->program);
-    g_strv_builder_addv(words, (const char **)arguments);
-
-    g_auto(GStrv) argv = g_strv_builder_end(words);
-    GSpawnFlags flags =
-        G_SPAWN_DO_NOT_REAP_CHILD | (stdio[0] < 0 ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
-    if (!g_spawn_async_with_fds(git->dir, argv, git->environment, flags, NULL, NULL, &pid, stdio[0],
-                                stdio[1], stdio[2], error))
-        return -1;
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0) {
-        text_fail_errno(error, "wait for git");
-        return -1;
-    }
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-static void pass_on_complaint(const HostGit *git, const char *command, int status, int stream,
-                              GError **error)
-{
-    g_autoptr(GBytes) said = NULL;
-    bool spoke = file_read(stream, OUTPUT_LIMIT, &said) == 0 && g_bytes_get_size(said) > 0;
-    g_autofree char *text =
-        spoke ? g_strdup(g_bytes_get_data(said, NULL)) : g_strdup_printf("exit status %d", status);
-
-    text_fail(error, "git %s in %s: %.500s", command, git->dir,
-              g_strdelimit(g_strchomp(text), "\n", ' '));
+    return program_run_on(&git->program, arguments, stdio, error);
 }
 
 int host_git_run(const HostGit *git, const char *const *arguments, GBytes *input, GBytes **output,
                  GError **error)
 {
-    g_auto(Fd) in = memfd_create("git-input", MFD_CLOEXEC);
-    g_auto(Fd) out = memfd_create("git-output", MFD_CLOEXEC);
-    g_auto(Fd) complaints = memfd_create("git-errors", MFD_CLOEXEC);
+    g_autoptr(GBytes) complaints = NULL;
+    int status = program_run(&git->program, arguments, input, output, &complaints, error);
 
-    if (in < 0 || out < 0 || complaints < 0 || (input && file_write(in, input) < 0)) {
-        text_fail_errno(error, "run git %s", arguments[0]);
-        return -1;
-    }
+    if (status > 0) {
+        g_autofree char *text = g_bytes_get_size(complaints) > 0
+                                    ? g_strdup(g_bytes_get_data(complaints, NULL))
+                                    : g_strdup_printf("exit status %d", status);
 
-    int status = host_git_run_on(git, arguments, (const int[]){in, out, complaints}, error);
-    if (status >= 0 && output && file_read(out, OUTPUT_LIMIT, output) < 0) {
-        text_fail_errno(error, "read the output of git %s", arguments[0]);
-        return -1;
+        text_fail(error, "git %s in %s: %.500s", arguments[0], git->program.dir,
+                  g_strdelimit(g_strchomp(text), "\n", ' '));
     }
-    if (status > 0)
-        pass_on_complaint(git, arguments[0], status, complaints, error);
     return status;
 }
 

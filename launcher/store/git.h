@@ -6,12 +6,19 @@
  */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
 
-typedef struct HostGit HostGit;
+#include "launcher/store/program.h"
 
-/* For the checkout or git directory at the real path `dir`. Nothing above it is searched. */
+typedef struct {
+    Program program;
+    unsigned settings; /* how many its environment has */
+} HostGit;
+
+/*
+ * For the checkout or git directory at the real path `dir`, which the caller knows to be one: a run
+ * can make any other directory look like a bare repository. Nothing above it is searched.
+ */
 HostGit *host_git_new(const char *dir, GError **error);
 /* For a bare repository that wsfs has made to show files of `checkout`. */
 HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error);
@@ -20,7 +27,7 @@ void host_git_allow_fetch(HostGit *git);
 void host_git_free(HostGit *git);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
 
-#define GIT_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define GIT_ARGUMENTS PROGRAM_ARGUMENTS
 
 /*
  * Returns git's exit status, or -1. Unless it is 0, *error has git's last words. `input` and

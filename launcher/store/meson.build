@@ -5,6 +5,7 @@ launcher_sources += files(
   'live.c',
   'locate.c',
   'paths.c',
+  'program.c',
   'store.c',
   'subtree.c',
   'task.c',

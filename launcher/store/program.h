@@ -1,0 +1,23 @@
+/* Starts a program on the host, and waits for it. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct {
+    char *path;         /* a name without a slash is looked up on the caller's PATH */
+    char *dir;          /* NULL for the caller's */
+    char **environment; /* likewise */
+} Program;
+
+#define PROGRAM_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* With these standard streams, where -1 is the caller's own. Returns the exit status, or -1. */
+int program_run_on(const Program *program, const char *const *arguments, const int stdio[3],
+                   GError **error);
+
+/*
+ * The same with `input` on stdin, and with stdout and stderr collected; each may be NULL. A NUL
+ * that is not counted follows what was collected.
+ */
+int program_run(const Program *program, const char *const *arguments, GBytes *input,
+                GBytes **output, GBytes **complaints, GError **error);
