@@ -185,21 +185,22 @@ static GStrv put_rule(const Plan *plan, GStrv environment, const Rule *rule, GSt
     return environment;
 }
 
-/* Adds to any settings that an `env` rule has put there. */
+/*
+ * Adds to any settings that an `env` rule has put there, as `git -c` does. GIT_CONFIG_COUNT would
+ * not do: Codex takes GIT_CONFIG_KEY_n for a secret and drops it, and git dies without it.
+ */
 static GStrv put_git_config(GStrv environment, GStrv taken)
 {
     g_auto(GStrv) pairs = taken;
-    const char *given = g_environ_getenv(environment, "GIT_CONFIG_COUNT");
-    unsigned count = given ? (unsigned)g_ascii_strtoull(given, NULL, 10) : 0;
+    g_autoptr(GString) text = g_string_new(g_environ_getenv(environment, "GIT_CONFIG_PARAMETERS"));
 
-    for (char **pair = pairs; pair && *pair; pair += 2, count++) {
-        g_autofree char *key = g_strdup_printf("GIT_CONFIG_KEY_%u=%s", count, pair[0]);
-        g_autofree char *value = g_strdup_printf("GIT_CONFIG_VALUE_%u=%s", count, pair[1]);
+    for (char **pair = pairs; *pair; pair += 2) {
+        g_autofree char *key = g_shell_quote(pair[0]);
+        g_autofree char *value = g_shell_quote(pair[1]);
 
-        environment = put(put(environment, key), value);
+        g_string_append_printf(text, "%s%s=%s", text->len ? " " : "", key, value);
     }
-    g_autofree char *total = g_strdup_printf("GIT_CONFIG_COUNT=%u", count);
-    return count > 0 ? put(environment, total) : environment;
+    return g_environ_setenv(environment, "GIT_CONFIG_PARAMETERS", text->str, TRUE);
 }
 
 static char *without_own_dir(const char *path)
@@ -239,7 +240,6 @@ GStrv environment_new(const Plan *plan)
     }
     environment = net_plan_java_options(&plan->net, environment);
     environment = sockets_environment(plan, environment);
-    if (plan->git && plan->mode != PLAN_SEALED)
-        environment = put_git_config(environment, git_sandbox_config(plan->git));
-    return put_git_config(environment, git_access_config(plan));
+    return plan->mode == PLAN_SEALED ? environment
+                                     : put_git_config(environment, git_access_config(plan));
 }

@@ -18,6 +18,26 @@
 static const char *const user_settings[] = {".ssh/config", ".gnupg/gpg.conf",
                                             ".gnupg/gpg-agent.conf"};
 
+static const char *const sandbox_settings[][2] = {
+    /*
+     * Expiring reflogs locks the HEAD of every worktree, which fails where those are read-only.
+     * This holds for any layout: the host may add a worktree at any time.
+     */
+    {"gc.reflogExpire", "never"},
+    {"gc.reflogExpireUnreachable", "never"},
+    {"maintenance.reflog-expire.enabled", "false"},
+    /* With bitmaps on, git would repack what `.keep` files are there to leave alone. */
+    {"repack.packKeptObjects", "false"},
+    /* Upkeep in the background would be killed with the run. The host's git does it later. */
+    {"maintenance.auto", "false"},
+    {"maintenance.autoDetach", "false"},
+    {"gc.autoDetach", "false"},
+    /* The host's monitor is out of reach, and newer git warns about FUSE at every command. */
+    {"core.fsmonitor", "false"},
+    /* The other methods rely on sync_file_range(), which reaches no FUSE server. */
+    {"core.fsyncMethod", "fsync"},
+};
+
 static bool check_read_only(const Plan *plan, const char *name, GError **error)
 {
     g_autofree char *path = path_resolve(plan->home, name);
@@ -244,6 +264,8 @@ GStrv git_access_config(const Plan *plan)
 {
     g_autoptr(GStrvBuilder) pairs = g_strv_builder_new();
 
+    for (size_t i = 0; i < G_N_ELEMENTS(sandbox_settings); i++)
+        g_strv_builder_add_many(pairs, sandbox_settings[i][0], sandbox_settings[i][1], NULL);
     /* Git takes whatever signature this program gives, so it serves for ssh keys too. */
     if (plan->signs)
         g_strv_builder_add_many(pairs, "gpg.format", "openpgp", "gpg.program",

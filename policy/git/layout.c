@@ -218,29 +218,3 @@ GStrv git_user_files(const char *home)
     }
     return g_strv_builder_end(files);
 }
-
-GStrv git_sandbox_config(const GitLayout *layout G_GNUC_UNUSED)
-{
-    static const char *const settings[][2] = {
-        /*
-         * Expiring reflogs locks the HEAD of every worktree, which fails where those are read-only.
-         * This holds for any layout: the host may add a worktree at any time.
-         */
-        {"gc.reflogExpire", "never"},
-        {"gc.reflogExpireUnreachable", "never"},
-        {"maintenance.reflog-expire.enabled", "false"},
-        /* With bitmaps on, git would repack what `.keep` files are there to leave alone. */
-        {"repack.packKeptObjects", "false"},
-        /* Upkeep in the background would be killed with the run. The host's git does it later. */
-        {"maintenance.auto", "false"},
-        {"maintenance.autoDetach", "false"},
-        {"gc.autoDetach", "false"},
-        /* The host's monitor is out of reach, and newer git warns about FUSE at every command. */
-        {"core.fsmonitor", "false"},
-    };
-    g_autoptr(GStrvBuilder) pairs = g_strv_builder_new();
-
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-        g_strv_builder_add_many(pairs, settings[i][0], settings[i][1], NULL);
-    return g_strv_builder_end(pairs);
-}

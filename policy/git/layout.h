@@ -25,6 +25,3 @@ char *git_layout_branch(const GitLayout *layout);
 
 /* The user's git config files that exist, with what they include or name (ignore, attributes). */
 GStrv git_user_files(const char *home);
-
-/* Keys and values, alternating, that git needs inside; the launcher sets GIT_CONFIG_COUNT. */
-GStrv git_sandbox_config(const GitLayout *layout);
