@@ -18,6 +18,7 @@ policy_sources = files(
   'git/format/config.c',
   'git/format/config_edit.c',
   'git/format/index.c',
+  'git/format/moves.c',
   'git/format/packed_refs.c',
   'git/format/pointer.c',
   'git/format/reflog.c',

@@ -54,6 +54,16 @@ bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after);
 
+/* What undo makes of the path, as far as git has a say. */
+PolicyUndo policy_undo(const Policy *policy, const char *path, bool is_dir);
+
+/*
+ * For a path that `has_refs`, the GitRefMoves that giving it `after` would make, which nobody may
+ * change; see policy/git/refs/changes.h. `after` is NULL if it loses its name or its content. If
+ * the answer is NULL, only saving the file can take the change back.
+ */
+GPtrArray *policy_ref_changes(const Policy *policy, const char *path, GBytes *after);
+
 /* Whether a file there is read as git's config: a repository's, or one of the user's files. */
 bool policy_is_git_config(const Policy *policy, const char *path);
 

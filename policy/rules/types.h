@@ -44,6 +44,21 @@ typedef struct {
     const Rule *rule; /* never NULL; lives as long as the policy */
 } PolicySight;
 
+/* What undo does with a file. */
+typedef enum {
+    UNDO_FILE,     /* as with any other */
+    UNDO_NEVER,    /* git's drafts and caches, what is never removed, and what goes by value */
+    UNDO_LOCK,     /* one of git's locks */
+    UNDO_INDEX,    /* a file, unless git has only refreshed it */
+    UNDO_ADDITIVE, /* once it is missing, the version that was removed is put back */
+} UndoClass;
+
+typedef struct {
+    UndoClass file;
+    bool has_refs;  /* before it changes, policy_ref_changes() has to be asked */
+    bool is_reflog; /* but not before an append */
+} PolicyUndo;
+
 typedef enum {
     POLICY_CREATE,     /* a new name of any type */
     POLICY_WRITE,      /* open for writing, or truncate */

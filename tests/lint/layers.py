@@ -39,6 +39,8 @@ LAYERS = [
     "policy/",
     "policy/git/shared/",
     "policy/git/",
+    "policy/git/refs/",
+    "policy/git/disk",
     "policy/git/format/",
     "policy/rules/",
     "policy/base/",
