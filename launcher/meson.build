@@ -1,6 +1,6 @@
 launcher_sources = []
-foreach folder : ['store', 'history', 'plan', 'sandbox', 'server', 'worker', 'session',
-                  'broker', 'task', 'check']
+foreach folder : ['store', 'history', 'plan', 'sandbox', 'common', 'server', 'worker',
+                  'session', 'broker', 'task', 'check']
   subdir(folder)
 endforeach
 launcher_sources += files('proxy/bridge.c')

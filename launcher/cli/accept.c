@@ -1,74 +1,102 @@
 /* `wsfs accept`: put held changes on the host. */
-#include "launcher/worker/accept.h"
-
-#include <stdio.h>
-
-#include "launcher/cli/held.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/plan/grants.h"
+#include "launcher/session/held_changes.h"
+#include "launcher/session/worker_process.h"
+#include "launcher/store/runs.h"
 #include "launcher/store/store.h"
+#include "launcher/worker/jobs.h"
 #include "policy/base/text.h"
 
-/* One that the host has overruled has to be named itself. A file brings its new directories. */
-static bool is_wanted(const Options *options, const Workspace *workspace, const HeldChange *change,
-                      const GPtrArray *wanted)
+/* Adds the paths outside the project at which the rules let a run change or hold something. */
+static void add_places(GHashTable *places, const Plan *plan, const GPtrArray *rules)
 {
-    const char *path = change->entry->path;
-    g_autofree char *dir = g_path_get_dirname(path);
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
 
-    if (change->keys && change->keys->len == 0 && change->host_mode)
+        if (rule->verb == RULE_RW || rule->verb == RULE_HOLD)
+            g_hash_table_add(places, grants_settled_value(plan, rule));
+    }
+}
+
+/* Where a held change may be put: what runs were granted, and what the user has named. */
+static GHashTable *find_places(const Options *options, const Workspace *workspace, GError **error)
+{
+    g_autoptr(GPtrArray) grants = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_autoptr(Plan) plan = worker_plan(workspace, options->request.rules, error);
+    g_autoptr(GArray) runs = plan ? runs_list(workspace, error) : NULL;
+
+    if (!runs)
+        return NULL;
+    /* A damaged record grants nothing. */
+    for (guint i = 0; i < runs->len; i++)
+        grants_read(workspace, g_array_index(runs, unsigned, i), grants, NULL);
+
+    GHashTable *places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    add_places(places, plan, grants);
+    add_places(places, plan, plan->rules);
+    if (plan->git)
+        g_hash_table_add(places, g_strdup(plan->git->common_dir));
+    for (char **argument = options->arguments; *argument; argument++)
+        g_hash_table_add(places, workspace_real_path(workspace, *argument));
+    return places;
+}
+
+static bool is_in_a_place(GHashTable *places, const char *path)
+{
+    g_autofree char *above = g_canonicalize_filename(path, "/");
+
+    if (!g_str_equal(above, path))
         return false;
-    if (held_is_chosen(options, workspace, path))
-        return !change->overruled || !held_is_chosen(options, workspace, dir);
-    for (unsigned i = 0; !S_ISDIR(change->host_mode) && i < wanted->len; i++)
-        if (path_below(((const HeldChange *)wanted->pdata[i])->entry->path, path))
+    for (; *above; *strrchr(above, '/') = '\0')
+        if (g_hash_table_contains(places, above))
             return true;
     return false;
 }
 
-static GPtrArray *choose(const Options *options, const Workspace *workspace, const GPtrArray *all)
+/*
+ * The directories outside the project that have to be written. A server wrote the list of held
+ * paths, so being on it gives no right.
+ */
+static GPtrArray *find_directories(const Options *options, const Workspace *workspace,
+                                   GError **error)
 {
-    GPtrArray *wanted = g_ptr_array_new();
+    const Work work = {accept_list_work, WORK_TIDIES, workspace, .options = options};
+    g_autoptr(GPtrArray) paths = worker_run_for_words(&work, error);
+    g_autoptr(GHashTable) places = paths ? find_places(options, workspace, error) : NULL;
+    g_autoptr(GPtrArray) dirs = g_ptr_array_new_with_free_func(g_free);
 
-    for (unsigned i = all->len; i-- > 0;)
-        if (is_wanted(options, workspace, all->pdata[i], wanted))
-            g_ptr_array_insert(wanted, 0, all->pdata[i]);
-    return wanted;
-}
+    if (!places)
+        return NULL;
+    for (guint i = 0; i < paths->len; i++) {
+        const char *path = paths->pdata[i];
 
-static bool is_confirmed(void)
-{
-    char answer[8] = "";
+        if (path_below(path, workspace->project))
+            continue;
+        if (!is_in_a_place(places, path)) {
+            g_autofree char *word = g_shell_quote(path);
 
-    /* Even with the output in a pager: whoever reads it there has yet to decide. */
-    if (!isatty(STDIN_FILENO))
-        return true;
-    fflush(stdout);
-    fputs("Put this on the host? [y/N] ", stderr);
-    return fgets(answer, sizeof answer, stdin) && g_ascii_tolower(*answer) == 'y';
+            text_fail(error,
+                      "accept %s: no run on record was granted it; if you want it, name it: wsfs "
+                      "accept -w %s %s",
+                      path, workspace->name, word);
+            return NULL;
+        }
+        if (dirs->len == 0 || !path_below(path, dirs->pdata[dirs->len - 1]))
+            g_ptr_array_add(dirs, g_path_get_dirname(path));
+    }
+    return g_steal_pointer(&dirs);
 }
 
 static int run_accept(const Options *options, GError **error)
 {
     g_autoptr(Workspace) workspace =
         store_resolve(options->request.workspace, options->request.directory, STORE_HISTORY, error);
-    g_autoptr(Held) held = workspace ? held_store_open(workspace, error) : NULL;
-    g_autoptr(GPtrArray) all = held_changes(held);
+    g_autoptr(GPtrArray) dirs = workspace ? find_directories(options, workspace, error) : NULL;
+    g_autoptr(Plan) plan = dirs ? held_changes_plan(workspace, dirs, error) : NULL;
+    const Work work = {accept_work, WORK_CHANGES, workspace, plan, .options = options};
 
-    if (!held || !held_check_choice(options, workspace, all, error))
-        return -1;
-
-    g_autoptr(GPtrArray) changes = choose(options, workspace, all);
-    for (unsigned i = 0; i < changes->len; i++)
-        if (!held_change_read(held, changes->pdata[i], error))
-            return -1;
-    for (unsigned i = 0; !options->json && i < changes->len; i++)
-        held_print(changes->pdata[i], workspace);
-    if (changes->len > 0 && !options->json && !is_confirmed())
-        return 1;
-    if (changes->len > 0 && !accept_changes(workspace, held, changes, NULL, error))
-        return -1;
-    held_report(options, workspace, changes, "Accepted");
-    return 0;
+    return plan ? worker_run_recorded(&work, NULL, error) : -1;
 }
 
 const Subcommand cmd_accept = {

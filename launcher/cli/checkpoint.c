@@ -1,6 +1,6 @@
 /* `wsfs checkpoint` */
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/history/timeline.h"
 #include "launcher/store/store.h"
 #include "policy/base/text.h"

@@ -1,8 +1,8 @@
 /* `wsfs create`: a named workspace, with a link and a home of its own. */
 #include <stdio.h>
 
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
 #include "policy/base/text.h"

@@ -2,12 +2,12 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "launcher/cli/held.h"
-#include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/history/patch.h"
 #include "launcher/history/selection.h"
+#include "launcher/worker/held_report.h"
 #include "policy/base/text.h"
 
 #define FILE_LIMIT ((off_t)256 * 1024 * 1024)
@@ -105,7 +105,7 @@ static int run_diff(const Options *options, GError **error)
         return options->json ? print_json(&subject, NULL, notes, error) : 0;
     }
 
-    g_autoptr(OwnRun) view = subject.range ? reversal_view(subject.range, error) : NULL;
+    g_autoptr(OwnRun) view = subject.range ? reversal_view(&subject, subject.range, error) : NULL;
     g_autoptr(Patch) patch =
         view ? patch_new(subject.range->set, view->direct, subject.paths, FILE_LIMIT, error) : NULL;
     if (!patch)

@@ -1,57 +1,16 @@
 /* `wsfs discard`: drop held changes. */
-#include "launcher/cli/held.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
-#include "policy/base/text.h"
-
-/* A file of the host's comes back into view only with its directory. */
-static bool hides_chosen(const Held *held, const HeldEntry *entry, const char *chosen)
-{
-    return chosen && path_below(chosen, entry->path) &&
-           S_ISDIR(held_type(held->host, entry->path)) &&
-           !S_ISDIR(held_type(held->files, entry->path));
-}
-
-static bool drop_chosen(const Options *options, const Workspace *workspace, const Held *held,
-                        GHashTable *dropped, GError **error)
-{
-    g_autoptr(GPtrArray) entries = held_table_below(held->table, "/");
-    const char *last = NULL;
-
-    for (unsigned i = entries ? entries->len : 0; i-- > 0;) {
-        const HeldEntry *entry = entries->pdata[i];
-
-        if (!held_is_chosen(options, workspace, entry->path) && !hides_chosen(held, entry, last))
-            continue;
-        if ((errno = -held_drop(held, entry->path)) != 0)
-            return text_fail_errno(error, "discard %s", entry->path);
-        g_hash_table_add(dropped, g_strdup(last = entry->path));
-    }
-    return true;
-}
+#include "launcher/worker/jobs.h"
 
 static int run_discard(const Options *options, GError **error)
 {
     g_autoptr(Workspace) workspace =
         store_resolve(options->request.workspace, options->request.directory, STORE_HISTORY, error);
-    g_autoptr(Held) held = workspace ? held_store_open(workspace, error) : NULL;
+    const Work work = {discard_work, WORK_TIDIES, workspace, .options = options};
 
-    if (!held || !held_store_lock(held, error))
-        return -1;
-
-    g_autoptr(GPtrArray) changes = held_changes(held);
-    g_autoptr(GHashTable) dropped = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (!held_check_choice(options, workspace, changes, error) ||
-        !drop_chosen(options, workspace, held, dropped, error))
-        return -1;
-    held_table_unlock(held->table);
-    for (unsigned i = changes->len; i-- > 0;)
-        if (!g_hash_table_contains(dropped, ((const HeldChange *)changes->pdata[i])->entry->path))
-            g_ptr_array_remove_index(changes, i);
-    for (unsigned i = 0; !options->json && i < changes->len; i++)
-        held_print(changes->pdata[i], workspace);
-    held_report(options, workspace, changes, "Discarded");
-    return 0;
+    return workspace ? worker_run(&work, NULL, error) : -1;
 }
 
 const Subcommand cmd_discard = {

@@ -1,8 +1,8 @@
 /* wsfs doctor: what this machine offers wsfs, and how to mend what it lacks. */
 #include <stdio.h>
 
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/session/probes.h"
 #include "policy/base/text.h"
 

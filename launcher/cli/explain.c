@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/session/session.h"

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/history/playback.h"
 #include "policy/base/text.h"
 
@@ -155,7 +155,7 @@ static int run_history(const Options *options, GError **error)
         return 0;
     }
 
-    g_autoptr(GArray) numbers = history_numbers(subject.workspace, error);
+    g_autoptr(GArray) numbers = runs_list(subject.workspace, error);
     if (!numbers)
         return -1;
 

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/history/held_list.h"
+#include "launcher/common/output.h"
+#include "launcher/session/held_changes.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
 #include "launcher/task/progress.h"
@@ -78,13 +78,17 @@ static void read_row(void *data, void *shared)
         row->state = "running";
     else
         row->state = g_file_test(row->workspace->project, G_FILE_TEST_IS_DIR) ? "idle" : "missing";
-    if (!row->workspace)
-        return;
-
-    g_autoptr(GPtrArray) held = held_list(row->workspace);
-    row->held = held->len;
-    if (!row->workspace->archived)
+    if (row->workspace && !row->workspace->archived)
         ask_git(row);
+}
+
+/* It starts a worker, so no thread may be running. */
+static unsigned count_held(const StorePaths *paths, const char *name)
+{
+    g_autoptr(Workspace) workspace = catalog_get(paths, name, NULL);
+    g_autoptr(GPtrArray) held = workspace ? held_changes_list(workspace, NULL) : NULL;
+
+    return held ? held->len : 0;
 }
 
 static void print_json(const GArray *rows)
@@ -181,13 +185,17 @@ static int run_list(const Options *options, GError **error)
     }
 
     g_autoptr(GArray) rows = g_array_sized_new(FALSE, FALSE, sizeof(Row), names->len);
-    GThreadPool *readers = g_thread_pool_new(read_row, &paths, READERS, FALSE, NULL);
     g_array_set_clear_func(rows, row_clear);
     for (guint i = 0; i < names->len; i++) {
-        g_array_append_vals(rows, &(Row){.name = names->pdata[i], .ahead = -1, .uncommitted = -1},
-                            1);
-        g_thread_pool_push(readers, &g_array_index(rows, Row, i), NULL);
+        Row row = {.name = names->pdata[i], .ahead = -1, .uncommitted = -1};
+
+        row.held = count_held(&paths, row.name);
+        g_array_append_val(rows, row);
     }
+
+    GThreadPool *readers = g_thread_pool_new(read_row, &paths, READERS, FALSE, NULL);
+    for (guint i = 0; i < rows->len; i++)
+        g_thread_pool_push(readers, &g_array_index(rows, Row, i), NULL);
     g_thread_pool_free(readers, FALSE, TRUE);
     if (options->json)
         print_json(rows);

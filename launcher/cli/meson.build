@@ -26,8 +26,7 @@ subcommands = [
   'doctor',
 ]
 
-cli_sources = files('git_helpers.c', 'held.c', 'inside.c', 'main.c', 'options.c', 'output.c',
-  'reversal.c', 'review_work.c')
+cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'reversal.c', 'review_work.c')
 each = []
 foreach name : subcommands
   cli_sources += files(name + '.c')

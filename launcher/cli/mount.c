@@ -1,6 +1,6 @@
 /* `wsfs mount`: the view on the host. */
-#include "launcher/cli/output.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/session/keeper.h"
 #include "launcher/session/session.h"

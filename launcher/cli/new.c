@@ -1,7 +1,7 @@
 /* `wsfs new`: a branch, a worktree and a workspace for a task, and then a run there. */
-#include "launcher/cli/output.h"
 #include "launcher/cli/run.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/task/new_task.h"
 #include "policy/base/text.h"
 

@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "launcher/cli/output.h"
+#include "fs/save.h"
+#include "launcher/common/output.h"
 #include "launcher/history/held_list.h"
 #include "launcher/history/restore_refs.h"
 #include "launcher/history/selection.h"
+#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -15,22 +17,6 @@
 #define LINES_SHOWN 20U
 
 static const char *const outcome_names[OUTCOME_KINDS] = {"restored", "removed", "kept", "failed"};
-
-/* The last name is not followed: it may be the symlink that is meant. */
-static char *real_path(const Workspace *workspace, const char *given)
-{
-    g_autofree char *start = g_build_filename(workspace->project, workspace->start, NULL);
-    g_autofree char *path = g_canonicalize_filename(given, start);
-    g_autofree char *dir = g_path_get_dirname(path), *name = g_path_get_basename(path);
-
-    if (path_below(path, workspace->project))
-        return g_steal_pointer(&path);
-    if (path_below(path, workspace->link))
-        return g_canonicalize_filename(path_below(path, workspace->link), workspace->project);
-
-    g_autofree char *real = path_resolve("/", dir);
-    return g_build_filename(real, name, NULL);
-}
 
 static bool lock(Subject *subject, GError **error)
 {
@@ -54,7 +40,7 @@ bool subject_open(Subject *subject, const Options *options, bool to_change, GErr
     for (char **path = subject->paths; path && *path; path++) {
         g_autofree char *given = *path;
 
-        *path = real_path(subject->workspace, given);
+        *path = workspace_real_path(subject->workspace, given);
         if (!*given)
             return text_fail(error, "%s: a path is empty", options->spec->name);
     }
@@ -67,15 +53,18 @@ void subject_clear(Subject *subject)
     g_clear_pointer(&subject->range, range_free);
     g_clear_pointer(&subject->timeline, timeline_free);
     g_strfreev(subject->paths);
+    recorder_free(subject->recorder);
+    g_clear_pointer(&subject->plan, plan_free);
     fd_clear(&subject->lock);
     g_free(subject->workspace);
 }
 
-OwnRun *reversal_view(const Range *range, GError **error)
+OwnRun *reversal_view(Subject *subject, const Range *range, GError **error)
 {
     g_autoptr(GPtrArray) rules = range_rules(range);
 
-    return own_run_new(range->set->timeline->workspace, rules, true, error);
+    subject->plan = worker_plan(subject->workspace, rules, error);
+    return subject->plan ? own_run_new(subject->plan, true, error) : NULL;
 }
 
 char *reversal_count_text(const ChangeCount *count)
@@ -223,10 +212,14 @@ static bool begin(Subject *subject, OwnRun *run, const char *kind, GError **erro
 {
     bool is_redo = g_str_equal(kind, REVERSAL_REDO);
 
-    if (!own_run_record(run, is_redo ? "wsfs redo" : "wsfs undo", error))
+    const char *const command[] = {"wsfs", is_redo ? "redo" : "undo", NULL};
+    Recorder *recorder = subject->recorder =
+        recorder_begin(run->plan, (char *const *)command, error);
+    if (!recorder ||
+        !own_run_record(run, recorder_number(recorder), recorder_journal_fd(recorder), error))
         return false;
 
-    StepMoment moment = {kind, NULL, recorder_number(run->recorder), subject->range->moment};
+    StepMoment moment = {kind, NULL, recorder_number(subject->recorder), subject->range->moment};
     return timeline_cut(subject->workspace, &moment, error) &&
            (is_redo || catch_up(subject, error));
 }
@@ -245,7 +238,7 @@ static const StepId *first_step(const Subject *subject)
 int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, bool json,
                  GError **error)
 {
-    g_autoptr(OwnRun) run = reversal_view(subject->range, error);
+    g_autoptr(OwnRun) run = reversal_view(subject, subject->range, error);
     g_autoptr(GArray) outcomes = outcomes_new();
     g_autoptr(GPtrArray) runs = g_ptr_array_new_with_free_func((GDestroyNotify)history_run_free);
     Report report = {subject, outcomes, runs, {0}, g_str_equal(kind, REVERSAL_REDO), dry_run, NULL};
@@ -267,11 +260,12 @@ int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, b
         report.totals[OUTCOME_KEPT] + report.totals[OUTCOME_FAILED] + range->set->gaps->len > 0;
     if (!dry_run) {
         StepMoment end = {MOMENT_END, report.totals[OUTCOME_KEPT] > 0 ? "kept" : NULL,
-                          recorder_number(run->recorder), 0};
+                          recorder_number(subject->recorder), 0};
 
         if (!timeline_cut(subject->workspace, &end, error))
             return -1;
-        own_run_end(run, status);
+        g_clear_pointer(&run->config.saver, save_free);
+        recorder_end(subject->recorder, status);
     }
     for (guint i = 0; i < range->runs->len; i++)
         g_ptr_array_add(runs,

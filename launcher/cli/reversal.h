@@ -1,13 +1,16 @@
 /* What `diff`, `undo` and `redo` share. */
 #pragma once
 
-#include "launcher/cli/options.h"
+#include "launcher/common/options.h"
 #include "launcher/history/range.h"
+#include "launcher/session/recorder.h"
 #include "launcher/worker/own_run.h"
 
 typedef struct {
     Workspace *workspace;
     Fd lock;
+    Plan *plan;
+    Recorder *recorder;
     Timeline *timeline;
     GStrv paths;  /* the arguments as real paths; NULL for none */
     Range *range; /* the caller's to set */
@@ -19,7 +22,7 @@ void subject_clear(Subject *subject);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subject, subject_clear)
 
 /* The view of the workspace that the range's runs had. */
-OwnRun *reversal_view(const Range *range, GError **error);
+OwnRun *reversal_view(Subject *subject, const Range *range, GError **error);
 
 /* Takes the range back, as one of the REVERSAL_ kinds, and reports. Returns as a subcommand does.
  */

@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "launcher/cli/held.h"
-#include "launcher/cli/output.h"
 #include "launcher/cli/review_work.h"
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/output.h"
 #include "launcher/history/review.h"
 #include "launcher/store/store.h"
+#include "launcher/worker/held_report.h"
 
 /* A directory that would take more lines than this takes one. */
 #define CHANGE_LINES 30U
@@ -122,7 +122,7 @@ static void print_group(const Review *review, const Notable *notable, const char
 static void print_text(const Review *review, const Workspace *workspace, bool full)
 {
     const char *heading = "Could run outside the sandbox:";
-    g_auto(Work) work = review_work_find(review);
+    g_auto(ReviewWork) work = review_work_find(review);
     g_autoptr(GPtrArray) held = held_list(workspace);
 
     output_line("Workspace %s: %s", workspace->name, workspace->project);
@@ -175,7 +175,7 @@ static void print_json(const Review *review, const Workspace *workspace)
     json_object *report = output_report();
     json_object *runs = json_object_new_array();
     json_object *changes = json_object_new_array();
-    g_auto(Work) work = review_work_find(review);
+    g_auto(ReviewWork) work = review_work_find(review);
     g_autoptr(GPtrArray) held = held_list(workspace);
 
     for (guint i = 0; i < review->runs->len; i++)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "fs/record/git_state.h"
-#include "launcher/cli/output.h"
 #include "launcher/cli/reversal.h"
+#include "launcher/common/output.h"
 #include "launcher/history/patch.h"
 #include "launcher/history/work.h"
 
@@ -21,15 +21,18 @@ static int compare_stats(const void *one, const void *other)
            (a->added + a->removed > b->added + b->removed);
 }
 
-Work review_work_find(const Review *review)
+ReviewWork review_work_find(const Review *review)
 {
     const Range *range = review->range;
     const HistoryRun *first =
         review->runs->len > 0 && !review->is_all ? review->runs->pdata[0] : NULL;
-    Work work = {review, work_commits(range->set), NULL,
-                 work_in_home(review->timeline->workspace, first ? first->started - 1 : 0)};
+    ReviewWork work = {
+        review, work_commits(range->set), NULL,
+        work_in_home(range->set->timeline->workspace, first ? first->started - 1 : 0)};
+    g_auto(Subject) subject = {
+        .workspace = g_memdup2(review->timeline->workspace, sizeof(Workspace)), .lock = -1};
     g_autoptr(OwnRun) view =
-        changeset_count(range->set).files > 0 ? reversal_view(range, NULL) : NULL;
+        changeset_count(range->set).files > 0 ? reversal_view(&subject, range, NULL) : NULL;
     g_autoptr(Patch) patch =
         view ? patch_new(range->set, view->direct, NULL, FILE_LIMIT, NULL) : NULL;
 
@@ -38,7 +41,7 @@ Work review_work_find(const Review *review)
     return work;
 }
 
-void review_work_clear(Work *work)
+void review_work_clear(ReviewWork *work)
 {
     g_clear_pointer(&work->commits, g_ptr_array_unref);
     g_clear_pointer(&work->stats, g_array_unref);
@@ -127,7 +130,7 @@ static void print_stats(const GArray *stats, guint limit)
     print_more(count, limit);
 }
 
-void review_work_print(const Work *work, bool full)
+void review_work_print(const ReviewWork *work, bool full)
 {
     guint limit = full ? G_MAXUINT : LINES_SHOWN;
 
@@ -144,7 +147,7 @@ void review_work_print(const Work *work, bool full)
         print_stats(work->stats, limit);
 }
 
-void review_work_print_home(const Work *work, bool full)
+void review_work_print_home(const ReviewWork *work, bool full)
 {
     guint limit = full ? G_MAXUINT : LINES_SHOWN;
 
@@ -158,7 +161,7 @@ void review_work_print_home(const Work *work, bool full)
     print_more(work->home->len, limit);
 }
 
-void review_work_add_json(const Work *work, json_object *report)
+void review_work_add_json(const ReviewWork *work, json_object *report)
 {
     const Changeset *set = work->review->range->set;
     json_object *commits = output_add(report, "commits", json_object_new_array());

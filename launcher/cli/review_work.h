@@ -10,12 +10,12 @@ typedef struct {
     GPtrArray *commits; /* see work_commits() */
     GArray *stats;      /* of PatchStat; NULL if git or the project is missing */
     GPtrArray *home;    /* see work_in_home() */
-} Work;
+} ReviewWork;
 
-Work review_work_find(const Review *review);
-void review_work_clear(Work *work);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Work, review_work_clear)
+ReviewWork review_work_find(const Review *review);
+void review_work_clear(ReviewWork *work);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReviewWork, review_work_clear)
 
-void review_work_print(const Work *work, bool full);
-void review_work_print_home(const Work *work, bool full);
-void review_work_add_json(const Work *work, json_object *report);
+void review_work_print(const ReviewWork *work, bool full);
+void review_work_print_home(const ReviewWork *work, bool full);
+void review_work_add_json(const ReviewWork *work, json_object *report);

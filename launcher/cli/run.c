@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "launcher/cli/held.h"
 #include "launcher/cli/inside.h"
 #include "launcher/cli/reversal.h"
 #include "launcher/plan/explanation.h"
 #include "launcher/session/session.h"
 #include "launcher/store/store.h"
+#include "launcher/worker/held_report.h"
 #include "policy/base/text.h"
 
 static void warn_of(const Plan *plan)

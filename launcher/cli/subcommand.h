@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/cli/options.h"
+#include "launcher/common/options.h"
 #include "launcher/session/requests.h"
 
 typedef struct {

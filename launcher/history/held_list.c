@@ -1,6 +1,7 @@
 #include "launcher/history/held_list.h"
 
 #include "launcher/store/live.h"
+#include "launcher/store/runs.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config_edit.h"
 
@@ -31,9 +32,7 @@ bool held_store_lock(const Held *held, GError **error)
 /* NULL if the workspace has never held anything. */
 static Held *open_if_used(const Workspace *workspace)
 {
-    g_autofree char *table = g_build_filename(workspace->held, "table", NULL);
-
-    return access(table, F_OK) == 0 ? held_store_open(workspace, NULL) : NULL;
+    return runs_have_held(workspace) ? held_store_open(workspace, NULL) : NULL;
 }
 
 static void change_free(void *data)

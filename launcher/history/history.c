@@ -5,10 +5,7 @@
 #include <sys/stat.h>
 
 #include "fs/record/format.h"
-#include "fs/record/steps.h"
 #include "launcher/store/live.h"
-#include "launcher/store/paths.h"
-#include "policy/base/fd.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 
@@ -17,116 +14,6 @@
 
 /* Well above what a run's writers allow themselves. */
 #define JOURNAL_LIMIT ((size_t)256 * 1024 * 1024)
-
-char *history_dir(const Workspace *workspace)
-{
-    return g_build_filename(workspace->dir, "runs", NULL);
-}
-
-char *history_path(const Workspace *workspace, unsigned number)
-{
-    return g_strdup_printf("%s/runs/%08u", workspace->dir, number);
-}
-
-char *history_end_path(const Workspace *workspace, unsigned number)
-{
-    return g_strdup_printf("%s/runs/%08u.end", workspace->dir, number);
-}
-
-static char *pruned_mark(const Workspace *workspace)
-{
-    return g_build_filename(workspace->dir, "pruned", NULL);
-}
-
-GArray *history_numbers(const Workspace *workspace, GError **error)
-{
-    g_autofree char *dir = history_dir(workspace);
-    g_autoptr(GPtrArray) names = store_list_dir(dir, error);
-
-    if (!names)
-        return NULL;
-
-    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(unsigned));
-    for (guint i = 0; i < names->len; i++) {
-        guint64 value = 0;
-
-        if (g_ascii_string_to_unsigned(names->pdata[i], 10, 1, G_MAXINT, &value, NULL))
-            g_array_append_vals(numbers, &(unsigned){(unsigned)value}, 1);
-    }
-    return numbers;
-}
-
-static Fd open_steps(const Workspace *workspace)
-{
-    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
-
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-bool history_has_steps(const Workspace *workspace, unsigned number)
-{
-    g_auto(Fd) dir = open_steps(workspace);
-    g_autoptr(GArray) steps = steps_list(dir);
-
-    for (guint i = 0; i < steps->len; i++)
-        if (g_array_index(steps, StepId, i).run == number)
-            return true;
-    return false;
-}
-
-/* With all before them, since undo cannot pass over a step. */
-static void drop_steps(const Workspace *workspace, unsigned number)
-{
-    g_auto(Fd) dir = open_steps(workspace);
-    g_autoptr(GArray) steps = steps_list(dir);
-    guint end = steps->len;
-
-    while (end > 0 && g_array_index(steps, StepId, end - 1).run != number)
-        end--;
-    for (guint i = 0; i < end; i++)
-        step_drop(dir, &g_array_index(steps, StepId, i));
-}
-
-/* The mark comes first, so that no run ever goes missing in silence. */
-static void drop_run(const Workspace *workspace, unsigned number)
-{
-    g_autofree char *path = history_path(workspace, number);
-    g_autofree char *end = history_end_path(workspace, number);
-    g_autofree char *mark = pruned_mark(workspace);
-    g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-
-    if (fd >= 0)
-        drop_steps(workspace, number);
-    if (fd >= 0 && unlink(path) == 0)
-        unlink(end);
-}
-
-void history_prune(const Workspace *workspace)
-{
-    g_autoptr(GArray) numbers = history_numbers(workspace, NULL);
-    gint64 size = 0;
-
-    for (guint kept = 1; numbers && kept <= numbers->len; kept++) {
-        unsigned number = g_array_index(numbers, unsigned, numbers->len - kept);
-        g_autofree char *path = history_path(workspace, number);
-        struct stat st;
-
-        if (stat(path, &st) == 0)
-            size += st.st_size;
-        if (kept > 1 && (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT) &&
-            !live_test(workspace->dir, number))
-            drop_run(workspace, number);
-    }
-}
-
-const char *history_pruned_notice(const Workspace *workspace)
-{
-    g_autofree char *mark = pruned_mark(workspace);
-
-    if (access(mark, F_OK) < 0)
-        return NULL;
-    return "the oldest runs are no longer kept: the workspace's history reached its limit";
-}
 
 static guint64 number_in(const char *field, unsigned base)
 {
@@ -278,7 +165,7 @@ static bool take_content(HistoryRun *run, size_t length)
 
 static void take_missing_end(HistoryRun *run, const Workspace *workspace)
 {
-    g_autofree char *path = history_end_path(workspace, run->number);
+    g_autofree char *path = runs_end_path(workspace, run->number);
     g_autofree char *status = g_file_read_link(path, NULL);
 
     if (status)
@@ -290,7 +177,7 @@ static void take_missing_end(HistoryRun *run, const Workspace *workspace)
 
 HistoryRun *history_read(const Workspace *workspace, unsigned number)
 {
-    g_autofree char *path = history_path(workspace, number);
+    g_autofree char *path = runs_journal_path(workspace, number);
     g_autoptr(GBytes) content = NULL;
     HistoryRun *run = g_new(HistoryRun, 1);
 

@@ -1,10 +1,7 @@
-/* The journals that a workspace keeps, one file for each run: listing, reading and pruning them. */
+/* Reading a run's journal. */
 #pragma once
 
-#include "launcher/store/workspace.h"
-
-#define HISTORY_RUN_LIMIT 200U
-#define HISTORY_SIZE_LIMIT ((gint64)128 * 1024 * 1024)
+#include "launcher/store/runs.h"
 
 /* Paths are absolute. Strings are never NULL; one that does not apply is empty. */
 typedef struct {
@@ -46,15 +43,6 @@ typedef struct {
     char *content;           /* backs the strings */
 } HistoryRun;
 
-char *history_dir(const Workspace *workspace);
-char *history_path(const Workspace *workspace, unsigned number);
-
-/* A symlink that reads the exit status, where the store had no block left for the journal's end. */
-char *history_end_path(const Workspace *workspace, unsigned number);
-
-/* Of unsigned, oldest first. */
-GArray *history_numbers(const Workspace *workspace, GError **error);
-
 /* Never fails: what cannot be read is a gap. A journal that has gone reads as empty. */
 HistoryRun *history_read(const Workspace *workspace, unsigned number);
 void history_run_free(HistoryRun *run);
@@ -62,15 +50,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HistoryRun, history_run_free)
 
 /* The time of the run's last change; 0 for none. */
 gint64 history_last_change(const HistoryRun *run);
-
-/* Whether anything of the run is saved for undo. */
-bool history_has_steps(const Workspace *workspace, unsigned number);
-
-/* Removes the oldest finished runs that are past the limits. */
-void history_prune(const Workspace *workspace);
-
-/* A sentence that says that runs were pruned, or NULL. */
-const char *history_pruned_notice(const Workspace *workspace);
 
 /* A path relative to the project if it lies there ("." for its top), and else as it is. */
 const char *history_short_path(const char *path, const char *project);

@@ -6,7 +6,6 @@ launcher_sources += files(
   'patch.c',
   'playback.c',
   'range.c',
-  'recorder.c',
   'restore.c',
   'restore_refs.c',
   'review.c',

@@ -182,7 +182,7 @@ bool range_lacks_run(const Timeline *timeline, unsigned number)
 /* Undo must not pass over a run that it cannot take back. */
 static bool check_later_runs(const Timeline *timeline, const GArray *runs, GError **error)
 {
-    g_autoptr(GArray) numbers = history_numbers(timeline->workspace, error);
+    g_autoptr(GArray) numbers = runs_list(timeline->workspace, error);
 
     for (guint i = numbers ? numbers->len : 0; i-- > 0;) {
         unsigned number = g_array_index(numbers, unsigned, i);
@@ -289,7 +289,7 @@ Range *range_since(const Timeline *timeline, const char *step, GError **error)
 
     guint64 number = 0;
     g_autofree char *journal = g_ascii_string_to_unsigned(step, 10, 1, G_MAXINT, &number, NULL)
-                                   ? history_path(timeline->workspace, (unsigned)number)
+                                   ? runs_journal_path(timeline->workspace, (unsigned)number)
                                    : NULL;
     if (journal && access(journal, F_OK) == 0)
         fail_unsaved((unsigned)number, error);

@@ -198,7 +198,7 @@ static bool cover_last(Review *review, const unsigned *numbers, guint count)
 
 Review *review_new(const Workspace *workspace, bool all, GError **error)
 {
-    g_autoptr(GArray) numbers = history_numbers(workspace, error);
+    g_autoptr(GArray) numbers = runs_list(workspace, error);
     Timeline *timeline = numbers ? timeline_new(workspace, error) : NULL;
 
     if (!timeline)
@@ -216,7 +216,7 @@ Review *review_new(const Workspace *workspace, bool all, GError **error)
     if (all)
         cover(review, kept, numbers->len);
     if (all || !cover_last(review, kept, numbers->len))
-        add_once(review->gaps, history_pruned_notice(workspace));
+        add_once(review->gaps, runs_pruned_notice(workspace));
     return review;
 }
 

@@ -7,6 +7,7 @@ launcher_sources += files(
   'environment.c',
   'explanation.c',
   'git_access.c',
+  'grants.c',
   'host.c',
   'hostpath.c',
   'installs.c',

@@ -57,7 +57,7 @@ typedef struct {
     uint32_t otherwise;
     uint32_t report; /* what REPORT stands for */
     const Row *rows;
-    const Row *more; /* or NULL */
+    const Row *more[2]; /* or NULL */
 } Program;
 
 /* The command may make any call but these. */
@@ -93,6 +93,16 @@ static const Row namespace_rows[] = {
     {"mount umount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount fspick "
      "mount_setattr",
      REFUSE, ALWAYS, "change what is mounted"},
+    {0},
+};
+
+/* A worker starts git, so it has the command's rows, and these. */
+static const Row worker_rows[] = {
+    {"connect bind listen sendmsg sendmmsg", REFUSE, ALWAYS,
+     "reach the network, or a service of the user's"},
+    {"sendto", REFUSE, {4, SCMP_CMP_NE, 0, 0}, "the same, with an address"},
+    {"ptrace process_vm_readv process_vm_writev pidfd_getfd", REFUSE, ALWAYS,
+     "reach into the user's other processes"},
     {0},
 };
 
@@ -172,12 +182,14 @@ static int export_filter(int fd, const Program *program)
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (result == 0)
         result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
-    if (result == 0 && COMPAT_ARCH != 0 && program->rows == command_rows)
+    if (result == 0 && COMPAT_ARCH != 0 && program->rows == command_rows &&
+        program->more[1] != worker_rows)
         result = seccomp_arch_add(filter, COMPAT_ARCH);
     for (const Row *row = program->rows; result == 0 && row->calls; row++)
         result = add_row(filter, row, program->report);
-    for (const Row *row = program->more; result == 0 && row && row->calls; row++)
-        result = add_row(filter, row, program->report);
+    for (size_t i = 0; i < G_N_ELEMENTS(program->more); i++)
+        for (const Row *row = program->more[i]; result == 0 && row && row->calls; row++)
+            result = add_row(filter, row, program->report);
     if (result == 0)
         result = seccomp_export_bpf(filter, fd);
     seccomp_release(filter);
@@ -205,10 +217,11 @@ static int print_filter(const Program *program)
 int main(void)
 {
     static const Program programs[] = {
-        {"bpf_reporting", ALLOW, REPORT, command_rows, namespace_rows},
-        {"bpf_command", ALLOW, REFUSE, command_rows, namespace_rows},
-        {"bpf_nested", ALLOW, REFUSE, command_rows, NULL},
-        {"bpf_server", ABSENT, REFUSE, server_rows, NULL},
+        {"bpf_reporting", ALLOW, REPORT, command_rows, {namespace_rows}},
+        {"bpf_command", ALLOW, REFUSE, command_rows, {namespace_rows}},
+        {"bpf_nested", ALLOW, REFUSE, command_rows, {NULL}},
+        {"bpf_worker", ALLOW, REFUSE, command_rows, {namespace_rows, worker_rows}},
+        {"bpf_server", ABSENT, REFUSE, server_rows, {NULL}},
     };
 
     /* Level 5 has NOTIFY. Saying so keeps the building machine's kernel out of it. */

@@ -107,11 +107,20 @@ bool process_drop_privileges(GError **error)
     return true;
 }
 
+static bool is_confined;
+
+void process_require_confined(void)
+{
+    if (!is_confined)
+        abort();
+}
+
 bool process_filter(Filter filter, GError **error)
 {
     static const struct sock_fprog programs[] = {
         [FILTER_COMMAND] = {G_N_ELEMENTS(bpf_command), (struct sock_filter *)bpf_command},
         [FILTER_NESTED] = {G_N_ELEMENTS(bpf_nested), (struct sock_filter *)bpf_nested},
+        [FILTER_WORKER] = {G_N_ELEMENTS(bpf_worker), (struct sock_filter *)bpf_worker},
         [FILTER_SERVER] = {G_N_ELEMENTS(bpf_server), (struct sock_filter *)bpf_server},
     };
 
@@ -119,6 +128,7 @@ bool process_filter(Filter filter, GError **error)
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                 &programs[filter]) < 0)
         return text_fail_errno(error, "install the seccomp filter");
+    is_confined = true;
     return true;
 }
 

@@ -9,6 +9,7 @@
 typedef enum {
     FILTER_COMMAND,
     FILTER_NESTED, /* the command under --nested */
+    FILTER_WORKER,
     FILTER_SERVER,
 } Filter;
 
@@ -36,6 +37,12 @@ bool process_drop_privileges(GError **error);
 
 /* Installs a seccomp filter of filters.c. */
 bool process_filter(Filter filter, GError **error);
+
+/*
+ * Aborts unless process_filter(), the last step of confinement, has been done. Code that reads what
+ * runs have stored is reached only by way of functions that begin with this; see tests/lint.
+ */
+void process_require_confined(void);
 
 /*
  * Installs FILTER_COMMAND, but a call for a user namespace waits for process_refuse_reported() on

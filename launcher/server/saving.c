@@ -1,7 +1,5 @@
 #include "launcher/server/saving.h"
-
-#include "launcher/plan/hostpath.h"
-#include "policy/base/path.h"
+#include "launcher/plan/grants.h"
 
 #define USUAL_LIMIT ((guint64)2 << 30)
 
@@ -16,16 +14,6 @@ guint64 saving_limit(const Plan *plan)
             rule_parse_size(rule->value, &limit);
     }
     return limit;
-}
-
-/* A pattern as it is; a path as the real one, since undo may be started anywhere. */
-static char *settled_value(const Plan *plan, const Rule *rule)
-{
-    if (rule_anchor(rule->value) == ANCHOR_WORKSPACE)
-        return g_strdup(rule->value);
-
-    g_autofree char *path = hostpath_expand(rule->value, plan->home, plan->caller_dir);
-    return path_resolve("/", path);
 }
 
 void saving_add_grants(Saver *saver, const Policy *policy)
@@ -51,11 +39,11 @@ Saver *saving_new(const Plan *plan, unsigned run, Fd dir, bool own)
         bool is_pattern = rule_anchor(rule->value) == ANCHOR_WORKSPACE;
 
         if (rule->verb == RULE_UNDO || rule->verb == RULE_NO_UNDO) {
-            g_autofree char *value = settled_value(plan, rule);
+            g_autofree char *value = grants_settled_value(plan, rule);
 
             scope_add_rule(scope, value, rule->verb == RULE_UNDO);
         } else if (rule->verb == RULE_HOLD) {
-            g_autofree char *value = settled_value(plan, rule);
+            g_autofree char *value = grants_settled_value(plan, rule);
 
             save_add_rule(saver, rule_verb_name(rule->verb), value);
         } else if (rule->verb == RULE_NO_GUARD || rule->verb == RULE_WORKTREES ||

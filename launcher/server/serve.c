@@ -82,71 +82,6 @@ static const Policy *await_policy(void *data)
     return NULL;
 }
 
-/*
- * A rule sticks to an inode, and a file may be replaced or made later. So for anything but a
- * directory the rule goes on the nearest directory above.
- */
-static bool grant_path(const Landlock *landlock, const char *path, bool writable, GError **error)
-{
-    LandlockGrant grant = writable ? LANDLOCK_WRITE_TREE : LANDLOCK_READ_TREE;
-    g_autofree char *dir = g_strdup(path);
-    g_auto(Fd) fd = -1;
-
-    while ((fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0) {
-        if (errno == EACCES || errno == ELOOP)
-            return true; /* out of the server's reach anyway */
-        if (errno != ENOENT && errno != ENOTDIR)
-            return text_fail_errno(error, "confine the server to %s", path);
-        if (errno == ENOTDIR)
-            grant = writable ? LANDLOCK_WRITE_FILES : LANDLOCK_READ_FILES;
-        char *parent = g_path_get_dirname(dir);
-        g_free(dir);
-        dir = parent;
-    }
-    return landlock_grant(landlock, fd, grant, error);
-}
-
-/* A sanitizer reads the program to name its functions, and writes its report to `log_path`. */
-static bool grant_sanitizer(const Landlock *landlock, GError **error)
-{
-    static const char *const variables[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"};
-    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
-
-    if (!grant_path(landlock, "/proc", false, error) ||
-        !grant_path(landlock, "/usr", false, error) ||
-        (program && !grant_path(landlock, program, false, error)))
-        return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
-        const char *options = getenv(variables[i]);
-        const char *option = options ? g_strrstr(options, "log_path=/") : NULL;
-        const char *value = option ? strchr(option, '/') : NULL;
-        g_autofree char *path = value ? g_strndup(value, strcspn(value, ": ")) : NULL;
-
-        if (path && !grant_path(landlock, path, true, error))
-            return false;
-    }
-    return true;
-}
-
-static bool grant_trees(const Landlock *landlock, const Plan *plan, GError **error)
-{
-    const GPtrArray *trees = policy_trees(plan->policy);
-    const GPtrArray *consulted = policy_consulted_paths(plan->policy);
-
-    for (guint i = 0; i < trees->len; i++) {
-        const PolicyTree *tree = trees->pdata[i];
-        /* Patterns can open up parts of a read-only workspace, and those are not trees. */
-        bool writable = tree->writable || path_below(tree->path, plan->workspace->project);
-
-        if (!grant_path(landlock, tree->path, writable, error))
-            return false;
-    }
-    for (guint i = 0; i < consulted->len; i++)
-        if (!grant_path(landlock, consulted->pdata[i], false, error))
-            return false;
-    return !WSFS_SANITIZED || grant_sanitizer(landlock, error);
-}
-
 static bool open_private_home(Server *server, const char *path, GError **error)
 {
     server->config.home_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -215,7 +150,8 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
     };
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
-           grant_trees(&server->landlock, plan, error) && open_saver(server, plan, error) &&
+           landlock_grant_plan(&server->landlock, plan, true, error) &&
+           landlock_grant_sanitizer(&server->landlock, error) && open_saver(server, plan, error) &&
            open_held(server, plan, error) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "launcher/plan/grants.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/session/enter_socket.h"
 
@@ -147,7 +148,7 @@ static bool widen(Allow *allow, const char *lines, const Bridge *bridge, GError 
                                 "with --allow-host or --net profile");
 
     g_auto(Graft) graft = widen_graft(old, wider);
-    if (!tell_servers(allow, text, error) ||
+    if (!grants_record(wider, allow->hooks->run, error) || !tell_servers(allow, text, error) ||
         (graft.views->len + graft.symlinks->len > 0 && !add_server(allow, wider, &graft, error)) ||
         !add_hosts(wider, old->rules->len, bridge, error)) {
         tell_servers(allow, allow->text ?: "", NULL);

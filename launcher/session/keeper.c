@@ -9,11 +9,11 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
-#include "launcher/history/recorder.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/server/serve.h"
 #include "launcher/session/fusermount.h"
+#include "launcher/session/recorder.h"
 
 #define PATIENCE_MILLISECONDS 5000
 
@@ -127,7 +127,7 @@ static bool keep_recorded(const Keeper *keeper, Fd *caller, GError **error)
     g_auto(GStrv) command = g_strsplit("wsfs mount", " ", -1);
 
     flock(covered, LOCK_SH | LOCK_NB);
-    g_autoptr(Recorder) run = recorder_begin(keeper->plan->workspace, command, NULL, error);
+    g_autoptr(Recorder) run = recorder_begin(keeper->plan, command, error);
     bool served = run && keep(keeper, caller, run, error);
 
     if (run)

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 
-#include "launcher/history/recorder.h"
 #include "launcher/plan/planner.h"
+#include "launcher/session/held_changes.h"
 #include "launcher/session/home.h"
 #include "launcher/session/marks.h"
+#include "launcher/session/recorder.h"
+#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
-#include "launcher/worker/accept.h"
+#include "launcher/worker/jobs.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 
@@ -35,6 +37,14 @@ static bool make_native_dirs(char *const *paths, GError **error)
     return true;
 }
 
+static char *describe_refusals(const Workspace *workspace, unsigned run)
+{
+    const Work work = {refusals_work, WORK_READS, workspace, .data = &run};
+    g_autoptr(GBytes) text = NULL;
+
+    return worker_run(&work, &text, NULL) == 0 ? g_strdup(g_bytes_get_data(text, NULL)) : NULL;
+}
+
 bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, const int stdio[3],
                  JobExit *result, GError **error)
 {
@@ -47,7 +57,7 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
     if (!make_native_dirs(native, error) || !home_seed(plan, error))
         return false;
 
-    g_autoptr(Recorder) recorder = recorder_begin(plan->workspace, plan->command, native, error);
+    g_autoptr(Recorder) recorder = recorder_begin(plan, plan->command, error);
     if (!recorder)
         return false;
     hooks.journal_fd = recorder_journal_fd(recorder);
@@ -58,13 +68,13 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
     gint64 start = g_get_real_time();
     bool ran = supervisor_run(plan, &hooks, &requests, stdio, result, error);
     if (ran && plan->mode == PLAN_RUN)
-        accept_trusted(plan, recorder, start);
+        held_changes_accept_trusted(plan, hooks.run, hooks.journal_fd, start);
     recorder_end(recorder, ran ? result->status : EXIT_WSFS);
     result->run = hooks.run;
-    if (ran && result->status != 0)
-        result->refusals = recorder_describe_refusals(recorder);
+    if (ran && result->status != 0 && recorder_has_news(recorder))
+        result->refusals = describe_refusals(plan->workspace, hooks.run);
     g_clear_pointer(&recorder, recorder_free);
-    held_tidy(plan->workspace);
+    held_changes_tidy(plan->workspace);
     return ran;
 }
 

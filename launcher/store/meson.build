@@ -6,6 +6,7 @@ launcher_sources += files(
   'locate.c',
   'paths.c',
   'program.c',
+  'runs.c',
   'store.c',
   'subtree.c',
   'task.c',

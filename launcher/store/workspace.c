@@ -1,5 +1,8 @@
 #include "launcher/store/workspace.h"
 
+#include "policy/base/path.h"
+#include "policy/base/text.h"
+
 char *workspace_dir(const StorePaths *paths, const char *name)
 {
     return g_build_filename(paths->state_dir, "workspaces", name, NULL);
@@ -27,4 +30,19 @@ Workspace *workspace_new(const StorePaths *paths, const char *name, const char *
     };
 
     return g_memdup2(&workspace, sizeof workspace);
+}
+
+char *workspace_real_path(const Workspace *workspace, const char *given)
+{
+    g_autofree char *start = g_build_filename(workspace->project, workspace->start, NULL);
+    g_autofree char *path = g_canonicalize_filename(given, start);
+    g_autofree char *dir = g_path_get_dirname(path), *name = g_path_get_basename(path);
+
+    if (path_below(path, workspace->project))
+        return g_steal_pointer(&path);
+    if (path_below(path, workspace->link))
+        return g_canonicalize_filename(path_below(path, workspace->link), workspace->project);
+
+    g_autofree char *real = path_resolve("/", dir);
+    return g_build_filename(real, name, NULL);
 }

@@ -28,3 +28,9 @@ Workspace *workspace_new(const StorePaths *paths, const char *name, const char *
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workspace, g_free)
 
 char *workspace_dir(const StorePaths *paths, const char *name);
+
+/*
+ * The real path that an argument names, also by way of the link. Its last name is not followed: it
+ * may be the symlink that is meant.
+ */
+char *workspace_real_path(const Workspace *workspace, const char *given);

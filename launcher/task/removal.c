@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "launcher/history/held_list.h"
+#include "launcher/session/held_changes.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/link.h"
 #include "launcher/store/live.h"
@@ -132,22 +132,26 @@ static bool note_worktree(Removal *removal, const char *entry, GError **error)
            note_unmerged(removal, git, "HEAD", "on a detached HEAD", error);
 }
 
-static void note_held(Removal *removal)
+static bool note_held(Removal *removal, GError **error)
 {
-    g_autoptr(GPtrArray) changes = held_list(removal->workspace);
+    g_autoptr(GPtrArray) changes = held_changes_list(removal->workspace, error);
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
 
+    if (!changes)
+        return false;
     for (guint i = 0; i < changes->len; i++) {
-        const char *path = ((const HeldChange *)changes->pdata[i])->entry->path;
+        const char *path = changes->pdata[i];
 
         g_ptr_array_add(paths, (char *)(path_below(path, removal->workspace->project) ?: path));
     }
     note_paths(removal, paths, "held change", "");
+    return true;
 }
 
 static bool note_losses(Removal *removal, const HostGit *git, GError **error)
 {
-    note_held(removal);
+    if (!note_held(removal, error))
+        return false;
     for (guint i = 0; i < removal->entries->len; i++)
         if (!note_worktree(removal, removal->entries->pdata[i], error))
             return false;

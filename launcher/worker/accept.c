@@ -1,39 +1,14 @@
-#include "launcher/worker/accept.h"
+/* Putting held changes on the host. They pass the gate, with no rule or guard that holds. */
+#include <stdio.h>
 
 #include "fs/save.h"
+#include "launcher/sandbox/process.h"
 #include "launcher/store/git.h"
+#include "launcher/worker/held_report.h"
+#include "launcher/worker/jobs.h"
 #include "launcher/worker/own_run.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config.h"
-
-static void add_rule(GPtrArray *rules, RuleVerb verb, const char *value)
-{
-    Rule *rule = rule_new(verb, value, "accept", NULL);
-
-    if (rule)
-        g_ptr_array_add(rules, rule);
-}
-
-/* Only the changes' own paths are written, so a grant of their directories gives away nothing. */
-static GPtrArray *lifting_rules(const Workspace *workspace, const GPtrArray *changes)
-{
-    GPtrArray *rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
-    g_autofree char *granted = NULL;
-
-    for (GuardId id = GUARD_NONE; id < GUARD_COUNT; id++)
-        if (GUARDS[id].holds)
-            add_rule(rules, RULE_NO_GUARD, GUARDS[id].value);
-    add_rule(rules, RULE_RW, ".");
-    for (unsigned i = 0; i < changes->len; i++) {
-        const char *path = ((const HeldChange *)changes->pdata[i])->entry->path;
-
-        if (path_below(path, workspace->project) || (granted && path_below(path, granted)))
-            continue;
-        g_free(granted);
-        add_rule(rules, RULE_RW, granted = g_path_get_dirname(path));
-    }
-    return rules;
-}
 
 static bool is_still(int tree, const HeldChange *change, const char *described)
 {
@@ -141,9 +116,9 @@ static bool close_directories(Direct *direct, const GPtrArray *changes, GError *
  * Into the run's journal, but not its steps. Those have the held change already, and with these
  * rules an undo of the run could put on the host what an earlier run had held.
  */
-static bool join_journal(OwnRun *own, const Recorder *run, GError **error)
+static bool join_journal(OwnRun *own, const Work *work, GError **error)
 {
-    if (!own_run_join(own, run, error))
+    if (!own_run_record(own, work->run, work->journal_fd, error))
         return false;
     g_clear_pointer(&own->config.saver, save_free);
     direct_free(own->direct);
@@ -164,34 +139,97 @@ static bool check_unchanged(const Held *held, const GPtrArray *changes, GError *
     return true;
 }
 
-bool accept_changes(const Workspace *workspace, const Held *held, const GPtrArray *changes,
-                    Recorder *run, GError **error)
+/* `changes` is of HeldChange, by path, each after held_change_read(). */
+static bool accept_changes(OwnRun *own, const Held *held, const GPtrArray *changes, GError **error)
 {
-    g_autoptr(GPtrArray) rules = lifting_rules(workspace, changes);
-    g_autoptr(OwnRun) own = own_run_new(workspace, rules, false, error);
-
-    if (!own || !held_store_lock(held, error))
+    if (!held_store_lock(held, error))
         return false;
 
-    bool begun = check_unchanged(held, changes, error) &&
-                 (run ? join_journal(own, run, error) : own_run_record(own, "wsfs accept", error));
-    bool written = begun && write_all(own->direct, held, changes, error) &&
+    bool written = check_unchanged(held, changes, error) &&
+                   write_all(own->direct, held, changes, error) &&
                    close_directories(own->direct, changes, error);
     held_table_unlock(held->table);
-    if (begun)
-        own_run_end(own, written ? 0 : EXIT_WSFS);
     return written;
 }
 
-/* The main checkout, if the workspace is another worktree of its repository. */
-static char *find_main_checkout(const Plan *plan)
+/* One that the host has overruled has to be named itself. A file brings its new directories. */
+static bool is_wanted(const Options *options, const Workspace *workspace, const HeldChange *change,
+                      const GPtrArray *wanted)
 {
-    const GitLayout *git = plan->git;
+    const char *path = change->entry->path;
+    g_autofree char *dir = g_path_get_dirname(path);
 
-    if (!git || g_str_equal(git->git_dir, git->common_dir) ||
-        !g_str_has_suffix(git->common_dir, "/.git"))
-        return NULL;
-    return g_path_get_dirname(git->common_dir);
+    if (change->keys && change->keys->len == 0 && change->host_mode)
+        return false;
+    if (held_is_chosen(options, workspace, path))
+        return !change->overruled || !held_is_chosen(options, workspace, dir);
+    for (unsigned i = 0; !S_ISDIR(change->host_mode) && i < wanted->len; i++)
+        if (path_below(((const HeldChange *)wanted->pdata[i])->entry->path, path))
+            return true;
+    return false;
+}
+
+static GPtrArray *choose(const Options *options, const Workspace *workspace, const GPtrArray *all)
+{
+    GPtrArray *wanted = g_ptr_array_new();
+
+    for (unsigned i = all->len; i-- > 0;)
+        if (is_wanted(options, workspace, all->pdata[i], wanted))
+            g_ptr_array_insert(wanted, 0, all->pdata[i]);
+    return wanted;
+}
+
+static bool is_confirmed(void)
+{
+    char answer[8] = "";
+
+    /* Even with the output in a pager: whoever reads it there has yet to decide. */
+    if (!isatty(STDIN_FILENO))
+        return true;
+    fflush(stdout);
+    fputs("Put this on the host? [y/N] ", stderr);
+    return fgets(answer, sizeof answer, stdin) && g_ascii_tolower(*answer) == 'y';
+}
+
+int accept_list_work(const Work *work, GError **error)
+{
+    process_require_confined();
+
+    g_autoptr(Held) held = held_store_open(work->workspace, error);
+    g_autoptr(GPtrArray) all = held_changes(held);
+    if (!held || !held_check_choice(work->options, work->workspace, all, error))
+        return -1;
+
+    g_autoptr(GPtrArray) changes = choose(work->options, work->workspace, all);
+    held_return_paths(work, changes);
+    return 0;
+}
+
+int accept_work(const Work *work, GError **error)
+{
+    process_require_confined();
+
+    const Options *options = work->options;
+    g_autoptr(Held) held = held_store_open(work->workspace, error);
+    if (!held)
+        return -1;
+
+    g_autoptr(GPtrArray) all = held_changes(held);
+    g_autoptr(GPtrArray) changes = choose(options, work->workspace, all);
+    for (unsigned i = 0; i < changes->len; i++)
+        if (!held_change_read(held, changes->pdata[i], error))
+            return -1;
+    for (unsigned i = 0; !options->json && i < changes->len; i++)
+        held_print(changes->pdata[i], work->workspace);
+    if (changes->len > 0 && !options->json && !is_confirmed())
+        return 1;
+
+    g_autoptr(OwnRun) own = own_run_new(work->plan, false, error);
+    if (!own || !own_run_record(own, work->run, work->journal_fd, error) ||
+        !accept_changes(own, held, changes, error))
+        return -1;
+    held_report(options, work->workspace, changes, "Accepted");
+    return 0;
 }
 
 /* A file that the main checkout lacks counts if its history has it. A run cannot add to that. */
@@ -266,28 +304,29 @@ static GPtrArray *keep_complete(const GPtrArray *all, GHashTable *trusted)
     return kept;
 }
 
-void accept_trusted(const Plan *plan, Recorder *run, gint64 start)
+int accept_trusted_work(const Work *work, GError **error)
 {
-    g_autofree char *main_top = find_main_checkout(plan);
-    g_autoptr(Held) held = main_top ? held_store_open(plan->workspace, NULL) : NULL;
+    process_require_confined();
 
-    if (!held)
-        return;
-
+    const EndedRun *run = work->data;
+    g_autoptr(Held) held = held_store_open(work->workspace, NULL);
     g_autoptr(GPtrArray) all = held_changes(held);
     g_autoptr(GHashTable) trusted = g_hash_table_new(NULL, NULL);
     g_autoptr(HostGit) git = NULL;
-    g_autoptr(GError) error = NULL;
 
     for (unsigned i = 0; i < all->len; i++) {
         HeldChange *change = all->pdata[i];
 
-        if (change->entry->time >= start && !change->keys &&
-            is_trusted(plan, held, change, main_top, &git))
+        if (change->entry->time >= run->start && !change->keys &&
+            is_trusted(run->plan, held, change, work->also_reads, &git))
             g_hash_table_add(trusted, change);
     }
 
     g_autoptr(GPtrArray) changes = keep_complete(all, trusted);
-    if (changes->len > 0 && !accept_changes(plan->workspace, held, changes, run, &error))
-        text_warn("%s", error->message);
+    if (changes->len == 0)
+        return 0;
+
+    g_autoptr(OwnRun) own = own_run_new(work->plan, false, error);
+    return own && join_journal(own, work, error) && accept_changes(own, held, changes, error) ? 0
+                                                                                              : -1;
 }

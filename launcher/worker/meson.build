@@ -1,4 +1,8 @@
 launcher_sources += files(
   'accept.c',
+  'closing.c',
+  'discard.c',
+  'held_report.c',
+  'log.c',
   'own_run.c',
 )

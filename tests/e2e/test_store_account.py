@@ -29,7 +29,7 @@ def flagged(host, *options):
 
 
 def journals(host):
-    return sorted((host.home / ".local/share/wsfs/state").glob("workspaces/*/runs/*"))
+    return sorted((host.home / ".local/share/wsfs/state").glob("workspaces/*/runs/*[0-9]"))
 
 
 EXCHANGE = "python3 -c 'import ctypes; assert ctypes.CDLL(None).renameat2(-100, b\"a\", -100, b\"b\", 2) == 0'"

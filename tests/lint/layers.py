@@ -21,6 +21,7 @@ LAYERS = [
     "launcher/session/",
     "launcher/worker/",
     "launcher/server/",
+    "launcher/common/",
     "launcher/proxy/",
     "launcher/sandbox/",
     "launcher/plan/",

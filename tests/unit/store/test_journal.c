@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "fs/record/observe.h"
-#include "launcher/history/recorder.h"
 #include "launcher/history/review.h"
+#include "launcher/session/recorder.h"
 #include "launcher/store/catalog.h"
 #include "policy/base/fd.h"
 
@@ -28,7 +28,7 @@ typedef struct {
 
 static void begin_run(Fixture *f)
 {
-    f->run = recorder_begin(f->workspace, NULL, NULL, NULL);
+    f->run = recorder_open(f->workspace, NULL, NULL, NULL);
     assert_non_null(f->run);
     f->journal = journal_new(recorder_journal_fd(f->run), NULL);
 }
@@ -253,7 +253,7 @@ static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
     assert_non_null(find_item(before, "Makefile"));
     assert_int_equal(before->gaps->len, 0);
 
-    live = recorder_begin(f->workspace, NULL, NULL, NULL);
+    live = recorder_open(f->workspace, NULL, NULL, NULL);
     for (unsigned i = 0; i < HISTORY_RUN_LIMIT + 10; i++) {
         change(f, FS_EVENT_WRITE, "/p/file", NULL);
         end_run(f);
@@ -277,7 +277,7 @@ static void large_runs_are_pruned_by_size(void **state)
     }
     end_run(f);
 
-    g_autoptr(GArray) numbers = history_numbers(f->workspace, NULL);
+    g_autoptr(GArray) numbers = runs_list(f->workspace, NULL);
     assert_int_equal(numbers->len, 2);
     assert_int_equal(g_array_index(numbers, unsigned, 1), 5);
 }

@@ -1,4 +1,4 @@
-#include "launcher/cli/options.h"
+#include "launcher/common/options.h"
 
 #include <stdio.h>
 #include <string.h>

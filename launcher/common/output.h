@@ -28,6 +28,12 @@ json_object *output_strings(const GPtrArray *strings);
 /* Prints one line on stdout, escaped. */
 void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/*
+ * Between two looks at the store, which must be polled since inotify does not see what another NFS
+ * client writes. False when nobody reads any more, as after `wsfs log -f | head -1`.
+ */
+bool output_pause(void);
+
 /* "file", "directory", "symlink" or "other". */
 const char *output_type_name(mode_t mode);
 

@@ -1,32 +1,19 @@
-#include "launcher/cli/held.h"
+#include "launcher/worker/held_report.h"
 
 #include <stdio.h>
 
-#include "launcher/cli/output.h"
+#include "launcher/common/output.h"
+#include "launcher/sandbox/process.h"
 #include "launcher/store/git.h"
-#include "policy/base/path.h"
+#include "launcher/worker/jobs.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config_edit.h"
 
 #define REVIEW_LINES 30U
 
-/* Its last name is not followed: that may be the symlink that is held. */
-static char *real_path_of(const Workspace *workspace, const char *argument)
-{
-    g_autofree char *here = g_build_filename(workspace->project, workspace->start, NULL);
-    g_autofree char *path = g_canonicalize_filename(argument, here);
-    g_autofree char *dir = g_path_get_dirname(path);
-
-    if (path_below(path, workspace->project))
-        return g_steal_pointer(&path);
-
-    g_autofree char *real_dir = path_resolve("/", dir);
-    return g_build_filename(real_dir, strrchr(path, '/') + 1, NULL);
-}
-
 static bool is_named(const Workspace *workspace, const char *argument, const char *path)
 {
-    g_autofree char *real = real_path_of(workspace, argument);
+    g_autofree char *real = workspace_real_path(workspace, argument);
 
     return path_below(path, real);
 }
@@ -245,4 +232,24 @@ void held_warn(const Workspace *workspace, gint64 start, const char *option)
                   option);
         return;
     }
+}
+
+int held_paths_work(const Work *work, G_GNUC_UNUSED GError **error)
+{
+    process_require_confined();
+
+    g_autoptr(GPtrArray) changes = held_list(work->workspace);
+    held_return_paths(work, changes);
+    return 0;
+}
+
+void held_return_paths(const Work *work, const GPtrArray *changes)
+{
+    g_autoptr(GString) words = g_string_new(NULL);
+
+    for (unsigned i = 0; i < changes->len; i++) {
+        g_string_append(words, ((const HeldChange *)changes->pdata[i])->entry->path);
+        g_string_append_c(words, '\0');
+    }
+    work_return(work, words->str, words->len);
 }

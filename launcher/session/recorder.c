@@ -1,4 +1,4 @@
-#include "launcher/history/recorder.h"
+#include "launcher/session/recorder.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,16 +6,16 @@
 
 #include "fs/record/format.h"
 #include "fs/record/steps.h"
-#include "launcher/history/history.h"
+#include "launcher/plan/grants.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
+#include "launcher/store/runs.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 
 /* An agent's prompt is often an argument. The start of the command is enough to tell runs apart. */
 #define ARGUMENT_COUNT_LIMIT 32
 #define ARGUMENT_LENGTH_LIMIT 256
-#define REFUSALS_SHOWN 5U
 
 struct Recorder {
     const Workspace *workspace;
@@ -38,18 +38,18 @@ static off_t count_moments(const Workspace *workspace)
 
 static bool open_journal(Recorder *run, GError **error)
 {
-    g_autofree char *dir = history_dir(run->workspace);
-    g_autoptr(GArray) numbers = history_numbers(run->workspace, error);
+    g_autofree char *dir = runs_dir(run->workspace);
+    g_autoptr(GArray) numbers = runs_list(run->workspace, error);
 
     if (!numbers || (numbers->len == 0 && !store_make_dir(dir, error)))
         return false;
     /* Runs prune as they end. This is for a series of them that were killed. */
     if (numbers->len > HISTORY_RUN_LIMIT)
-        history_prune(run->workspace);
+        runs_prune(run->workspace);
 
     run->number = numbers->len > 0 ? g_array_index(numbers, unsigned, numbers->len - 1) : 0;
     do {
-        g_autofree char *path = history_path(run->workspace, ++run->number);
+        g_autofree char *path = runs_journal_path(run->workspace, ++run->number);
 
         run->journal = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     } while (run->journal < 0 && errno == EEXIST);
@@ -81,8 +81,8 @@ static bool write_header(Recorder *run, char *const *command, char *const *nativ
            text_fail_errno(error, "write a journal in %s", run->workspace->dir);
 }
 
-Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
-                         GError **error)
+Recorder *recorder_open(const Workspace *workspace, char *const *command, char *const *native,
+                        GError **error)
 {
     g_autoptr(Recorder) run = g_new0(Recorder, 1);
 
@@ -103,6 +103,14 @@ Recorder *recorder_begin(const Workspace *workspace, char *const *command, char 
     return g_steal_pointer(&run);
 }
 
+Recorder *recorder_begin(const Plan *plan, char *const *command, GError **error)
+{
+    g_auto(GStrv) native = plan->mode == PLAN_MOUNT ? NULL : plan_native_paths(plan);
+    g_autoptr(Recorder) run = recorder_open(plan->workspace, command, native, error);
+
+    return run && grants_record(plan, run->number, error) ? g_steal_pointer(&run) : NULL;
+}
+
 int recorder_journal_fd(const Recorder *run)
 {
     return run->journal;
@@ -119,7 +127,7 @@ void recorder_end(Recorder *run, int status)
 
     record_add(record, RECORD_END, "uu", (guint64)status, (guint64)time(NULL));
     if (!write_own(run, record)) {
-        g_autofree char *path = history_end_path(run->workspace, run->number);
+        g_autofree char *path = runs_end_path(run->workspace, run->number);
         g_autofree char *text = g_strdup_printf("%d", status);
 
         text_warn("write a journal in %s: %s; `wsfs review` may miss changes", run->workspace->dir,
@@ -129,22 +137,27 @@ void recorder_end(Recorder *run, int status)
     futimens(run->live, NULL);
 }
 
+bool recorder_has_news(const Recorder *run)
+{
+    struct stat st;
+
+    return fstat(run->journal, &st) < 0 || st.st_size != run->idle_size;
+}
+
 /* A run with nothing to tell is not kept, so that no number of them pushes out one that has. */
 static void close_journal(Recorder *run)
 {
-    g_autofree char *path = history_path(run->workspace, run->number);
-    struct stat st;
-    bool idle = !run->must_keep && fstat(run->journal, &st) == 0 && st.st_size == run->idle_size;
+    bool idle = !run->must_keep && !recorder_has_news(run);
 
     /* The journal has no word of a change to git's index. A run's first step adds a moment. */
     if (idle && run->began && count_moments(run->workspace) != run->moments)
-        idle = !history_has_steps(run->workspace, run->number);
+        idle = !runs_has_steps(run->workspace, run->number);
     /* On NFS, a file that is unlinked while open lingers under another name. */
     fd_clear(&run->journal);
     if (idle || !run->began)
-        unlink(path);
+        runs_remove(run->workspace, run->number);
     else
-        history_prune(run->workspace);
+        runs_prune(run->workspace);
 }
 
 void recorder_free(Recorder *run)
@@ -156,42 +169,4 @@ void recorder_free(Recorder *run)
     fd_clear(&run->live);
 
     g_free(run);
-}
-
-static char *describe_refusal(const HistoryRefusal *refusal, const char *project)
-{
-    g_autoptr(GString) line = history_refusal_subject(refusal, project);
-
-    g_string_append_printf(line, ": %s", refusal->rule);
-    if (*refusal->detail)
-        g_string_append_printf(line, " (%s)", refusal->detail);
-    if (*refusal->remedy)
-        g_string_append_printf(line, "; allow it with %s", refusal->remedy);
-    return text_escape(line->str);
-}
-
-char *recorder_describe_refusals(const Recorder *run)
-{
-    g_autoptr(HistoryRun) history = history_read(run->workspace, run->number);
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
-    if (history->refusals->len == 0)
-        return NULL;
-
-    /* The latest come first: they are the likeliest cause of a failure. */
-    GString *text = g_string_new(NULL);
-    for (guint i = history->refusals->len; i-- > 0;) {
-        const HistoryRefusal *refusal = history->refusals->pdata[i];
-
-        if (g_str_equal(refusal->rule, RECORD_GRANTED))
-            continue;
-
-        char *line = describe_refusal(refusal, run->workspace->project);
-        if (g_hash_table_add(seen, line) && g_hash_table_size(seen) <= REFUSALS_SHOWN)
-            g_string_append_printf(text, "wsfs: refused %s\n", line);
-    }
-    if (g_hash_table_size(seen) > REFUSALS_SHOWN)
-        g_string_append_printf(text, "wsfs: and %u more; see `wsfs log -w %s`\n",
-                               g_hash_table_size(seen) - REFUSALS_SHOWN, run->workspace->name);
-    return g_string_free(text, FALSE);
 }

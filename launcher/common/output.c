@@ -1,5 +1,6 @@
-#include "launcher/cli/output.h"
+#include "launcher/common/output.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 
 #define REPORT_VERSION 1
 #define COMMAND_WIDTH 60U
+#define PAUSE_MILLISECONDS 200
 
 json_object *output_report(void)
 {
@@ -76,6 +78,13 @@ void output_line(const char *format, ...)
     va_end(args);
     g_autofree char *text = text_escape(raw);
     puts(text);
+}
+
+bool output_pause(void)
+{
+    struct pollfd out = {.fd = STDOUT_FILENO};
+
+    return poll(&out, 1, PAUSE_MILLISECONDS) <= 0;
 }
 
 char *output_time(gint64 time)

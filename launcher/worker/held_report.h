@@ -3,7 +3,7 @@
 
 #include <json.h>
 
-#include "launcher/cli/options.h"
+#include "launcher/common/work.h"
 #include "launcher/history/held_list.h"
 
 /* Whether the path is, or lies below, one of the arguments; always with --all. */
@@ -27,3 +27,6 @@ void held_print_review(const GPtrArray *changes, const Workspace *workspace, boo
 
 /* One line on stderr, if any change has been held since `start`. `option` follows each command. */
 void held_warn(const Workspace *workspace, gint64 start, const char *option);
+
+/* Makes their paths the worker's result. */
+void held_return_paths(const Work *work, const GPtrArray *changes);

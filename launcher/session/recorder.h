@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "launcher/store/workspace.h"
+#include "launcher/plan/plan.h"
 
 typedef struct Recorder Recorder;
 
@@ -12,16 +12,17 @@ typedef struct Recorder Recorder;
  * journal. `native` lists the paths that the journal cannot see, and may be NULL. `workspace` must
  * outlive the result.
  */
-Recorder *recorder_begin(const Workspace *workspace, char *const *command, char *const *native,
-                         GError **error);
+Recorder *recorder_open(const Workspace *workspace, char *const *command, char *const *native,
+                        GError **error);
+
+/* The same for a run of that plan, whose grants it also records. */
+Recorder *recorder_begin(const Plan *plan, char *const *command, GError **error);
+
 int recorder_journal_fd(const Recorder *run);
 unsigned recorder_number(const Recorder *run);
+/* Whether anyone else has written to the journal. */
+bool recorder_has_news(const Recorder *run);
+
 void recorder_end(Recorder *run, int status);
 void recorder_free(Recorder *run);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
-
-/*
- * A few escaped lines on the run's refusals: path, rule and remedy. Each starts with "wsfs: " and
- * ends with a newline. NULL when it had none.
- */
-char *recorder_describe_refusals(const Recorder *run);

@@ -1,0 +1,5 @@
+launcher_sources += files(
+  'options.c',
+  'output.c',
+  'work.c',
+)

@@ -1,0 +1,140 @@
+#include "launcher/store/runs.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "fs/record/steps.h"
+#include "launcher/store/live.h"
+#include "policy/base/fd.h"
+
+char *runs_dir(const Workspace *workspace)
+{
+    return g_build_filename(workspace->dir, "runs", NULL);
+}
+
+char *runs_journal_path(const Workspace *workspace, unsigned number)
+{
+    return g_strdup_printf("%s/runs/%08u", workspace->dir, number);
+}
+
+char *runs_end_path(const Workspace *workspace, unsigned number)
+{
+    return g_strdup_printf("%s/runs/%08u.end", workspace->dir, number);
+}
+
+char *runs_grants_path(const Workspace *workspace, unsigned number)
+{
+    return g_strdup_printf("%s/runs/%08u.grants", workspace->dir, number);
+}
+
+static char *pruned_mark(const Workspace *workspace)
+{
+    return g_build_filename(workspace->dir, "pruned", NULL);
+}
+
+GArray *runs_list(const Workspace *workspace, GError **error)
+{
+    g_autofree char *dir = runs_dir(workspace);
+    g_autoptr(GPtrArray) names = store_list_dir(dir, error);
+
+    if (!names)
+        return NULL;
+
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    for (guint i = 0; i < names->len; i++) {
+        guint64 value = 0;
+
+        if (g_ascii_string_to_unsigned(names->pdata[i], 10, 1, G_MAXINT, &value, NULL))
+            g_array_append_vals(numbers, &(unsigned){(unsigned)value}, 1);
+    }
+    return numbers;
+}
+
+static Fd open_steps(const Workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
+
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool runs_has_steps(const Workspace *workspace, unsigned number)
+{
+    g_auto(Fd) dir = open_steps(workspace);
+    g_autoptr(GArray) steps = steps_list(dir);
+
+    for (guint i = 0; i < steps->len; i++)
+        if (g_array_index(steps, StepId, i).run == number)
+            return true;
+    return false;
+}
+
+/* With all before them, since undo cannot pass over a step. */
+static void drop_steps(const Workspace *workspace, unsigned number)
+{
+    g_auto(Fd) dir = open_steps(workspace);
+    g_autoptr(GArray) steps = steps_list(dir);
+    guint end = steps->len;
+
+    while (end > 0 && g_array_index(steps, StepId, end - 1).run != number)
+        end--;
+    for (guint i = 0; i < end; i++)
+        step_drop(dir, &g_array_index(steps, StepId, i));
+}
+
+void runs_remove(const Workspace *workspace, unsigned number)
+{
+    g_autofree char *journal = runs_journal_path(workspace, number);
+    g_autofree char *grants = runs_grants_path(workspace, number);
+    g_autofree char *end = runs_end_path(workspace, number);
+
+    /* The journal goes last: another run can then take the number. */
+    unlink(grants);
+    unlink(end);
+    unlink(journal);
+}
+
+/* The mark comes first, so that no run ever goes missing in silence. */
+static void drop_run(const Workspace *workspace, unsigned number)
+{
+    g_autofree char *mark = pruned_mark(workspace);
+    g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return;
+    drop_steps(workspace, number);
+    runs_remove(workspace, number);
+}
+
+void runs_prune(const Workspace *workspace)
+{
+    g_autoptr(GArray) numbers = runs_list(workspace, NULL);
+    gint64 size = 0;
+
+    for (guint kept = 1; numbers && kept <= numbers->len; kept++) {
+        unsigned number = g_array_index(numbers, unsigned, numbers->len - kept);
+        g_autofree char *path = runs_journal_path(workspace, number);
+        struct stat st;
+
+        if (stat(path, &st) == 0)
+            size += st.st_size;
+        if (kept > 1 && (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT) &&
+            !live_test(workspace->dir, number))
+            drop_run(workspace, number);
+    }
+}
+
+const char *runs_pruned_notice(const Workspace *workspace)
+{
+    g_autofree char *mark = pruned_mark(workspace);
+
+    if (access(mark, F_OK) < 0)
+        return NULL;
+    return "the oldest runs are no longer kept: the workspace's history reached its limit";
+}
+
+bool runs_have_held(const Workspace *workspace)
+{
+    g_autofree char *table = g_build_filename(workspace->held, "table", NULL);
+
+    return access(table, F_OK) == 0;
+}
