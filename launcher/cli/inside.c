@@ -6,25 +6,31 @@
 #include "launcher/broker/remote.h"
 #include "launcher/broker/signing.h"
 #include "launcher/check/transcript.h"
+#include "launcher/sandbox/process.h"
 #include "launcher/session/client.h"
+#include "launcher/session/worker_process.h"
 #include "policy/base/text.h"
 
 extern const Subcommand cmd_check, cmd_checkpoint, cmd_explain, cmd_log;
 
-/* A verb is a subcommand with an `answer`, or has a handler that reads the words itself. */
+/* The subcommands that a worker answers, from parsing their options on. */
+static const struct {
+    const Subcommand *command;
+    WorkRights rights;
+} WORKER_VERBS[] = {
+    {&cmd_checkpoint, WORK_TIDIES},
+    {&cmd_explain, WORK_READS},
+    {&cmd_log, WORK_READS},
+};
+
 static const struct {
     const char *name;
-    const Subcommand *command;
     RequestHandler handler;
-} VERBS[] = {
-    {"check", &cmd_check, NULL},
-    {"checkpoint", &cmd_checkpoint, NULL},
-    {"explain", &cmd_explain, NULL},
-    {"log", &cmd_log, NULL},
-    {"git-fetch", NULL, remote_answer_fetch},
-    {"git-list", NULL, remote_answer_list},
-    {"git-push", NULL, remote_answer_push},
-    {"sign", NULL, signing_answer},
+} BROKER_VERBS[] = {
+    {"git-fetch", remote_answer_fetch},
+    {"git-list", remote_answer_list},
+    {"git-push", remote_answer_push},
+    {"sign", signing_answer},
 };
 
 static bool fail_for_host(const char *name, GError **error)
@@ -89,12 +95,38 @@ static int answer_subcommand(const Subcommand *command, const Asker *asker, cons
     return command->answer(asker, request, options, error);
 }
 
+typedef struct {
+    const Subcommand *command;
+    const Asker *asker;
+    const Request *request;
+} Question;
+
+static int answer_work(const Work *work, GError **error)
+{
+    process_require_confined();
+
+    const Question *question = work->data;
+    return answer_subcommand(question->command, question->asker, question->request, error);
+}
+
 int inside_answer(const Asker *asker, const Request *request, GError **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(VERBS); i++)
-        if (strcmp(VERBS[i].name, request->words[0]) == 0)
-            return VERBS[i].command ? answer_subcommand(VERBS[i].command, asker, request, error)
-                                    : VERBS[i].handler(asker, request, error);
-    fail_for_host(request->words[0], error);
+    const char *verb = request->words[0];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(WORKER_VERBS); i++) {
+        const Question question = {WORKER_VERBS[i].command, asker, request};
+        const Work work = {answer_work, WORKER_VERBS[i].rights, asker->plan->workspace, asker->plan,
+                           .data = &question};
+
+        if (g_str_equal(verb, question.command->spec.name))
+            return worker_run(&work, NULL, error);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(BROKER_VERBS); i++)
+        if (g_str_equal(verb, BROKER_VERBS[i].name))
+            return BROKER_VERBS[i].handler(asker, request, error);
+    /* A check needs a sandbox of its own, which a worker cannot start. */
+    if (g_str_equal(verb, cmd_check.spec.name))
+        return answer_subcommand(&cmd_check, asker, request, error);
+    fail_for_host(verb, error);
     return -1;
 }

@@ -44,7 +44,7 @@ static int answer_log(const Asker *asker, G_GNUC_UNUSED const Request *request,
     const Work work = {log_work, WORK_READS,         plan->workspace,
                        plan,     .options = options, .data = &asker->number};
 
-    return worker_run(&work, NULL, error);
+    return log_work(&work, error);
 }
 
 const Subcommand cmd_log = {

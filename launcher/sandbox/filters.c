@@ -119,7 +119,8 @@ static const Row server_rows[] = {
     {"pread64 preadv preadv2 pwrite64 pwritev pwritev2 lseek _llseek copy_file_range fallocate "
      "fadvise64 truncate truncate64 ftruncate ftruncate64 fsync fdatasync",
      ALLOW, ALWAYS, "content"},
-    {"mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 umask", ALLOW, ALWAYS, "names"},
+    {"mkdir mkdirat mknodat symlinkat linkat unlinkat renameat renameat2 umask", ALLOW, ALWAYS,
+     "names"},
     {"chmod fchmod fchmodat chown fchown fchown32 fchownat utimensat utimensat_time64", ALLOW,
      ALWAYS, "attributes"},
     {"getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr "
@@ -148,7 +149,7 @@ static const Row server_rows[] = {
     {"prlimit64", ALLOW, IS(0, 0), "its own descriptor limit"},
     {"getrandom", ALLOW, ALWAYS, "temporary names"},
 #if WSFS_SANITIZED
-    {"sigaltstack prctl getppid mkdir unlink", ALLOW, ALWAYS, "the sanitizers' runtime"},
+    {"sigaltstack prctl getppid unlink", ALLOW, ALWAYS, "the sanitizers' runtime"},
 #endif
     {0},
 };

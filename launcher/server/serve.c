@@ -82,34 +82,21 @@ static const Policy *await_policy(void *data)
     return NULL;
 }
 
+/* Makes the directory `name` in the workspace's part of the store, and lets the server write it. */
+static bool grant_store(Server *server, const char *name, GError **error)
+{
+    g_autofree char *path = g_build_filename(server->plan->workspace->dir, name, NULL);
+
+    (void)mkdir(path, 0700);
+    return landlock_grant_path(&server->landlock, path, LANDLOCK_WRITE_TREE, error);
+}
+
 static bool open_private_home(Server *server, const char *path, GError **error)
 {
     server->config.home_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (server->config.home_fd < 0)
         return text_fail_errno(error, "open the private home %s", path);
     return landlock_grant(&server->landlock, server->config.home_fd, LANDLOCK_WRITE_TREE, error);
-}
-
-/* A check depends on the host's files alone, and git on the host works in a mount. */
-static bool open_held(Server *server, const Plan *plan, GError **error)
-{
-    if (plan->mode != PLAN_RUN)
-        return true;
-    if (!(server->config.held = server->held = held_store_open(plan->workspace, error)))
-        return false;
-    return landlock_grant(&server->landlock, server->held->dir, LANDLOCK_WRITE_TREE, error);
-}
-
-/* A store without room for the directory stops no run. */
-static bool open_saver(Server *server, const Plan *plan, GError **error)
-{
-    unsigned run = server->hooks->run;
-    Fd dir = run > 0 && saving_limit(plan) > 0 ? timeline_open_dir(plan->workspace, NULL) : -1;
-
-    if (dir < 0)
-        return true;
-    server->config.saver = saving_new(plan, run, dir, false);
-    return landlock_grant(&server->landlock, dir, LANDLOCK_WRITE_TREE, error);
 }
 
 /* Half of the user's watches, so that editors keep theirs; WSFS_WATCHES says otherwise. */
@@ -132,8 +119,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
 
     process_raise_file_limit();
     server->hooks = hooks;
-    if (hooks->journal_fd >= 0)
-        server->journal = journal_new(hooks->journal_fd, plan->policy);
+    server->plan = plan;
     server->config = (FsConfig){
         .policy = plan->policy,
         .workspace = plan->workspace->project,
@@ -145,28 +131,46 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
         .is_further = hooks->is_further,
         .trace = hooks->trace,
         .watches = watches,
-        .observer = server->journal || hooks->observer ? observe : NULL,
-        .observer_data = server,
     };
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            landlock_grant_plan(&server->landlock, plan, true, error) &&
-           landlock_grant_sanitizer(&server->landlock, error) && open_saver(server, plan, error) &&
-           open_held(server, plan, error) &&
+           landlock_grant_sanitizer(&server->landlock, error) &&
+           (hooks->run == 0 || grant_store(server, STEP_DIR, error)) &&
+           (plan->mode != PLAN_RUN || grant_store(server, "held", error)) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }
 
-static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int stop_fd,
-                  GError **error)
+static bool open_store(Server *server, GError **error)
 {
-    if ((view_fd >= 0 && !landlock_grant(&server->landlock, view_fd, LANDLOCK_WRITE_TREE, error)) ||
-        !landlock_enforce(&server->landlock, error) || !process_filter(FILTER_SERVER, error))
+    const Plan *plan = server->plan;
+    unsigned run = server->hooks->run;
+    Fd dir = run > 0 && saving_limit(plan) > 0 ? timeline_open_dir(plan->workspace, NULL) : -1;
+
+    /* A store without room for the directory stops no run. */
+    if (dir >= 0)
+        server->config.saver = saving_new(plan, run, dir, false);
+    /* A check depends on the host's files alone, and git on the host works in a mount. */
+    if (plan->mode != PLAN_RUN)
+        return true;
+    server->config.held = server->held = held_store_open(plan->workspace, error);
+    return server->held != NULL;
+}
+
+G_GNUC_NO_INLINE static bool serve_confined(Server *server, GError **error)
+{
+    process_require_confined();
+
+    if (server->hooks->journal_fd >= 0)
+        server->journal = journal_new(server->hooks->journal_fd, server->plan->policy);
+    if (server->journal || server->hooks->observer)
+        server->config.observer = observe;
+    if (server->plan->mode == PLAN_RUN)
+        server->config.await_policy = await_policy;
+    server->config.observer_data = server;
+    if (!open_store(server, error))
         return false;
 
-    server->config.fuse_fd = fuse_fd;
-    server->config.spare_fd = spare_fd;
-    server->config.view_fd = view_fd;
-    server->config.stop_fd = stop_fd;
     int result = fs_serve(&server->config);
     if (result < 0) {
         errno = -result;
@@ -175,6 +179,19 @@ static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int st
     if (server->hooks->finish)
         server->hooks->finish(server->hooks->data);
     return true;
+}
+
+static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int stop_fd,
+                  GError **error)
+{
+    server->config.fuse_fd = fuse_fd;
+    server->config.spare_fd = spare_fd;
+    server->config.view_fd = view_fd;
+    server->config.stop_fd = stop_fd;
+    if (view_fd >= 0 && !landlock_grant(&server->landlock, view_fd, LANDLOCK_WRITE_TREE, error))
+        return false;
+    return landlock_enforce(&server->landlock, error) && process_filter(FILTER_SERVER, error) &&
+           serve_confined(server, error);
 }
 
 bool serve_view(const Plan *plan, const ServerHooks *hooks, int fuse_fd, int spare_fd, int view_fd,
@@ -215,9 +232,7 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
     /* Init has failed. Were we to leave before the supervisor hangs up, it might not hear why. */
     if (!channel_receive(from_init, &view))
         return !channel_receive(supervisor, &view);
-    server->plan = plan;
     server->rules = from_init;
-    server->config.await_policy = plan->mode == PLAN_RUN ? await_policy : NULL;
     if (view.fd_count != 3)
         return text_fail(error, "receive the view: too many open files");
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&

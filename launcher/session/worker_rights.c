@@ -24,7 +24,8 @@ static const struct {
 /* Git and its pager may be anywhere on PATH, with their libraries and helpers beside that. */
 static bool grant_programs(const Landlock *landlock, GError **error)
 {
-    static const char *const beside[] = {".", "../lib", "../libexec", "../share/git-core"};
+    static const char *const beside[] = {".", "../lib", "../libexec", "../etc/gitconfig",
+                                         "../share/git-core"};
     g_auto(GStrv) entries = g_strsplit(g_getenv("PATH") ?: "", ":", -1);
 
     for (size_t i = 0; i < G_N_ELEMENTS(system_paths); i++)

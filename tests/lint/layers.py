@@ -71,8 +71,13 @@ def add_includes(arrows: Arrows, top: Path, sources: set[Path]) -> None:
                 arrows[unit(top, source)][unit(top, target)].add(f"#include {target.name}")
 
 
-def add_calls(arrows: Arrows, top: Path, sources: set[Path], build: Path) -> None:
-    objects = {}
+def sources_of(top: Path) -> set[Path]:
+    return {path for part in PARTS for path in (top / part).rglob("*.[ch]")}
+
+
+def objects_of(top: Path, build: Path) -> dict[str, str]:
+    """The product's object files, and the source of each."""
+    sources, objects = sources_of(top), {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["directory"], entry["file"]).resolve()
         if source in sources:
@@ -80,7 +85,10 @@ def add_calls(arrows: Arrows, top: Path, sources: set[Path], build: Path) -> Non
     unbuilt = {unit(top, source) for source in sources if source.suffix == ".c"} - set(objects.values())
     if unbuilt:
         sys.exit(f"{build} does not build {', '.join(name + '.c' for name in sorted(unbuilt))}")
+    return objects
 
+
+def add_calls(arrows: Arrows, objects: dict[str, str]) -> None:
     listing = subprocess.check_output(["nm", "-gAP", *objects], text=True)
     symbols = re.findall(r"^(.+): (\S+) (\S)", listing, re.M)
     owners = {symbol: objects[path] for path, symbol, kind in symbols if kind in "BDRT"}
@@ -125,10 +133,10 @@ def faults(arrows: Arrows, units: set[str]) -> list[str]:
 
 
 def check(top: Path, build: Path) -> list[str]:
-    sources = {path for part in PARTS for path in (top / part).rglob("*.[ch]")}
+    sources = sources_of(top)
     arrows: Arrows = defaultdict(lambda: defaultdict(set))
     add_includes(arrows, top, sources)
-    add_calls(arrows, top, sources, build)
+    add_calls(arrows, objects_of(top, build))
     return faults(arrows, {unit(top, source) for source in sources})
 
 
