@@ -1,5 +1,22 @@
 #include "policy/base/name.h"
 
+char *name_fold(Name name)
+{
+    g_autofree char *lower = g_ascii_strdown(name.text, (gssize)name.length);
+
+    if (g_str_is_ascii(lower) || !g_utf8_validate(lower, -1, NULL))
+        return g_steal_pointer(&lower);
+
+    /* Windows compares capitals, so a dotless i is an i there. */
+    g_autoptr(GString) capitals = g_string_new(NULL);
+    for (const char *at = lower; *at; at = g_utf8_next_char(at))
+        if (g_unichar_type(g_utf8_get_char(at)) != G_UNICODE_FORMAT)
+            g_string_append_unichar(capitals, g_unichar_toupper(g_utf8_get_char(at)));
+
+    g_autofree char *folded = g_utf8_casefold(capitals->str, -1);
+    return g_utf8_normalize(folded, -1, G_NORMALIZE_NFD);
+}
+
 static guint name_hash(const void *key)
 {
     const Name *name = key;

@@ -37,6 +37,12 @@ static inline bool name_next(const char **path, Name *name)
     return name->length > 0;
 }
 
+/*
+ * One spelling for all the names that a filesystem which ignores case may take for the same:
+ * without case or invisible characters, and with accents decomposed.
+ */
+char *name_fold(Name name);
+
 /* A map from names. NULL is an empty one; adding makes it, and copies the name. */
 void *name_map_get(GHashTable *map, Name name);
 void name_map_add(GHashTable **map, Name name, void *value);

@@ -168,3 +168,38 @@ mode_t path_type(const char *dir, const char *name)
 
     return lstat(path, &st) == 0 ? st.st_mode & S_IFMT : 0;
 }
+
+static char *swap_case(const char *name)
+{
+    char *other = g_strdup(name);
+
+    for (char *c = other; *c; c++)
+        *c = (char)(g_ascii_isupper(*c) ? g_ascii_tolower(*c) : g_ascii_toupper(*c));
+    return other;
+}
+
+static bool lists(GDir *listing, const char *wanted)
+{
+    g_dir_rewind(listing);
+    for (const char *name; (name = g_dir_read_name(listing));)
+        if (strcmp(name, wanted) == 0)
+            return true;
+    return false;
+}
+
+/* No one call tells for every filesystem, so this asks for a name under another spelling. */
+bool path_ignores_case(const char *dir)
+{
+    g_autoptr(GDir) listing = g_dir_open(dir, 0, NULL);
+
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *other = swap_case(name);
+
+        if (strcmp(name, other) != 0)
+            return path_type(dir, other) && !lists(listing, other);
+    }
+
+    /* A directory without such a name is like its parent. */
+    g_autofree char *parent = g_path_get_dirname(dir);
+    return strcmp(parent, dir) != 0 && path_ignores_case(parent);
+}

@@ -35,3 +35,6 @@ char *path_relative(const char *from, const char *to);
 
 /* The S_IFMT bits of DIR/NAME, which is not followed; 0 if there is none. */
 mode_t path_type(const char *dir, const char *name);
+
+/* Whether names in the real directory are found under other spellings too. */
+bool path_ignores_case(const char *dir);
