@@ -7,4 +7,6 @@ if get_option('tests')
   foreach area : ['rules', 'git', 'launcher', 'store', 'net', 'check']
     subdir('unit' / area)
   endforeach
+  benchmark('rules', executable('bench-rules', 'bench/rules.c', build_by_default: false,
+    c_args: strict, link_with: rules_fixture, dependencies: [policy, cmocka]))
 endif

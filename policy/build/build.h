@@ -62,3 +62,6 @@ const GPtrArray *policy_warnings(const Policy *policy);
 
 /* Of const Rule *: every rule and guard in force, weakest first. */
 const GPtrArray *policy_rules(const Policy *policy);
+
+/* Whether the real `path` is a credential store or lies in one, whatever the rules make of it. */
+bool policy_is_credential(const Policy *policy, const char *path);

@@ -49,7 +49,7 @@ void builder_open_way(Builder *builder, const char *path, bool listed)
 
     while (name_next(&path, &name)) {
         g_autofree char *way = g_strndup(name.text, name.length);
-        RuleNode *child = name_map_get(node->children, name);
+        RuleNode *child = table_child(node, name);
 
         if (!node->ways)
             node->ways = g_ptr_array_new_with_free_func(g_free);

@@ -27,6 +27,8 @@ typedef struct {
 
 /* entries.c: the workspace, its git directories, and the rules' paths and patterns. */
 bool entries_add(Builder *builder, GError **error);
+/* Marks the granted directories that ignore case, in a table that has no nodes yet. */
+void entries_find_folding(Table *table, const PolicySpec *spec);
 void target_free(void *data);
 
 /* protect.c: credential stores, wsfs's own files, other links, and PATH. */

@@ -16,7 +16,7 @@ void target_free(void *data)
 static Effect effect_of(const Rule *rule)
 {
     if (rule->verb == RULE_HIDE)
-        return EFFECT_HIDE;
+        return *rule->value == '!' ? EFFECT_UNHIDE : EFFECT_HIDE;
     /* To the host, what is held is read-only. */
     return rule->verb == RULE_RO || rule->verb == RULE_HOLD ? EFFECT_RO : EFFECT_RW;
 }
@@ -68,14 +68,19 @@ static void add_roots(Builder *builder)
 
 /* Reading rules. */
 
-static void add_pattern(Builder *builder, const Rule *rule, unsigned rank)
+static void add_pattern(Builder *builder, const Rule *rule, unsigned rank, const char *pattern)
 {
+    static const PatternKind kinds[] = {[EFFECT_HIDE] = PATTERN_HIDES,
+                                        [EFFECT_RO] = PATTERN_RESTRICTS,
+                                        [EFFECT_RW] = PATTERN_ALLOWS,
+                                        [EFFECT_UNHIDE] = PATTERN_UNHIDES};
     Entry entry = {rule, rank, effect_of(rule), REACH_GRANTED,
                    .firm = rule->source != RULE_FROM_USER};
+    g_autofree char *folded = builder->table->workspace->folds ? name_fold(name_of(pattern)) : NULL;
 
     builder->table->pattern_entries->pdata[rank] =
         builder_keep(builder, g_memdup2(&entry, sizeof entry));
-    pattern_set_add(builder->table->patterns, rule->value, rank, entry.effect != EFFECT_RW);
+    pattern_set_add(builder->table->patterns, folded ?: pattern, rank, kinds[entry.effect]);
 }
 
 static bool is_anchored(const char *value)
@@ -85,25 +90,21 @@ static bool is_anchored(const char *value)
     return path_below(value, ".") || (slash && slash[strspn(slash, "/")] != '\0');
 }
 
-/* Returns NULL for a pattern. */
-static Target *add_workspace_target(Builder *builder, const Rule *rule)
+/* A value within the workspace is one path if it is anchored and has no wildcard. */
+static void read_in_workspace(Builder *builder, const Rule *rule, unsigned rank, const char *value)
 {
-    const char *value = rule->value;
-
-    if (rule->verb == RULE_NATIVE || rule->verb == RULE_SOCKET)
-        return add_target(builder, rule, builder->spec->workspace, value);
-
+    bool is_path = rule->verb == RULE_NATIVE || rule->verb == RULE_SOCKET;
     g_autofree char *literal = is_anchored(value) ? pattern_literal(value) : NULL;
-    if (!literal)
-        return NULL;
 
     /* In a pattern an escaped ".." is an ordinary name, which matches nothing. */
-    if (path_climbs(literal))
-        return NULL;
+    if (!is_path && (!literal || path_climbs(literal))) {
+        add_pattern(builder, rule, rank, value);
+        return;
+    }
 
-    Target *target = add_target(builder, rule, builder->spec->workspace, literal);
-    target->dir_only = !path_below(value, ".") && g_str_has_suffix(value, "/");
-    return target;
+    Target *target = add_target(builder, rule, builder->spec->workspace, is_path ? value : literal);
+    target->rank = rank;
+    target->dir_only = !is_path && !path_below(value, ".") && g_str_has_suffix(value, "/");
 }
 
 /* The directory that a rule's value starts from. Moves *value past a "~". */
@@ -117,10 +118,17 @@ static const char *base_of(const PolicySpec *spec, const char **value)
     return anchor == ANCHOR_CWD && spec->cwd ? spec->cwd : spec->workspace;
 }
 
+/* Outside the workspace, everything in a directory is taken for the directory. */
+static char *without_any_depth(const char *value)
+{
+    return g_strndup(value, strlen(value) - (g_str_has_suffix(value, "/**") ? strlen("**") : 0));
+}
+
 static char *path_of(const PolicySpec *spec, const char *value)
 {
     const char *base = base_of(spec, &value);
-    g_autofree char *path = g_build_filename(".", value, NULL);
+    g_autofree char *plain = without_any_depth(value);
+    g_autofree char *path = g_build_filename(".", plain, NULL);
 
     return path_resolve(base, path);
 }
@@ -132,33 +140,92 @@ static bool exists(const PolicySpec *spec, const char *value)
     return path_type(path, "");
 }
 
-/* `hide .env .key` is a valid rule that protects neither. */
-static void warn_if_list(Builder *builder, const Rule *rule)
+/* `hide .env .key` is one name, and would protect neither. */
+static bool check_not_list(Builder *builder, const Rule *rule, GError **error)
 {
+    static const char fault[] =
+        "the whole value is one name; write one rule for each, or [ ] for a space";
     size_t length = strcspn(rule->value, " \t,;#");
 
     if (length == 0 || !rule->value[length] || effect_of(rule) == EFFECT_RW)
-        return;
+        return true;
 
     g_autofree char *first = g_strndup(rule->value, length);
-    if (g_str_has_prefix(first, "*.") ||
-        (exists(builder->spec, first) && !exists(builder->spec, rule->value)))
-        builder_warn(builder, rule, "the whole value is one name; write one rule for each");
+    g_autofree char *whole = g_strndup(rule->value, length + strcspn(rule->value + length, "/"));
+    if (!g_str_has_prefix(first, "*.") &&
+        (!exists(builder->spec, first) || exists(builder->spec, whole)))
+        return true;
+    if (rule->verb == RULE_HIDE && rule->source == RULE_FROM_USER)
+        return builder_fail(error, rule, "%s", fault);
+    builder_warn(builder, rule, "%s", fault);
+    return true;
+}
+
+/*
+ * In an ignore file, a leading slash is the project's top, so such a `hide` holds there too.
+ * Returns whether it can also be about the host.
+ */
+static bool hide_from_top(Builder *builder, const Rule *rule, unsigned rank)
+{
+    const PolicySpec *spec = builder->spec;
+    const char *value = rule->value;
+    g_autofree char *top = g_strndup(value, 1 + strcspn(value + 1, "/"));
+    g_autofree char *plain = without_any_depth(value);
+
+    if (path_below(value, spec->home) || path_below(value, spec->workspace) || path_climbs(value))
+        return true;
+    read_in_workspace(builder, rule, rank, value);
+    return !strpbrk(plain, "*?") || path_type(top, "");
 }
 
 static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
 {
-    const char *path = rule->value;
-    const char *base = base_of(builder->spec, &path);
-    Target *target = rule_anchor(rule->value) == ANCHOR_WORKSPACE
-                         ? add_workspace_target(builder, rule)
-                         : add_target(builder, rule, base, path);
+    const char *value = rule->value;
+    RuleAnchor anchor = rule_anchor(value);
 
-    warn_if_list(builder, rule);
-    if (target)
-        target->rank = rank;
-    else
-        add_pattern(builder, rule, rank);
+    if (effect_of(rule) == EFFECT_UNHIDE) {
+        add_pattern(builder, rule, rank, value + 1);
+    } else if (anchor == ANCHOR_WORKSPACE) {
+        read_in_workspace(builder, rule, rank, value);
+    } else if (anchor != ANCHOR_ROOT || rule->verb != RULE_HIDE || rule->source == RULE_FROM_WSFS ||
+               hide_from_top(builder, rule, rank)) {
+        const char *base = base_of(builder->spec, &value);
+        g_autofree char *path = without_any_depth(value);
+
+        add_target(builder, rule, base, path)->rank = rank;
+    }
+}
+
+static int compare_paths(const void *first, const void *second)
+{
+    return strcmp(*(char *const *)first, *(char *const *)second);
+}
+
+void entries_find_folding(Table *table, const PolicySpec *spec)
+{
+    g_autoptr(GPtrArray) dirs = g_ptr_array_new_with_free_func(g_free);
+
+    g_ptr_array_add(dirs, g_strdup(spec->workspace));
+    if (spec->git && !path_below(spec->git->common_dir, spec->workspace))
+        g_ptr_array_add(dirs, g_strdup(spec->git->common_dir));
+    for (unsigned i = 0; spec->rules && i < spec->rules->len; i++) {
+        const Rule *rule = spec->rules->pdata[i];
+        bool grants = rule->verb == RULE_RO || rule->verb == RULE_RW || rule->verb == RULE_HOLD;
+
+        if (grants && rule->source != RULE_FROM_WSFS &&
+            rule_anchor(rule->value) != ANCHOR_WORKSPACE)
+            g_ptr_array_add(dirs, path_of(spec, rule->value));
+    }
+
+    /* Parents first, since a node is made like its parent. */
+    g_ptr_array_sort(dirs, compare_paths);
+    for (unsigned i = 0; i < dirs->len; i++) {
+        const char *dir = dirs->pdata[i];
+        const char *in_workspace = path_below(dir, spec->workspace);
+
+        if ((!in_workspace || !*in_workspace) && dir[1] && path_type(dir, "") == S_IFDIR)
+            table_node(table, dir)->folds = path_ignores_case(dir);
+    }
 }
 
 /* Trust. */
@@ -220,7 +287,7 @@ static const char *fault_of(const Target *target)
     const Rule *rule = target->rule;
     const PathTrace *trace = target->trace;
 
-    if (trace->error == ENOENT && strpbrk(rule->value, "*?") &&
+    if (trace->error == ENOENT && strpbrk(rule->value, "*?") && strpbrk(target->as_written, "*?") &&
         (rule_anchor(rule->value) != ANCHOR_WORKSPACE || rule->verb == RULE_NATIVE))
         return "wildcards work only in ro, rw and hide patterns within the workspace, such as "
                "./src/*.key; name a file or directory";
@@ -289,7 +356,9 @@ static bool hide_in_system(Builder *builder, const Rule *rule, const char *hidde
 {
     for (char *const *system = builder->spec->system_dirs; system && *system; system++) {
         if (path_below(*system, hidden))
-            return builder_fail(error, rule, "%s is part of every sandbox; hide paths in it",
+            return builder_fail(error, rule,
+                                "%s is part of every sandbox; hide paths in it, or start a path in "
+                                "the workspace with ./",
                                 *system);
         if (!path_below(hidden, *system))
             continue;
@@ -385,8 +454,11 @@ bool entries_add(Builder *builder, GError **error)
         g_ptr_array_add(builder->policy->in_force, rule);
         if (rule->verb == RULE_NO_GUARD)
             builder->lifted.has[rule_guard_named(rule->value)] = true;
-        if (rule_verb_takes_path(rule->verb))
-            read_rule(builder, rule, i + 1);
+        if (!rule_verb_takes_path(rule->verb))
+            continue;
+        if (!check_not_list(builder, rule, error))
+            return false;
+        read_rule(builder, rule, i + 1);
     }
 
     for (unsigned i = roots; i < builder->targets->len; i++)

@@ -17,6 +17,7 @@ static Policy *policy_alloc(const PolicySpec *spec)
 
     Table *table = table_new(policy->rules->len);
     policy->table = table;
+    entries_find_folding(table, spec);
     table->workspace = table_node(table, spec->workspace);
     table->home = spec->private_home ? table_node(table, spec->home) : NULL;
     table->link = spec->link ? table_node(table, spec->link) : NULL;
@@ -202,4 +203,13 @@ const GPtrArray *policy_warnings(const Policy *policy)
 const GPtrArray *policy_rules(const Policy *policy)
 {
     return policy->in_force;
+}
+
+bool policy_is_credential(const Policy *policy, const char *path)
+{
+    const RuleNode *node = policy->table->nodes->pdata[0];
+
+    for (Name name; node && !node->is_store && name_next(&path, &name);)
+        node = table_child(node, name);
+    return node && node->is_store;
 }

@@ -122,6 +122,8 @@ static void hide_store_at(Builder *builder, const Rule *rule, const char *base, 
 
     if (strcmp(trace->name, trace->real) != 0)
         builder_add_entry(builder, trace->name, entry);
+    table_node(builder->table, trace->name)->is_store = true;
+    table_node(builder->table, trace->real)->is_store = true;
     revoke_inferred(builder, trace->real);
 
     g_auto(Match) match;

@@ -128,7 +128,8 @@ static void warn_if_idle(Builder *builder, const Target *target, const Match *ma
     const PathTrace *trace = target->trace;
     bool granted = match->grant && match->grant->effect != EFFECT_PRIVATE;
 
-    if (target->entry->reach == REACH_TIGHTEN || rule->verb == RULE_NATIVE)
+    if (target->entry->reach == REACH_TIGHTEN || rule->verb == RULE_NATIVE ||
+        rule->verb == RULE_HIDE)
         return;
     if (trace->error && !granted && *rule->value == '/') {
         /* In a gitignore file, a leading slash means the top. */
@@ -140,8 +141,6 @@ static void warn_if_idle(Builder *builder, const Target *target, const Match *ma
             return;
         }
     }
-    if (rule->verb == RULE_HIDE)
-        return;
     if (trace->error && !granted)
         builder_warn(builder, rule, "skipped: %s", g_strerror(trace->error));
     else if (target->entry->reach == REACH_GRANTED && !granted)

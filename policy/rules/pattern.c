@@ -20,6 +20,12 @@ typedef struct {
     Name text;
 } EdgeKey;
 
+/* The latest pattern that ends at a state. */
+typedef struct {
+    unsigned rank;
+    bool spares_packages;
+} Ending;
+
 /* What is left to match of all the patterns that begin alike. */
 struct PatternState {
     EdgeKey edge, affix;     /* of the one edge that leads here */
@@ -27,10 +33,10 @@ struct PatternState {
     PatternState *any_depth; /* the `**` edge, which is taken without reading a name */
     guint32 lengths[2];      /* of the prefixes and suffixes from here; bit N: one has N bytes */
     bool has_edges;
-    bool repeats;     /* reached by `**`: it stays, whatever is read */
-    bool started;     /* reached by more than a leading `**` */
-    bool names_git;   /* ".git" is spelled out on the way here */
-    unsigned rank[2]; /* of the latest pattern that ends here: for a file, for a directory */
+    bool repeats;         /* reached by `**`: it stays, whatever is read */
+    bool started;         /* reached by more than a leading `**` */
+    bool names_git;       /* ".git" is spelled out on the way here */
+    Ending endings[2][2]; /* by whether it is about hiding, and whether the name is a directory */
     unsigned restricts_below; /* the rank of the latest restricting pattern that goes on */
     char text[];              /* of the edge */
 };
@@ -160,8 +166,9 @@ static PatternState *add_any_depth(PatternSet *set, PatternState *from)
     return from->any_depth;
 }
 
-void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool restricts)
+void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, PatternKind kind)
 {
+    bool restricts = kind == PATTERN_RESTRICTS || kind == PATTERN_HIDES;
     PatternState *state = set->states->pdata[0];
     const char *rest = pattern + strcspn(pattern, "/");
     Name name;
@@ -184,9 +191,14 @@ void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool r
             state->restricts_below = rank;
         state = add_edge(set, state, (char[]){"*"});
     }
-    state->rank[true] = rank;
+
+    /* `hide *.pem` is about the user's keys. pip and npm cannot install without their own. */
+    bool by_suffix = g_str_has_prefix(state->text, "*.") && !state->edge.from->started &&
+                     state->edge.from->repeats;
+    Ending *endings = state->endings[kind >= PATTERN_HIDES];
+    endings[true] = (Ending){rank, restricts && by_suffix};
     if (!g_str_has_suffix(pattern, "/"))
-        state->rank[false] = rank;
+        endings[false] = endings[true];
 }
 
 /* Matching. */
@@ -239,15 +251,20 @@ typedef struct {
     Name name;
     bool is_dir;
     bool in_git_dir;
-    unsigned rank;
+    bool in_packages;
+    unsigned ranks[2]; /* as `endings` */
     PatternStates next;
 } Step;
 
 static void enter(Step *step, const PatternState *state)
 {
     /* As with git's own ignore rules: `ro *.lock` is not about .git/index.lock. */
-    if (!step->in_git_dir || state->names_git)
-        step->rank = MAX(step->rank, state->rank[step->is_dir]);
+    for (int hiding = 0; hiding < 2 && (!step->in_git_dir || state->names_git); hiding++) {
+        Ending ending = state->endings[hiding][step->is_dir];
+
+        if (!step->in_packages || !ending.spares_packages)
+            step->ranks[hiding] = MAX(step->ranks[hiding], ending.rank);
+    }
     if (state->has_edges || state->any_depth)
         states_push(&step->next, state);
     if (state->any_depth)
@@ -298,12 +315,16 @@ void pattern_cursor_clear(PatternCursor *cursor)
 
 unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir)
 {
+    cursor->hiding = 0;
     if (cursor->states.count == 0)
         return 0;
     cursor->in_git_dir |= name_is(name, ".git");
 
-    Step step = {
-        .set = cursor->set, .name = name, .is_dir = is_dir, .in_git_dir = cursor->in_git_dir};
+    Step step = {.set = cursor->set,
+                 .name = name,
+                 .is_dir = is_dir,
+                 .in_git_dir = cursor->in_git_dir,
+                 .in_packages = cursor->in_packages};
     for (unsigned i = 0; i < cursor->states.count; i++) {
         const PatternState *state = states_of(&cursor->states)[i];
         const PatternState *named = find_edge(cursor->set, (EdgeKey){state, BY_NAME, name});
@@ -318,7 +339,9 @@ unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir)
     states_tidy(&step.next);
     pattern_cursor_clear(cursor);
     cursor->states = step.next;
-    return step.rank;
+    cursor->in_packages |= name_is(name, "node_modules") || name_is(name, "site-packages");
+    cursor->hiding = step.ranks[true];
+    return step.ranks[false];
 }
 
 unsigned pattern_cursor_pending(const PatternCursor *cursor, bool by_name)

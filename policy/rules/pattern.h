@@ -16,8 +16,16 @@ void pattern_set_free(PatternSet *set);
 /* The only text that `glob` matches, or NULL when it has a wildcard. */
 char *pattern_literal(const char *glob);
 
-/* `rank` is positive, and higher for each pattern added. A leading "./" anchors. */
-void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, bool restricts);
+typedef enum {
+    PATTERN_ALLOWS,
+    PATTERN_RESTRICTS,
+    /* These two are ranked apart from the others, since one takes back the other alone. */
+    PATTERN_HIDES,
+    PATTERN_UNHIDES,
+} PatternKind;
+
+/* `rank` is positive, and higher for each pattern added. A leading "/" or "./" anchors. */
+void pattern_set_add(PatternSet *set, const char *pattern, unsigned rank, PatternKind kind);
 
 typedef struct {
     const PatternState **items; /* NULL while they fit in `few` */
@@ -30,12 +38,15 @@ typedef struct {
     const PatternSet *set;
     PatternStates states;
     bool in_git_dir;
+    bool in_packages; /* in node_modules or site-packages */
+    unsigned hiding;  /* the highest rank that hides or unhides the name just read, or 0 */
 } PatternCursor;
 
 void pattern_cursor_start(PatternCursor *cursor, const PatternSet *set);
 void pattern_cursor_clear(PatternCursor *cursor);
 
-/* Moves down to `name`, and returns the highest rank that matches that very path, or 0. */
+/* Moves down to `name`, and returns the highest rank that allows or restricts that very path, or 0.
+ */
 unsigned pattern_cursor_step(PatternCursor *cursor, Name name, bool is_dir);
 
 /*

@@ -56,7 +56,7 @@ typedef const char *(*ValueCheck)(const char *value);
 static const char *check_path(const char *value)
 {
     if (*value == '!')
-        return "a rule cannot be negated; make an exception with a later line such as "
+        return "only hide can be negated; make an exception with a later line such as "
                "\"rw PATTERN\", or write \\! for a name that starts with !";
     if (g_str_has_prefix(value, "${"))
         return variable_is_valid(value)
@@ -70,6 +70,15 @@ static const char *check_path(const char *value)
     if (rule_anchor(value) == ANCHOR_WORKSPACE && path_climbs(value))
         return "a pattern stays within the workspace and has no \"..\"; write an absolute path";
     return NULL;
+}
+
+static const char *check_hide(const char *value)
+{
+    if (*value != '!')
+        return check_path(value);
+    if (!value[1] || value[1] == '$' || rule_anchor(value + 1) == ANCHOR_HOME)
+        return "an exception is a pattern within the workspace; elsewhere, write a later ro or rw";
+    return check_path(value + 1);
 }
 
 static const char *check_host_file(const char *value)
@@ -236,7 +245,7 @@ static const struct {
 } VERBS[] = {
     [RULE_RO] = {"ro", "./docs", check_path},
     [RULE_RW] = {"rw", "~/.cache/ccache", check_path},
-    [RULE_HIDE] = {"hide", ".env", check_path},
+    [RULE_HIDE] = {"hide", ".env", check_hide},
     [RULE_HOLD] = {"hold", ".vscode", check_path},
     [RULE_NATIVE] = {"native", "./target", check_path},
     [RULE_SOCKET] = {"socket", "/run/postgresql/.s.PGSQL.5432", check_path},
@@ -292,10 +301,14 @@ Rule *rule_new(RuleVerb verb, const char *value, const char *origin, GError **er
     if (!check_value(verb, value, origin, error))
         return NULL;
 
+    bool expands = rule_verb_takes_path(verb) && g_str_has_prefix(value, "${");
+    if (expands && verb == RULE_HIDE && variable_is_relative(value)) {
+        text_fail(error, "%s: hide %s: the variable is not an absolute path", origin, value);
+        return NULL;
+    }
+
     Rule *rule = g_new0(Rule, 1);
     g_autofree char *why = NULL;
-    bool expands = rule_verb_takes_path(verb) && g_str_has_prefix(value, "${");
-
     rule->verb = verb;
     rule->holds = verb == RULE_HOLD;
     rule->value = expands ? variable_expand(value, &why) : g_strdup(value);
@@ -332,7 +345,8 @@ const char *rule_verb_name(RuleVerb verb)
 
 bool rule_verb_takes_path(RuleVerb verb)
 {
-    return VERBS[verb].check == check_path || VERBS[verb].check == check_host_file;
+    return verb == RULE_HIDE || VERBS[verb].check == check_path ||
+           VERBS[verb].check == check_host_file;
 }
 
 char *rule_text(const Rule *rule)

@@ -1,49 +1,31 @@
-/* Reading rule files, in whatever way an editor saved them. */
+/* Reading rule files. */
 #include <stdio.h>
 #include <string.h>
 
 #include "policy/base/text.h"
 #include "policy/rules/rule.h"
 
-#define UTF8_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define WORD_LIMIT 40
+#define UTF8_MARK "\ufeff"
+#define NO_BREAK_SPACE "\u00a0"
 
-/* Encodings. Anything but UTF-16 is taken byte for byte, because paths may hold any bytes. */
-
-static char *from_utf16(const char *bytes, size_t size, bool big_endian)
-{
-    size_t count = size / 2;
-    g_autofree gunichar2 *units = g_new0(gunichar2, count + 1);
-
-    for (size_t i = 0; i < count; i++) {
-        memcpy(&units[i], bytes + 2 * i, 2);
-        units[i] = (gunichar2)(big_endian ? GUINT16_FROM_BE(units[i]) : GUINT16_FROM_LE(units[i]));
-        if (units[i] == 0)
-            return NULL;
-    }
-    return size % 2 ? NULL : g_utf16_to_utf8(units, -1, NULL, NULL, NULL);
-}
-
+/* Without the mark of UTF-16 a file is taken byte for byte, because paths may hold any bytes. */
 static char *decode(const char *bytes, size_t size)
 {
-    if (size == 0)
-        return g_strdup("");
-    /* Without a byte-order mark, the first character is ASCII and gives the order away. */
-    if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || bytes[1] == '\0'))
-        return from_utf16(bytes, size, false);
-    if (size >= 2 && (memcmp(bytes, "\xfe\xff", 2) == 0 || bytes[0] == '\0'))
-        return from_utf16(bytes, size, true);
-    return memchr(bytes, '\0', size) ? NULL : g_strndup(bytes, size);
+    bool is_utf16 = size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+    g_autofree char *text =
+        is_utf16 ? g_convert(bytes, (gssize)size, "UTF-8", "UTF-16", NULL, &size, NULL)
+                 : g_strndup(bytes ?: "", size);
+
+    return text && strlen(text) == size ? g_steal_pointer(&text) : NULL;
 }
 
 /* Words and values. */
 
-/* The length of the blank at `text`, or 0. Joined files have byte-order marks on later lines. */
+/* The length of the blank at `text`, or 0. Taken for part of a name, one would void a `hide`. */
 static size_t blank_length(const char *text)
 {
-    if ((unsigned char)*text < 0x80)
-        return g_ascii_isspace(*text) || *text == '\x1a';
+    if (g_ascii_isspace(*text))
+        return 1;
     if (strncmp(text, NO_BREAK_SPACE, 2) == 0)
         return 2;
     return strncmp(text, UTF8_MARK, 3) == 0 ? 3 : 0;
@@ -106,83 +88,17 @@ static char *read_value(const char *text, const char *origin, GError **error)
     return g_strndup(text + 1, end - text - 1);
 }
 
-/* Suggestions. */
-
-/* Edits that turn one word into the other; swapping two neighbours counts as one. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t rows = strlen(a);
-    size_t columns = strlen(b);
-    size_t cost[WORD_LIMIT + 1][WORD_LIMIT + 1] = {{0}};
-
-    for (size_t i = 0; i <= rows; i++) {
-        for (size_t j = 0; j <= columns; j++) {
-            size_t best = i + j;
-
-            if (i > 0 && j > 0) {
-                best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = MIN(best, cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
-            }
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
-        }
-    }
-    return cost[rows][columns];
-}
-
-static const char *nearest_verb(const char *word)
-{
-    static const struct {
-        const char *word;
-        RuleVerb verb;
-    } other_words[] = {
-        {"read", RULE_RO},         {"read-only", RULE_RO},  {"ro-bind", RULE_RO},
-        {"write", RULE_RW},        {"read-write", RULE_RW}, {"writable", RULE_RW},
-        {"bind", RULE_RW},         {"allow", RULE_RW},      {"deny", RULE_HIDE},
-        {"hidden", RULE_HIDE},     {"ignore", RULE_HIDE},   {"exclude", RULE_HIDE},
-        {"setenv", RULE_ENV},      {"export", RULE_ENV},    {"network", RULE_NET},
-        {"host", RULE_ALLOW_HOST},
-    };
-    const char *nearest = NULL;
-    size_t least = strlen(word) > 4 ? 3 : 2;
-
-    for (size_t i = 0; i < RULE_GUARD + G_N_ELEMENTS(other_words); i++) {
-        bool is_verb = i < RULE_GUARD;
-        const char *verb = rule_verb_name(is_verb ? (RuleVerb)i : other_words[i - RULE_GUARD].verb);
-        size_t distance = edit_distance(word, is_verb ? verb : other_words[i - RULE_GUARD].word);
-
-        if (distance < least) {
-            least = distance;
-            nearest = verb;
-        }
-    }
-    return nearest;
-}
+/* Lines. */
 
 static bool fail_unknown(const char *word, bool alone, const char *origin, GError **error)
 {
-    g_autofree char *lower = g_ascii_strdown(word + strspn(word, "-"), -1);
-    lower[strcspn(lower, "=:")] = '\0';
-    const char *verb = g_ascii_isalpha(*lower) ? nearest_verb(lower) : NULL;
+    g_autoptr(GString) verbs = g_string_new(NULL);
 
-    if (strcmp(lower, "profile") == 0 || strcmp(lower, "policy") == 0)
-        return text_fail(error, "%s: give --%s as an option, or name a profile with \"include\"",
-                         origin, lower);
-    if (verb)
-        return text_fail(error, "%s: unknown rule \"%s\"; did you mean \"%s\"?", origin, word,
-                         verb);
-    if (alone)
-        return text_fail(error,
-                         "%s: \"%s\" is not a rule; only an absolute or ~/ path may stand alone, "
-                         "so put ro, rw or hide before it",
-                         origin, word);
-    return text_fail(error,
-                     "%s: unknown rule \"%s\"; use ro, rw, hide or another from wsfs-rules(5)",
-                     origin, word);
+    for (RuleVerb verb = RULE_RO; verb < RULE_GUARD; verb++)
+        g_string_append_printf(verbs, "%s%s", verbs->len ? ", " : "", rule_verb_name(verb));
+    return text_fail(error, "%s: unknown rule \"%.40s\"; %sthe rules are %s", origin, word,
+                     alone ? "if it is a pattern, put ro, rw or hide before it; " : "", verbs->str);
 }
-
-/* Lines. */
 
 /* Finds the verb, and moves *line to the value. */
 static bool read_verb(const char **line, RuleVerb *verb, const char *origin, GError **error)
@@ -198,7 +114,7 @@ static bool read_verb(const char **line, RuleVerb *verb, const char *origin, GEr
         end++;
     *line = end;
 
-    g_autofree char *word = g_strndup(start, MIN(end - start, WORD_LIMIT));
+    g_autofree char *word = g_strndup(start, end - start);
     for (*verb = RULE_RO; *verb < RULE_GUARD; (*verb)++)
         if (g_ascii_strcasecmp(word, rule_verb_name(*verb)) == 0)
             return true;
@@ -258,8 +174,6 @@ static const char *take_line(char **text)
 
 static bool parse_text(const char *name, char *text, GPtrArray *rules, GError **error)
 {
-    g_autofree char *origin = g_strconcat(name, ":4294967295", NULL);
-    char *digits = origin + strlen(name) + 1;
     unsigned count = 0;
 
     for (unsigned number = 1; *text; number++) {
@@ -271,7 +185,7 @@ static bool parse_text(const char *name, char *text, GPtrArray *rules, GError **
             return text_fail(error, "%s:%u: more than %d rules; let a pattern stand for many paths",
                              name, number, RULE_COUNT_LIMIT);
 
-        g_snprintf(digits, sizeof "4294967295", "%u", number);
+        g_autofree char *origin = g_strdup_printf("%s:%u", name, number);
         Rule *rule = parse_line(skip_blanks(line), origin, error);
         if (!rule)
             return false;
@@ -290,7 +204,10 @@ bool rule_file_parse(const char *name, GBytes *content, GPtrArray *rules, GError
 
     g_autofree char *text = decode(bytes, size);
     if (!text)
-        return text_fail(error, "read rules %s: it is not a text file; save it as UTF-8", name);
+        return text_fail(error,
+                         "read rules %s: it is neither UTF-8 nor UTF-16 with a byte-order mark; "
+                         "save it as UTF-8",
+                         name);
     return parse_text(name, text, rules, error);
 }
 

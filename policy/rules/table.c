@@ -2,9 +2,12 @@
 
 #include <errno.h>
 
+#include "policy/base/text.h"
+
 static const Rule PRIVATE_HOME = {RULE_RW, "~", RULE_BUILT_IN,
                                   .reason = "the workspace's private home, not the host's"};
 static const Entry SCRATCH_ENTRY = {&GUARDS[GUARD_SCRATCH], .effect = EFFECT_HIDE};
+static const Entry MISSPELT_ENTRY = {&GUARDS[GUARD_NOT_GRANTED], .effect = EFFECT_HIDE};
 
 static void node_free(void *data)
 {
@@ -40,19 +43,29 @@ void table_free(Table *table)
     g_free(table);
 }
 
+RuleNode *table_child(const RuleNode *dir, Name name)
+{
+    g_autofree char *folded = dir->folds ? name_fold(name) : NULL;
+
+    return name_map_get(dir->children, folded ? name_of(folded) : name);
+}
+
 RuleNode *table_node(Table *table, const char *path)
 {
     RuleNode *node = table->nodes->pdata[0];
     Name name;
 
     while (name_next(&path, &name)) {
-        RuleNode *child = name_map_get(node->children, name);
+        RuleNode *child = table_child(node, name);
 
         if (!child) {
+            g_autofree char *folded = node->folds ? name_fold(name) : NULL;
+
             child = g_new0(RuleNode, 1);
             child->parent = node;
+            child->folds = node->folds;
             g_ptr_array_add(table->nodes, child);
-            name_map_add(&node->children, name, child);
+            name_map_add(&node->children, folded ? name_of(folded) : name, child);
         }
         node = child;
     }
@@ -134,19 +147,38 @@ static void adopt_sibling(Match *match, const RuleNode *dir, Name name)
     }
 }
 
-static void step(const Table *table, Match *match, Name name, bool is_dir)
+/* Sets the pattern that matches the name. Returns the exception that does, or NULL. */
+static const Entry *match_patterns(const Table *table, Match *match, Name name, bool is_dir)
+{
+    unsigned rank = pattern_cursor_step(&match->cursor, name, is_dir);
+    const Entry *hiding = table_pattern(table, match->cursor.hiding);
+    bool is_exception = hiding && hiding->effect == EFFECT_UNHIDE;
+
+    match->matched = table_pattern(table, is_exception ? rank : MAX(rank, match->cursor.hiding));
+    return is_exception ? hiding : NULL;
+}
+
+static void step(const Table *table, Match *match, Name written, bool is_dir)
 {
     const RuleNode *dir = match->node;
+    const Entry *hidden_above = match->hider;
+    g_autofree char *folded = match->folds ? name_fold(written) : NULL;
+    Name name = folded ? name_of(folded) : written;
+    const Entry *exception = match_patterns(table, match, name, is_dir);
 
     match->node = dir ? name_map_get(dir->children, name) : NULL;
-    match->matched = table_pattern(table, pattern_cursor_step(&match->cursor, name, is_dir));
+    if (match->node)
+        match->folds = match->node->folds;
     match->side_of = NULL;
     match->temporary = false;
     if (name_starts(name, POLICY_SCRATCH_PREFIX))
         match->guard = &SCRATCH_ENTRY;
     if (dir && !match->node && !match->matched)
-        adopt_sibling(match, dir, name);
+        adopt_sibling(match, dir, written);
     apply_all(match, is_dir);
+    if (exception && !hidden_above && match->hider && match->hider->rank < exception->rank &&
+        match->hider->rule->source != RULE_FROM_WSFS)
+        match->hider = NULL;
     if (match->node == table->workspace)
         pattern_cursor_start(&match->cursor, table->patterns);
 }
@@ -203,12 +235,16 @@ void table_walk(const Table *table, const char *path, bool is_dir, Match *match)
     *match = (Match){.node = table->nodes->pdata[0]};
     while (name_next(&rest, &name)) {
         step(table, match, name, is_dir || *rest != '\0');
+        /* Git's guards and undo know the workspace and its repository under one spelling. */
+        if (match->folds && match->grant && match->grant->root &&
+            !path_below(path, match->grant->rule->value))
+            match->guard = &MISSPELT_ENTRY;
         if (table->home && match->node == table->home) {
             in_home = true;
             match->home_hidden = match->hider != NULL;
         }
         if (!match->node && !match->cursor.states.count && !match->side_of && !match->matched &&
-            !strstr(rest, "/" POLICY_SCRATCH_PREFIX))
+            !match->folds && !strstr(rest, "/" POLICY_SCRATCH_PREFIX))
             break; /* nothing below can change the answer */
     }
 

@@ -13,6 +13,7 @@ typedef enum {
     EFFECT_RO,
     EFFECT_RW,
     EFFECT_PRIVATE, /* take it from the private home */
+    EFFECT_UNHIDE,  /* only for a pattern: take back an earlier `hide` of that very path */
 } Effect;
 
 typedef enum {
@@ -43,6 +44,8 @@ typedef struct RuleNode {
     GSList *files;        /* of FileGrant, in this directory */
     GPtrArray *ways;      /* of char *: the names in it that lead to something shown; or NULL */
     bool listed;          /* among its parent's ways */
+    bool is_store;        /* of credentials, whether or not it is hidden */
+    bool folds;           /* the directory ignores case, so `children` has folded names */
 } RuleNode;
 
 typedef struct {
@@ -67,6 +70,9 @@ void table_free(Table *table);
 /* The node of a path, made if need be. */
 RuleNode *table_node(Table *table, const char *path);
 
+/* The node of a name in `dir`, or NULL. */
+RuleNode *table_child(const RuleNode *dir, Name name);
+
 /* The rules' answer for one path, and what was passed on the way to it. */
 typedef struct {
     PolicyAccess access;
@@ -81,6 +87,7 @@ typedef struct {
     const Entry *side_of; /* the file grant that this is a sibling of, or NULL */
     bool temporary;       /* such a sibling that is the run's only if the run made it */
     bool home_hidden;     /* `hider` covers the whole home */
+    bool folds;           /* names in this directory are folded */
     PatternCursor cursor;
 } Match;
 

@@ -36,6 +36,16 @@ bool variable_is_valid(const char *value)
     return parse(value, &name, &usual) != NULL;
 }
 
+bool variable_is_relative(const char *value)
+{
+    g_autofree char *name = NULL;
+    g_autofree char *usual = NULL;
+
+    parse(value, &name, &usual);
+    const char *set = g_getenv(name);
+    return set && *set && !is_absolute(set);
+}
+
 char *variable_expand(const char *value, char **why)
 {
     g_autofree char *name = NULL;
@@ -48,4 +58,33 @@ char *variable_expand(const char *value, char **why)
         return g_steal_pointer(&path);
     *why = g_strdup_printf("$%s is not %s", name, set && *set ? "an absolute path" : "set");
     return NULL;
+}
+
+char *variable_usual_place(const char *value)
+{
+    g_autofree char *name = NULL;
+    g_autofree char *usual = NULL;
+
+    if (*value != '$')
+        return g_strdup(value);
+    const char *rest = parse(value, &name, &usual);
+    return usual ? g_strconcat(usual, rest, NULL) : NULL;
+}
+
+char *variable_actual_place(const char *value)
+{
+    static const char *const bases[][2] = {{"~/.cache", "XDG_CACHE_HOME"},
+                                           {"~/.config", "XDG_CONFIG_HOME"},
+                                           {"~/.local/share", "XDG_DATA_HOME"},
+                                           {"~/.local/state", "XDG_STATE_HOME"}};
+    g_autofree char *why = NULL;
+    g_autofree char *path = *value == '$' ? variable_expand(value, &why) : g_strdup(value);
+
+    for (size_t i = 0; path && i < G_N_ELEMENTS(bases); i++) {
+        const char *rest = path_below(path, bases[i][0]);
+
+        if (rest && is_absolute(g_getenv(bases[i][1])))
+            return g_build_filename(g_getenv(bases[i][1]), rest, NULL);
+    }
+    return g_steal_pointer(&path);
 }

@@ -5,7 +5,8 @@ import stat
 
 import pytest
 
-from harness import IS_ROOT, checked, refused
+from harness import IS_ROOT, WSFS, checked, need, need_program, refused
+from plan_support import write
 
 EROFS = "Read-only file system"
 EACCES = "Permission denied"
@@ -65,7 +66,7 @@ def test_a_list_of_bare_paths_is_a_rule_file(host):
     assert not (host.home / "missing").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_people_save_them(host, encoding):
     host.sh("mkdir ~/'my data'; echo shown >~/'my data'/a; touch 'clé privée'")
     text = "RO\t~/my data/ \t# why\r\n\r\n  Hide  clé privée"
@@ -75,7 +76,7 @@ def test_files_as_people_save_them(host, encoding):
 @pytest.mark.parametrize(
     "text, message",
     [
-        ("ro .\nhdie .env\n", 'rules:2: unknown rule "hdie"; did you mean "hide"?'),
+        ("ro .\nhdie .env\n", 'rules:2: unknown rule "hdie"; the rules are ro, rw, hide, '),
         ("\nforward http\n", "rules:2: forward http: the port is not"),
         ("ro /proc\n", "rules:1: ro /proc: the sandbox has"),
         ("hide a\n" * 10001, "rules:10001: more than 10000 rules"),
@@ -273,3 +274,45 @@ def test_a_rule_on_any_kind_of_path_starts_or_is_refused_in_one_line(host, verb,
             assert result.stderr.startswith("wsfs: ") and result.stderr.count("\n") == 1, path
         else:
             assert (result.returncode, result.stdout) == (0, "started\n"), path
+
+
+def test_hide_reads_an_ignore_files_lines(host):
+    hidden = ".tool/key .env.local a/.env top.log keys/a deep/vault/a build/a ../out/a".split()
+    shown = "a/.tool .env.example a/.env.example a/top.log keys/README a/keys/a".split()
+    for name in hidden + shown:
+        write(host.project / name, "text")
+    lines = "/.tool .env* ./.env.example !.env.example /*.log /keys/** !/keys/README **/vault/** /build/ !build/a ~/out/**"
+    policy = rule_file(host, "ro ~\nro a/.env.*\n" + "".join(f"hide {line}\n" for line in lines.split()))
+    found = host.run(f"cd {host.project}; grep -ls text {' '.join(hidden + shown)} || :", *policy)
+    assert found.split() == shown
+    host.run("test -w .env.example -a ! -w a/.env.example", *policy)
+
+
+@pytest.mark.parametrize("value", ["/etc/*.key", "/usr", "${KEYS}/a", "*.pem *.key"])
+def test_a_hide_rule_that_cannot_hold_stops_the_start(host, value):
+    refused(host.attempt("true", "--hide", value, env={"KEYS": "relative"}), value)
+
+
+def test_hiding_by_suffix_leaves_installed_packages_whole(host):
+    need(host.call("/usr/bin/python3", "-c", "import ensurepip").returncode == 0, "python3-venv is not installed")
+    host.sh("mkdir -p node_modules/p; touch key.pem node_modules/p/.env")
+    rules = ["--hide", "*.pem", "--hide", ".env"]
+    host.run("/usr/bin/python3 -m venv v; touch node_modules/p/ca.pem", *rules)
+    found = host.run("find . -name '*.pem' -o -name .env | sed 's,.*/,,' | sort", *rules)
+    assert found == "ca.pem\ncacert.pem\n"
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can mount NTFS")
+@pytest.mark.mounts
+def test_rules_fold_case_where_the_filesystem_does(host):
+    need_program("lowntfs-3g")
+    setup = """
+        mkdir ~/disk; truncate -s 4M ~/image; /usr/sbin/mkntfs -FQq ~/image 2>/dev/null
+        lowntfs-3g -o ignore_case ~/image ~/disk; trap 'cd; umount -l ~/disk' EXIT; cd ~/disk; mkdir Work Notes; cd Work
+        echo secret | tee .env Key.PEM élan ../Notes/diary >README; mkdir Docs
+        "$@"
+    """
+    script = "grep -ls secret .ENV key.pem ÉLAN ~/disk/NOTES/Diary ~/disk/WORK/README readme; touch DOCS/a .MCP.json"
+    rules = rule_file(host, "ro ~/disk\nhide ~/disk/notes/diary\nhide .env\nhide *.pem\nhide élan\nro ./docs\nro .mcp.json")
+    result = host.call("unshare", "--mount", "sh", "-ec", setup, "sh", WSFS, "run", *rules, "sh", "-c", script)
+    assert (result.stdout, result.stderr.count(EROFS)) == ("readme\n", 2), result

@@ -9,14 +9,14 @@ static const char *trees(void)
 static void grants_become_trees(void **state G_GNUC_UNUSED)
 {
     sh("mkdir -p $ROOT/a/b $ROOT/c src; ln -s c $ROOT/link; mkfifo $ROOT/fifo");
-    build("rw @/a/b\nro @/link/\nro ./src\nro @/missing\nro @/quiet !\nrw @/fifo\nhide /src");
+    build("rw @/a/b\nro @/link/\nro ./src\nro @/missing\nro @/quiet !\nrw @/fifo\nro /src");
     assert_string_equal(trees(), "rw @/a/b, ro @/c, rw @/home/project");
     assert_string_equal(((PolicyTree *)policy_trees(fixture.policy)->pdata[1])->as_written,
                         at("@/link"));
     assert_string_equal(warnings_text(),
                         "rules:4: ro @/missing: skipped: No such file or directory\n"
                         "rules:6: rw @/fifo: skipped: it is neither a file nor a directory\n"
-                        "rules:7: hide /src: skipped: No such file or directory; for the "
+                        "rules:7: ro /src: skipped: No such file or directory; for the "
                         "workspace's, write ./src\n");
     build("rw @/a/b\nhide @/a\nro .");
     assert_string_equal(trees(), "ro @/home/project");
@@ -26,14 +26,14 @@ static void grants_become_trees(void **state G_GNUC_UNUSED)
 
 static void a_list_in_one_rule_is_pointed_out(void **state G_GNUC_UNUSED)
 {
-    static const char *const lists[] = {"hide .env .key", "ro .env, b", "hide ~/project/.env;",
+    static const char *const lists[] = {"hide .env .key", "hide ~/project/.env;",
                                         "hide @/home @/other", "hide *.{key,pem}"};
 
     sh("touch .env my 'my notes'");
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
-        build(lists[i]);
-        assert_contains(warnings_text(), "the whole value is one name");
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        assert_contains(build_error(lists[i]), "the whole value is one name");
+    build("ro .env, b");
+    assert_contains(warnings_text(), "the whole value is one name");
     build("hide my notes\nhide not yet\nrw .env b");
     assert_string_equal(warnings_text(), "");
 }

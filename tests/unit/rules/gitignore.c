@@ -31,7 +31,8 @@ static void make_tree(const char *dir, int depth, GPtrArray *paths)
 
 static void append_glob(GString *pattern, GRand *random)
 {
-    static const char *const whole[] = {"**", "**", "***", "*", "a", "b", "ab", "c", "a b", "a.c"};
+    static const char *const whole[] = {"**", "**", "***", "*",     "a",
+                                        "b",  "ab", "c",   "a[ ]b", "a.c"};
     static const char *const parts[] = {
         "a",           "b",     "c",      ".a",   ".c",
         "*",           "*",     "?",      "\\*",  "\\a",

@@ -7,6 +7,3 @@ foreach name : ['rulefile', 'see', 'decide', 'validate', 'build', 'gitignore']
       c_args: strict, link_with: rules_fixture, dependencies: [policy, cmocka]),
     suite: 'rules', timeout: 120)
 endforeach
-
-benchmark('rules-see', executable('bench-rules-see', 'speed.c',
-  c_args: strict, link_with: rules_fixture, dependencies: [policy, cmocka]))

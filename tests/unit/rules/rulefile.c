@@ -29,7 +29,7 @@ static void lines_as_people_write_them(void **state G_GNUC_UNUSED)
         {"  # only a comment\n\n", ""},
         {"/a\n~/b # why\n~", "rw /a|rw ~/b|rw ~"},
         {"\tHiDe\t\t.env\t# why\r\nRO /a/\rnested", "hide .env|ro /a/|nested"},
-        {"\xef\xbb\xbfro /a\n\xef\xbb\xbfro /b\n\x1a", "ro /a|ro /b"},
+        {"\xef\xbb\xbfro /a\n\xef\xbb\xbfro /b\n", "ro /a|ro /b"},
         {"ro\u00a0/a\u00a0", "ro /a"},
         {"ro /my  files/a#b  ", "ro /my  files/a#b"},
         {"ro \"/a #1 \" # why\n'/b c'", "ro /a #1 |rw /b c"},
@@ -48,36 +48,34 @@ static void lines_as_people_write_them(void **state G_GNUC_UNUSED)
         assert_string_equal(parse(cases[i][0]), cases[i][1]);
 }
 
-static void utf16_in_both_orders(void **state G_GNUC_UNUSED)
+static void utf16_needs_its_mark(void **state G_GNUC_UNUSED)
 {
-    const char *texts[] = {"\ufeffro /\u00e9\U0001f600\r\n", "ro /\u00e9\U0001f600"};
-    const char *orders[] = {"UTF-16LE", "UTF-16BE"};
+    static const char *const orders[] = {"UTF-16LE", "UTF-16BE"};
 
-    for (size_t i = 0; i < 4; i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(orders); i++) {
         size_t size;
-        const char *bytes =
-            keep(g_convert(texts[i / 2], -1, orders[i % 2], "UTF-8", NULL, &size, NULL));
+        const char *bytes = keep(
+            g_convert("\ufeffro /\u00e9\U0001f600\r\n", -1, orders[i], "UTF-8", NULL, &size, NULL));
 
         assert_string_equal(parse_bytes(bytes, size), "ro /\u00e9\U0001f600");
         assert_contains(parse_bytes(bytes, size - 1), "save it as UTF-8");
+        assert_contains(parse_bytes(bytes + 2, size - 2), "save it as UTF-8");
     }
-    assert_contains(parse_bytes("ro /a\0\nhide x", 13), "not a text file");
+    assert_contains(parse_bytes("ro /a\0\nhide x", 13), "save it as UTF-8");
 }
 
 static void wrong_lines_get_a_suggestion(void **state G_GNUC_UNUSED)
 {
     static const char *const cases[][2] = {
-        {"hdie .env", "did you mean \"hide\"?"},
-        {"readonly /a", "did you mean \"ro\"?"},
-        {"--rw /a", "did you mean \"rw\"?"},
-        {"ro=/a", "did you mean \"ro\"?"},
+        {"hdie .env", "unknown rule \"hdie\"; the rules are ro, rw, hide, "},
+        {"ro=/a", "unknown rule"},
         {"ro = /a", "leave out the \"=\""},
-        {"allow_host a.org", "did you mean \"allow-host\"?"},
         {"guard path", "unknown rule"},
-        {"profile claude", "--profile"},
+        {"profile claude", "include"},
         {".env", "put ro, rw or hide before it"},
         {"hide", "needs a value"},
-        {"hide !a", "rw PATTERN"},
+        {"ro !a", "rw PATTERN"},
+        {"hide !~/a", "within the workspace"},
         {"ro ../a", "absolute or ~/ path"},
         {"ro ./a/../../b", "within the workspace"},
         {"$HOME/a", "not expanded"},
@@ -139,7 +137,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(lines_as_people_write_them),
-        FIXTURE_TEST(utf16_in_both_orders),
+        FIXTURE_TEST(utf16_needs_its_mark),
         FIXTURE_TEST(wrong_lines_get_a_suggestion),
         FIXTURE_TEST(limits),
         FIXTURE_TEST(profiles),
