@@ -19,7 +19,7 @@ def without_new_keys(actual, expected):
 @pytest.mark.slow
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("released/*")), ids=lambda path: path.name)
 def test_a_released_store_and_its_commands(release, request):
-    machine = Machine()
+    machine = Machine(release)
     request.addfinalizer(machine.close)
     machine.unpack(release)
     for script, expected in json.loads((release / "answers.json").read_text()).items():
