@@ -23,6 +23,7 @@ policy_sources = files(
   'git/format/pointer.c',
   'git/format/reflog.c',
   'git/format/reftable.c',
+  'git/format/secrets.c',
   'git/format/signable.c',
   'git/guard.c',
   'git/keys.c',

@@ -12,7 +12,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#define RECORD_FORMAT 1
+#define RECORD_FORMAT 2
 #define RECORD_FIELDS 9
 
 typedef enum {
@@ -23,6 +23,7 @@ typedef enum {
     RECORD_END = 'E',      /* status, time */
     RECORD_GAP = 'G',      /* one of the words below */
     RECORD_REFUSAL = 'R',  /* time, count, operation, subject, rule, origin, detail, remedy, from */
+    RECORD_BROKERED = 'S', /* time, "signed" or "pushed", subject, detail */
 
     /* Mode, mode before, path, from, detail, time in microseconds, device, inode, link count. */
     RECORD_CREATE = 'c',
@@ -32,9 +33,6 @@ typedef enum {
     RECORD_RENAME = 'r',
     RECORD_EXCHANGE = 'x',
 } RecordKind;
-
-/* In place of a rule: this was not refused but done for the run, as a signature or a push is. */
-#define RECORD_GRANTED "granted"
 
 /* What is missing from there on. */
 #define RECORD_GAP_CHANGES "changes"

@@ -1,5 +1,6 @@
 launcher_sources += files(
-  'errand.c',
+  'broker.c',
+  'pushed.c',
   'remote.c',
   'signing.c',
 )

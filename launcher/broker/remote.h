@@ -4,9 +4,10 @@
  *
  *     git-list  NAME URL fetch|push         stdout: as of `git ls-remote --symref`
  *     git-fetch NAME URL [--depth=N|--deepen=N]   stdin: ids, one a line. Only objects are stored
- *     git-push  NAME URL WORD...            stdout: as of `git push --porcelain`
+ *     git-push  NAME URL WORD...            stdout: the refs' lines of `git push --porcelain`
  *
- * A WORD is --atomic, --dry-run, --force-with-lease=REF:ID, or a refspec [+][ID]:REF.
+ * A WORD is --atomic, --dry-run or OLD:NEW:REF, where an empty id stands for no ref. The ref is
+ * changed only while it has the id OLD.
  */
 #pragma once
 

@@ -3,7 +3,7 @@
 #include <glib/gstdio.h>
 #include <string.h>
 
-#include "launcher/broker/errand.h"
+#include "launcher/broker/broker.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/signable.h"
@@ -37,14 +37,10 @@ static char *with_home(const Signer *signer, const char *path)
 static bool run(const Signer *signer, const char *const *words, GBytes *input, GBytes **output,
                 GError **error)
 {
-    g_autofree char *program = with_home(signer, words[0]);
-    g_auto(GStrv) argv = g_strdupv((char **)words);
+    g_autofree char *path = with_home(signer, words[0]);
+    int status = broker_run(&(Program){.path = path}, words + 1, input, output, error);
 
-    g_free(argv[0]);
-    argv[0] = g_steal_pointer(&program);
-
-    int status = errand_run(signer->asker, NULL, (const char *const *)argv, input, output, error);
-    return status == 0 || (status > 0 && text_fail(error, "sign: %s failed on the host", argv[0]));
+    return status == 0 || (status > 0 && text_fail(error, "sign: %s failed on the host", path));
 }
 
 static char *default_ssh_key(const Signer *signer, GError **error)
@@ -77,12 +73,11 @@ static bool sign_in(const Signer *signer, const char *dir, const char *key, GByt
     g_autofree char *key_file = literal ? g_strconcat(dir, "/key", NULL) : with_home(signer, key);
     g_autofree char *file = g_strconcat(dir, "/payload", NULL);
     g_autofree char *result = g_strconcat(file, ".sig", NULL);
-    g_autoptr(GBytes) output = NULL;
     bool done = (!literal || g_file_set_contents_full(key_file, literal, -1, 0, 0600, error)) &&
                 g_file_set_contents_full(file, g_bytes_get_data(payload, NULL),
                                          (gssize)g_bytes_get_size(payload), 0, 0600, error) &&
                 run(signer, GIT_ARGUMENTS(program, "-Y", "sign", "-n", "git", "-f", key_file, file),
-                    NULL, &output, error) &&
+                    NULL, NULL, error) &&
                 (file_read_path(result, 0, PAYLOAD_LIMIT, signature) == 0 ||
                  text_fail_errno(error, "sign: read what %s wrote", program));
 
@@ -124,7 +119,7 @@ static bool sign(const Signer *signer, const char *key, GBytes *payload, GBytes 
 
 static bool refuse(const Asker *asker, const char *subject, const char *why, GError **error)
 {
-    errand_log_refusal(asker, "sign", subject, RULE_SIGN, why);
+    broker_log_refusal(asker, "sign", subject, RULE_SIGN, why);
     return text_fail(error, "sign: %s", why);
 }
 
@@ -149,7 +144,7 @@ static bool sign_if_allowed(const Signer *signer, const char *wanted_key, GBytes
     /* No signature leaves without its line in the log. */
     g_autofree char *detail = g_strconcat(*object.type == 't' ? "of " : "tree ", object.id, NULL);
     return sign(signer, key, payload, &signature, error) &&
-           errand_log(signer->asker, "signed", subject, detail, error) &&
+           broker_log_done(signer->asker, "signed", subject, detail, error) &&
            (file_send(STDOUT_FILENO, g_bytes_get_data(signature, NULL),
                       g_bytes_get_size(signature)) >= 0 ||
             text_fail_errno(error, "sign: send the signature"));
@@ -162,8 +157,8 @@ int signing_answer(const Asker *asker, const Request *request, GError **error)
         return -1;
     }
 
-    g_autoptr(GBytes) payload = errand_read(PAYLOAD_LIMIT, error);
-    g_autoptr(HostGit) git = payload ? errand_begin(asker, error) : NULL;
+    g_autoptr(GBytes) payload = broker_read_input(PAYLOAD_LIMIT, error);
+    g_autoptr(HostGit) git = payload ? broker_begin(asker->plan, error) : NULL;
     g_autofree char *ident =
         git ? host_git_text(git, GIT_ARGUMENTS("var", "GIT_COMMITTER_IDENT"), error) : NULL;
     if (!ident)

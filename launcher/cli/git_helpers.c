@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "launcher/session/client.h"
+#include "launcher/store/program.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/refs.h"
@@ -39,8 +40,9 @@ int git_helper_sign(char **argv, GError **error)
 
 typedef struct {
     const char *name, *url;
-    GPtrArray *words; /* of char *: the options and refspecs of the next push */
-    GString *ids;     /* for the next fetch */
+    GPtrArray *words;   /* of char *: the options and updates of the next push */
+    GHashTable *listed; /* from each of the remote's refs to the id that git was told */
+    GString *ids;       /* for the next fetch */
     char *depth;
     bool deepens, names_hash;
 } Helper;
@@ -94,6 +96,9 @@ static int list(const Helper *helper, bool for_push, GError **error)
 
         if (!name || (for_push && (is_head || strchr(name, '^'))))
             continue;
+        if (for_push && !is_symbolic)
+            g_hash_table_insert(helper->listed, g_strdup(name + 1),
+                                g_strndup(*line, (size_t)(name - *line)));
         g_strdelimit(*line, "\t", ' ');
         if (is_symbolic && is_head)
             printf("@%s\n", *line + strlen("ref: "));
@@ -132,8 +137,7 @@ static void report_push(const char *line)
     g_autofree char *why =
         open ? g_strndup(open + 1, strlen(open + 1) - (open[1] != '\0')) : g_strdup("failed");
     if (*line == '!')
-        printf("error %s %s\n", ref,
-               g_str_equal(why, "non-fast-forward") ? "non-fast forward" : why);
+        printf("error %s %s\n", ref, why);
     else
         printf("ok %s%s\n", ref,
                *line == '+'   ? " forced update"
@@ -157,42 +161,44 @@ static int push(const Helper *helper, GError **error)
     return 0;
 }
 
-/* The source is resolved here, where HEAD and the stash mean what the caller meant. */
-static int add_refspec(const Helper *helper, const char *refspec, GError **error)
+/*
+ * The source is resolved here, where HEAD and the stash mean what the caller meant. Git has judged
+ * force and leases by the listed id, so the update holds only for that.
+ */
+static int add_update(const Helper *helper, const char *refspec, GError **error)
 {
-    bool forces = *refspec == '+';
-    const char *destination = strrchr(refspec, ':') ?: "";
-    g_autofree char *source =
-        g_strndup(refspec + forces, strlen(refspec + forces) - strlen(destination));
-    const char *argv[] = {"git", "rev-parse", "--verify", "--end-of-options", source, NULL};
-    g_autofree char *id = NULL;
-    int status;
+    static char git[] = "git";
+    g_auto(GStrv) sides = g_strsplit(refspec + (*refspec == '+'), ":", -1);
+    guint count = g_strv_length(sides);
+    g_autofree char *ref = count > 1 ? g_steal_pointer(&sides[count - 1]) : g_strdup("");
+    g_autofree char *source = g_strjoinv(":", sides);
+    g_autoptr(GBytes) id = NULL;
 
-    if (*source && (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, &id,
-                                  NULL, &status, error) ||
-                    !g_spawn_check_wait_status(status, error)))
+    if (*source &&
+        program_run(&(Program){.path = git},
+                    PROGRAM_ARGUMENTS("rev-parse", "--verify", "--end-of-options", source), NULL,
+                    &id, NULL, NULL) != 0) {
+        text_fail(error, "push %s: git finds no such commit", source);
         return -1;
-    g_ptr_array_add(helper->words, g_strconcat(forces && id ? "+" : "", id ? g_strchomp(id) : "",
-                                               destination, NULL));
+    }
+
+    const char *old = g_hash_table_lookup(helper->listed, ref) ?: "";
+    const char *new = id ? g_bytes_get_data(id, NULL) : "";
+    g_ptr_array_add(helper->words,
+                    g_strdup_printf("%s:%.*s:%s", old, (int)strcspn(new, "\n"), new, ref));
     return 0;
 }
 
 static bool set_option(Helper *helper, const char *name, const char *value)
 {
     /* Git has acted on these itself, or they change nothing that it would notice. */
-    static const char *const idle[] = {"progress", "verbosity", "force-if-includes", "filter",
-                                       NULL};
+    static const char *const idle[] = {"progress", "verbosity", "force-if-includes",
+                                       "cas",      "filter",    NULL};
     bool on = g_str_equal(value, "true");
 
     if (g_str_equal(name, "dry-run") || g_str_equal(name, "atomic")) {
         if (on)
             g_ptr_array_add(helper->words, g_strconcat("--", name, NULL));
-    } else if (g_str_equal(name, "cas")) {
-        g_autofree char *quoted =
-            *value == '"' ? g_strndup(value + 1, strcspn(value + 1, "\"")) : NULL;
-        g_autofree char *lease = g_strcompress(quoted ?: value);
-
-        g_ptr_array_add(helper->words, g_strconcat("--force-with-lease=", lease, NULL));
     } else if (g_str_equal(name, "depth")) {
         g_free(helper->depth);
         helper->depth = g_str_equal(value, "0") ? NULL : g_strdup(value);
@@ -218,7 +224,7 @@ static int obey(Helper *helper, const char *line, GError **error)
     if (g_str_equal(words[0], "list"))
         return list(helper, g_str_equal(argument, "for-push"), error);
     if (g_str_equal(words[0], "push"))
-        return add_refspec(helper, line + strlen("push") + (*argument != '\0'), error);
+        return add_update(helper, line + strlen("push") + (*argument != '\0'), error);
     if (g_str_equal(words[0], "capabilities"))
         puts("option\nfetch\npush\nobject-format\n");
     else if (g_str_equal(words[0], "option") && *argument)
@@ -234,7 +240,8 @@ int git_helper_remote(char **argv, GError **error)
 {
     g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) ids = g_string_new(NULL);
-    Helper helper = {.words = words, .ids = ids};
+    g_autoptr(GHashTable) listed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    Helper helper = {.words = words, .listed = listed, .ids = ids};
     g_autofree char *line = NULL;
     size_t size = 0;
     int status = 0;

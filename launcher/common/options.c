@@ -36,7 +36,7 @@ static const struct {
     {RULE_CHECK, "CMD", "Declare a check, which agents then run through `wsfs check`"},
     {RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
     {RULE_SIGN, NULL, "Sign commits and tags outside, with no key inside"},
-    {RULE_GIT_REMOTE, "fetch|push[=REMOTE]",
+    {RULE_GIT_REMOTE, "fetch|push[=REMOTE[:BRANCH]]",
      "Reach that remote with your login, which stays outside"},
     {RULE_UNDO, "PATH", "Save a path or pattern for undo after all"},
     {RULE_NO_UNDO, "PATH", "Do not save a path or pattern for undo"},

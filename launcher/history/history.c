@@ -52,6 +52,14 @@ static void take_gap(HistoryRun *run, const char *which)
         add_general_gap(run, "the journal could not be written for a time; records are missing");
 }
 
+static void take_brokered(HistoryRun *run, const char *time, const char *op, const char *subject,
+                          const char *detail)
+{
+    const HistoryBrokered brokered = {op, subject, detail, (gint64)number_in(time, 10)};
+
+    g_array_append_val(run->brokered, brokered);
+}
+
 static void take_refusal(HistoryRun *run, GHashTable *seen, const char *const *fields)
 {
     g_autofree char *key =
@@ -105,7 +113,8 @@ static void take_change(HistoryRun *run, const Record *record)
 /* Returns false when the rest cannot be understood. */
 static bool take_record(HistoryRun *run, GHashTable *seen, const Record *record)
 {
-    const char *first = record->fields[0];
+    const char *const *fields = record->fields;
+    const char *first = fields[0];
 
     switch (record->kind) {
     case RECORD_BEGIN:
@@ -128,7 +137,14 @@ static bool take_record(HistoryRun *run, GHashTable *seen, const Record *record)
         take_gap(run, first);
         break;
     case RECORD_REFUSAL:
-        take_refusal(run, seen, record->fields);
+        /* Format 1 has signatures and pushes in this form. */
+        if (g_str_equal(fields[4], "granted"))
+            take_brokered(run, first, fields[2], fields[3], fields[6]);
+        else
+            take_refusal(run, seen, fields);
+        break;
+    case RECORD_BROKERED:
+        take_brokered(run, first, fields[1], fields[2], fields[3]);
         break;
     case RECORD_CREATE:
     case RECORD_WRITE:
@@ -189,6 +205,7 @@ HistoryRun *history_read(const Workspace *workspace, unsigned number)
         .native = g_ptr_array_new(),
         .changes = g_array_new(FALSE, FALSE, sizeof(HistoryChange)),
         .refusals = g_ptr_array_new_with_free_func(g_free),
+        .brokered = g_array_new(FALSE, FALSE, sizeof(HistoryBrokered)),
         .change_gaps = g_ptr_array_new_with_free_func(g_free),
         .refusal_gaps = g_ptr_array_new_with_free_func(g_free),
     };
@@ -214,6 +231,7 @@ void history_run_free(HistoryRun *run)
     g_ptr_array_unref(run->native);
     g_array_unref(run->changes);
     g_ptr_array_unref(run->refusals);
+    g_array_unref(run->brokered);
     g_ptr_array_unref(run->change_gaps);
     g_ptr_array_unref(run->refusal_gaps);
     g_free(run->content);

@@ -29,6 +29,14 @@ typedef struct {
     guint64 count;
 } HistoryRefusal;
 
+/* A signature or a push that the broker made for the run. */
+typedef struct {
+    const char *op; /* "signed" or "pushed" */
+    const char *subject;
+    const char *detail;
+    gint64 time;
+} HistoryBrokered;
+
 typedef struct {
     unsigned number;
     gint64 started;
@@ -38,6 +46,7 @@ typedef struct {
     GPtrArray *native;       /* of const char * */
     GArray *changes;         /* of HistoryChange, in order */
     GPtrArray *refusals;     /* of HistoryRefusal, by first occurrence */
+    GArray *brokered;        /* of HistoryBrokered, in order */
     GPtrArray *change_gaps;  /* of char *: sentences on what the journal lacks */
     GPtrArray *refusal_gaps; /* likewise */
     char *content;           /* backs the strings */

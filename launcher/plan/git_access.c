@@ -1,18 +1,14 @@
 #include "launcher/plan/git_access.h"
 
-#include <fcntl.h>
 #include <string.h>
 
-#include "fs/record/git_state.h"
 #include "launcher/plan/mounts.h"
 #include "launcher/store/git.h"
+#include "launcher/store/task.h"
 #include "policy/base/path.h"
-#include "policy/base/stamp.h"
 #include "policy/base/text.h"
-#include "policy/git/disk.h"
 
 #define REMOTES_CONFIG PLAN_OWN_DIR "/gitconfig"
-#define MOST_TRIES 8
 
 /* They name programs that a request would start on the host. */
 static const char *const user_settings[] = {".ssh/config", ".gnupg/gpg.conf",
@@ -129,19 +125,6 @@ static PlanUrl make_url(const Plan *plan, const char *written, const char *rewri
     return (PlanUrl){written, rewritten, absolute ? g_intern_string(absolute) : written};
 }
 
-/* A config that a run has closed for the moment may hold anything. */
-static bool may_be_local(const Plan *plan, const char *name, const char *url)
-{
-    g_autoptr(GitConfig) config = git_config_read(plan->git->common_dir, "config");
-    g_autofree char *key = g_strdup_printf("remote.%s.url", name);
-
-    for (unsigned i = 0; i < config->settings->len; i++)
-        if (g_str_equal(git_config_at(config, i)->key, key) &&
-            g_strcmp0(git_config_at(config, i)->value, url) == 0)
-            return true;
-    return config->settings->len == 0;
-}
-
 static bool read_remote(const Plan *plan, const HostGit *git, PlanRemote *remote)
 {
     const char *name = remote->name;
@@ -151,55 +134,68 @@ static bool read_remote(const Plan *plan, const HostGit *git, PlanRemote *remote
 
     if (!url || !fetch || !push)
         return false;
-    remote->is_local = may_be_local(plan, name, url);
     remote->fetch = make_url(plan, url, fetch);
     remote->push = make_url(plan, configured(git, name, "pushurl") ?: url, push);
     return true;
 }
 
-/* All answers must come from one config, and another run may be writing it. Returns what is amiss.
- */
-static const char *read_remote_steadily(const Plan *plan, const HostGit *git, PlanRemote *remote)
+/* The rule's value is fetch or push, perhaps with "=REMOTE" and then ":BRANCH". */
+static const char *remote_named(const Rule *rule)
 {
-    g_autofree char *config = g_build_filename(plan->git->common_dir, "config", NULL);
-    Stamp before, after;
+    const char *equals = strchr(rule->value, '=');
 
-    for (int tries = 0; tries < MOST_TRIES && stamp_read(AT_FDCWD, config, 0, &before); tries++) {
-        bool found = read_remote(plan, git, remote);
-
-        if (stamp_read(AT_FDCWD, config, 0, &after) && stamp_equal(&before, &after))
-            return found ? NULL : "the repository has no remote";
-    }
-    return "the config is missing or keeps changing, so this run goes without the remote";
+    return equals ? store_intern(g_strndup(equals + 1, strcspn(equals + 1, ":")))
+                  : g_intern_string("origin");
 }
 
-/* The URLs are read once, so that nothing the run does to the config can change them. */
 static void add_remote(Plan *plan, const HostGit *git, const Rule *rule)
 {
-    const char *name = strchr(rule->value, '=') ? strchr(rule->value, '=') + 1 : "origin";
-    PlanRemote remote = {g_intern_string(name), .may_push = g_str_has_prefix(rule->value, "push")};
-    const char *fault = read_remote_steadily(plan, git, &remote);
+    PlanRemote remote = {remote_named(rule), .may_push = g_str_has_prefix(rule->value, "push")};
+    bool found = read_remote(plan, git, &remote);
 
     /* The last rule about a remote counts. */
     for (guint i = plan->remotes->len; i-- > 0;)
         if (g_array_index(plan->remotes, PlanRemote, i).name == remote.name)
             g_array_remove_index(plan->remotes, i);
     /* A rule file serves many projects. */
-    if (fault && g_str_equal(rule->origin, "option"))
+    if (!found && g_str_equal(rule->origin, "option"))
         g_ptr_array_add(plan->warnings,
-                        g_strdup_printf("--git-remote %s: %s %s", rule->value, fault, name));
-    if (fault || git_access_is_writable(plan, remote.fetch.rewritten) ||
+                        g_strdup_printf("--git-remote %s: the repository has no remote %s",
+                                        rule->value, remote.name));
+    if (!found || git_access_is_writable(plan, remote.fetch.rewritten) ||
         git_access_is_writable(plan, remote.push.rewritten))
         return;
     g_array_append_val(plan->remotes, remote);
 }
 
-static char *current_branch(const GitLayout *git)
+static const char *list_branches(const HostGit *git)
 {
-    g_autoptr(GitState) state = git_state_new(git);
-    g_autofree char *head = git_state_value(state, "HEAD");
+    g_autofree char *lines = host_git_text(
+        git, GIT_ARGUMENTS("for-each-ref", "--format=%(objectname)\t%(refname)", "refs/heads"),
+        NULL);
 
-    return g_str_has_prefix(head, "ref: ") ? g_strdup(head + strlen("ref: ")) : NULL;
+    return store_intern(g_strconcat(lines ?: "", "\n", NULL));
+}
+
+static bool is_task_branch(const Workspace *workspace, const char *branch)
+{
+    g_autoptr(Task) task = NULL;
+
+    return task_read(workspace, &task, NULL) && task && g_str_equal(workspace->name, branch);
+}
+
+/* The branch that is checked out does not count, since an earlier run could have chosen it. */
+bool git_access_may_move(const Plan *plan, const char *remote, const char *branch)
+{
+    for (guint i = 0; i < plan->rules->len; i++) {
+        const Rule *rule = plan->rules->pdata[i];
+        const char *colon = rule->verb == RULE_GIT_REMOTE ? strchr(rule->value, ':') : NULL;
+
+        if (colon && g_str_equal(remote_named(rule), remote) &&
+            g_pattern_match_simple(colon + 1, branch))
+            return true;
+    }
+    return is_task_branch(plan->workspace, branch);
 }
 
 bool git_access_plan(Plan *plan, GError **error)
@@ -222,7 +218,7 @@ bool git_access_plan(Plan *plan, GError **error)
             return false;
     }
     if (git)
-        plan->branch = store_intern(current_branch(plan->git));
+        plan->branches = list_branches(git);
     return true;
 }
 

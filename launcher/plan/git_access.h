@@ -7,8 +7,11 @@
 #define GIT_ACCESS_SIGNER "wsfs-sign"
 #define GIT_ACCESS_HELPER "git-remote-wsfs"
 
-/* Sets `signs`, `remotes` and `branch`. It needs the policy, and runs git only for a remote. */
+/* Sets `signs`, `remotes` and `branches`. It needs the policy, and runs git only for a remote. */
 bool git_access_plan(Plan *plan, GError **error);
+
+/* Whether the user has said that a push may move this branch: by a rule, or by `wsfs new`. */
+bool git_access_may_move(const Plan *plan, const char *remote, const char *branch);
 
 /*
  * What the run must not be able to write, since the host would obey it: the user's settings, and a

@@ -8,7 +8,6 @@ launcher_sources += files(
   'home.c',
   'job.c',
   'keeper.c',
-  'marks.c',
   'probes.c',
   'recorder.c',
   'relay.c',

@@ -5,7 +5,6 @@
 #include "launcher/plan/planner.h"
 #include "launcher/session/held_changes.h"
 #include "launcher/session/home.h"
-#include "launcher/session/marks.h"
 #include "launcher/session/recorder.h"
 #include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
@@ -50,10 +49,7 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
 {
     g_auto(Fd) mount_points = plan->mode == PLAN_RUN ? home_claim_mount_points(plan) : -1;
     g_auto(GStrv) native = plan_native_paths(plan);
-    g_autoptr(Marker) marker = NULL;
 
-    if (plan->mode == PLAN_RUN && plan->git && !(marker = marks_begin(plan, error)))
-        return false;
     if (!make_native_dirs(native, error) || !home_seed(plan, error))
         return false;
 

@@ -1,7 +1,6 @@
 /* What is read when a run has ended. */
 #include <string.h>
 
-#include "fs/record/format.h"
 #include "launcher/history/held_list.h"
 #include "launcher/history/history.h"
 #include "launcher/sandbox/process.h"
@@ -33,12 +32,8 @@ int refusals_work(const Work *work, G_GNUC_UNUSED GError **error)
     /* The latest come first: they are the likeliest cause of a failure. */
     g_autoptr(GString) text = g_string_new(NULL);
     for (guint i = history->refusals->len; i-- > 0;) {
-        const HistoryRefusal *refusal = history->refusals->pdata[i];
+        char *line = describe_refusal(history->refusals->pdata[i], workspace->project);
 
-        if (g_str_equal(refusal->rule, RECORD_GRANTED))
-            continue;
-
-        char *line = describe_refusal(refusal, workspace->project);
         if (g_hash_table_add(seen, line) && g_hash_table_size(seen) <= REFUSALS_SHOWN)
             g_string_append_printf(text, "wsfs: refused %s\n", line);
     }

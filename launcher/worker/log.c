@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/record/format.h"
 #include "launcher/common/output.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/jobs.h"
@@ -14,6 +13,7 @@
 typedef struct {
     off_t size;
     guint refusals;
+    guint brokered;
     guint gaps;
 } Progress;
 
@@ -90,6 +90,13 @@ static bool censor(const Plan *plan, HistoryRefusal *refusal, char **remedy)
            policy_see(plan->policy, refusal->subject, false).access == POLICY_HIDDEN;
 }
 
+static void print_title(Log *log, const HistoryRun *run)
+{
+    if (log->last_run != run->number)
+        output_run(run);
+    log->last_run = run->number;
+}
+
 static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *recorded)
 {
     HistoryRefusal refusal = *recorded;
@@ -98,15 +105,24 @@ static void add_refusal(Log *log, const HistoryRun *run, const HistoryRefusal *r
     if (log->sandbox && !censor(log->sandbox, &refusal, &remedy))
         return;
     if (log->as_json) {
-        json_object_array_add(g_str_equal(refusal.rule, RECORD_GRANTED) ? log->granted
-                                                                        : log->refusals,
-                              refusal_json(run, &refusal));
+        json_object_array_add(log->refusals, refusal_json(run, &refusal));
         return;
     }
-    if (log->last_run != run->number)
-        output_run(run);
-    log->last_run = run->number;
+    print_title(log, run);
     print_refusal(log, &refusal);
+}
+
+static void add_brokered(Log *log, const HistoryRun *run, const HistoryBrokered *done)
+{
+    if (log->as_json) {
+        const HistoryRefusal same_form = {done->op, done->subject, "granted", "", done->detail, "",
+                                          "",       done->time,    1};
+
+        json_object_array_add(log->granted, refusal_json(run, &same_form));
+        return;
+    }
+    print_title(log, run);
+    output_line("  %-8s %s: %s", done->op, done->subject, done->detail);
 }
 
 static void add_gap(Log *log, const char *gap)
@@ -135,6 +151,9 @@ static void add_news(Log *log, unsigned number)
     g_autoptr(HistoryRun) run = history_read(log->workspace, number);
     while (progress->refusals < run->refusals->len)
         add_refusal(log, run, run->refusals->pdata[progress->refusals++]);
+    while (progress->brokered < run->brokered->len)
+        add_brokered(log, run,
+                     &g_array_index(run->brokered, HistoryBrokered, progress->brokered++));
     while (progress->gaps < run->refusal_gaps->len)
         add_gap(log, run->refusal_gaps->pdata[progress->gaps++]);
 }

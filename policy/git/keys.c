@@ -52,9 +52,8 @@ static const Key keys[] = {
     {"branch.*.merge", NO_OPTION, SHARED},            /* tracking */
     {"branch.*.rebase", ANY_VALUE, SHARED},           /* branch.autoSetupRebase sets it */
     {"branch.*.description", ANY_VALUE, SHARED},      /* text */
-    {"remote.*.url", REMOTE_URL, SHARED},             /* remote add, clone */
-    {"remote.*.pushurl", REMOTE_URL, NESTED},         /* remote set-url --push */
-    {"remote.*.fetch", OF_REMOTE, SHARED},            /* names refs, which are writable anyway */
+    {"remote.*.url", REMOTE_URL, NESTED},             /* clone */
+    {"remote.*.fetch", OF_REMOTE, NESTED},            /* clone */
     {"remote.*.tagopt", ANY_VALUE, NESTED},           /* clone --no-tags; compared, not passed on */
     {"remote.*.mirror", OF_REMOTE, NESTED},           /* clone --mirror */
     {"remote.*.promisor", OF_NETWORK_REMOTE, NESTED}, /* clone --filter */
@@ -122,23 +121,19 @@ static const char *skip_host(const char *text, const char *ends)
 }
 
 /* Any other scheme, and "NAME::", starts a helper program. */
-static bool is_https_or_ssh(const char *url)
+static bool is_network_url(const char *url)
 {
+    static const char *const schemes[] = {"https://", "ssh://", "http://", "git://"};
+
     if (has_control(url))
         return false;
-    if (g_str_has_prefix(url, "https://") || g_str_has_prefix(url, "ssh://"))
-        return skip_host(strstr(url, "://") + strlen("://"), "/") != NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(schemes); i++)
+        if (g_str_has_prefix(url, schemes[i]))
+            return skip_host(url + strlen(schemes[i]), "/") != NULL;
 
     const char *path = skip_host(url, ":");
     return path && *path == ':' && path[1] != ':' && path[1] != '-' &&
            !g_str_has_prefix(path, "://");
-}
-
-static bool is_network_url(const char *url)
-{
-    if (g_str_has_prefix(url, "http://") || g_str_has_prefix(url, "git://"))
-        return !has_control(url) && skip_host(strstr(url, "://") + strlen("://"), "/");
-    return is_https_or_ssh(url);
 }
 
 static bool is_clone_source(const char *url)
@@ -151,12 +146,9 @@ static bool is_clone_source(const char *url)
 
 static bool allows_remote_url(const Trial *trial, const char *name, const char *url)
 {
-    if (!name || !is_word(name, ALNUM "._-"))
-        return false;
-    if (trial->change->nested)
-        return is_clone_source(url);
-    /* Another URL for a known remote would take the user's pushes elsewhere. */
-    return is_https_or_ssh(url) && !g_hash_table_contains(trial->old.urls, name);
+    /* Only a repository's first remotes: a later URL would take the user's pushes elsewhere. */
+    return name && is_word(name, ALNUM "._-") && is_clone_source(url) &&
+           g_hash_table_size(trial->old.urls) == 0;
 }
 
 static bool is_module_dir(const GitConfigChange *change, const char *value)
@@ -192,8 +184,7 @@ static bool allows_value(const Trial *trial, ValueRule rule, const GitSetting *s
     case PLAIN_WORD:
         return is_word(value, ALNUM);
     case REMOTE:
-        return g_str_equal(value, ".") || is_https_or_ssh(value) ||
-               (*value != '-' && remote_url(trial, value));
+        return g_str_equal(value, ".") || (*value != '-' && remote_url(trial, value));
     case OF_REMOTE:
         return *value != '-' && url;
     case OF_NETWORK_REMOTE:
@@ -225,27 +216,6 @@ static bool is_being_moved(const Trial *trial, const GitSetting *setting)
     return copy && is_same(copy, setting);
 }
 
-/* Git takes the name of a remote without a URL for a path, and falls back on "origin" by itself. */
-static bool is_missed(const Trial *trial, const GitSetting *setting)
-{
-    const GitConfig *after = trial->change->after;
-    g_autofree char *name = git_key_subsection(setting->key);
-
-    if (!name || g_str_equal(name, "origin") || g_hash_table_contains(trial->new.urls, name))
-        return true;
-    for (unsigned i = 0; i < after->settings->len; i++) {
-        const GitSetting *other = git_config_at(after, i);
-        g_autofree char *section = git_key_subsection(other->key);
-        bool of_remote = g_str_has_prefix(other->key, "remote.");
-
-        if ((of_remote && g_strcmp0(section, name) == 0) ||
-            ((of_remote || g_str_has_prefix(other->key, "branch.")) &&
-             g_strcmp0(other->value, name) == 0))
-            return true;
-    }
-    return false;
-}
-
 static bool is_branch_setting(const GitSetting *setting)
 {
     return g_str_has_prefix(setting->key, "branch.") &&
@@ -256,11 +226,13 @@ static bool may_remove(const Trial *trial, const GitSetting *setting)
 {
     const Key *key = find_key(trial, setting->key);
 
+    if (git_key_matches(setting->key, "remote.*url"))
+        return false;
     if (trial->change->nested || is_branch_setting(setting) || is_being_moved(trial, setting))
         return true;
     if (key && key->scope == KEPT)
         return git_config_find(trial->change->after, setting->key) != NULL;
-    return key && (key->rule != REMOTE_URL || !is_missed(trial, setting));
+    return key != NULL;
 }
 
 /* Key and value as one string. A branch's settings follow it to any name when it is renamed. */
@@ -337,7 +309,7 @@ static bool is_ordered(const Trial *trial, const GitSetting *setting)
 {
     const Key *key = find_key(trial, setting->key);
 
-    return key ? key->rule == REMOTE_URL && !trial->change->nested : !is_branch_setting(setting);
+    return key ? key->rule == REMOTE_URL : !is_branch_setting(setting);
 }
 
 /* The next such setting, from *index on, whose key the other file has too. */

@@ -195,12 +195,14 @@ bool rule_protects_ref(const GPtrArray *rules, const char *name, bool ignore_cas
     return false;
 }
 
+#define REMOTE_NAME "[[:alnum:]_][[:alnum:]._/-]*"
+
 static const char *check_remote(const char *value)
 {
-    return g_regex_match_simple("^(fetch|push)(=[[:alnum:]_][[:alnum:]._/-]*)?$", value,
-                                G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0)
+    return g_regex_match_simple("^(fetch|push)(=" REMOTE_NAME ")?$|^push=" REMOTE_NAME ":[^ :]+$",
+                                value, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0)
                ? NULL
-               : "expected fetch or push, or fetch=NAME or push=NAME with the name of a remote";
+               : "expected fetch or push, fetch=REMOTE, push=REMOTE or push=REMOTE:BRANCH";
 }
 
 /* Not check_path() itself: these rules give no access. */

@@ -212,7 +212,7 @@ def test_which_branches_a_push_may_move(host, layout):
     where = {"cwd": host.home / "linked" if layout == "linked" else host.project}
     if layout == "linked":
         host.sh("git switch -q main; git worktree add -q ../linked topic; git remote set-url origin ../../forge/origin.git")
-    box = host.start("--git-remote", "push", "--protect-ref", "release/*", **where)
+    box = host.start("--git-remote", "push=origin:topic", "--protect-ref", "release/*", **where)
     box.sh(f"PATH=/usr/bin $(command -v git) fetch -q; {COMMIT} one; git push -q origin topic HEAD:refs/heads/made")
     box.sh("git commit -q --amend --allow-empty -m two; git push -qn origin HEAD:refs/heads/dry; git tag v1")
     box.fails("git push origin topic", "non-fast-forward")
@@ -239,145 +239,84 @@ def test_which_branches_a_push_may_move(host, layout):
     assert branches(host, origin) == ["made:first", "main:first", "theirs:first", "topic:colleague"]
 
 
-def confirm(host, result, words):
-    """The run was refused for these words. Does what it asks of the user."""
-    assert result.returncode != 0 and words in result.stderr, result.stderr
-    host.sh(re.search(r"rm /[\w./-]+", result.stderr)[0])
-
-
-@pytest.mark.parametrize("switch", ["git switch -q theirs", "echo ref: refs/heads/theirs >.git/HEAD", "reftable"])
+@pytest.mark.parametrize("switch", ["git switch -q theirs", "echo ref: refs/heads/theirs >.git/HEAD"])
 def test_a_run_does_not_choose_the_branch_that_the_next_may_push(host, switch):
     origin = make_origin(host)
     host.sh(f"git branch theirs; {COMMIT} mine")
-    if switch == "reftable":
-        need_git(host, 2, 48)
-        host.sh("git refs migrate --ref-format=reftable")
-        switch = "git switch -q theirs"
-    checked(host.wsfs("create", "other"))
-    earlier = host.start("-w", "other")
-    earlier.sh("git switch -q --detach; git switch -q topic")
-    host.run("git push -q origin topic", "--git-remote=push")
-    earlier.sh(f"{switch}; git symbolic-ref refs/heads/alias refs/heads/theirs")
-    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "checked out during a run")
-    assert branches(host, origin) == ["main:first", "theirs:first", "topic:mine"]
-    host.run("git push -q origin topic:theirs; git symbolic-ref refs/heads/theirs refs/heads/topic", "--git-remote=push")
-    assert "did not start on it" in host.attempt("git push -f origin main:topic", "--git-remote=push").stderr
-
-
-@pytest.mark.parametrize("end", ["killed", "unwritable"])
-def test_a_run_that_ends_without_its_marks_gets_them_later(host, end):
-    if end == "unwritable" and os.getuid() == 0:
-        pytest.skip("root can write anywhere")
-    origin = make_origin(host)
-    host.sh(f"git branch theirs; {COMMIT} mine")
-    box = host.start()
-    box.sh("git switch -q theirs")
-    marks = next(host.home.rglob("set-by-runs"))
-    if end == "killed":
-        box.process.kill()
-        box.process.wait()
-    else:
-        marks.chmod(0o500)
-        box.stop()
-        refused(host.attempt("true"), "set-by-runs")
-        marks.chmod(0o700)
-    result = host.attempt("git push origin topic:theirs", "--git-remote=push")
+    host.run(switch)
+    result = host.attempt("git push origin topic:theirs", "--git-remote=push", "--git-remote=push=origin:top*")
     assert branches(host, origin) == ["main:first", "theirs:first", "topic:first"]
-    confirm(host, result, "checked out during a run")
-    host.run("git push -q origin topic:theirs", "--git-remote=push")
+    advice = re.search(r"start the run with (.*)\)", result.stderr)[1]
+    host.run("git push -q origin topic:theirs", *shlex.split(advice))
+    assert branches(host, origin) == ["main:first", "theirs:mine", "topic:first"]
 
 
-def test_a_run_cannot_hide_a_new_remote_by_closing_the_project(host):
-    host.run("git remote add fork me@forge.invalid:planted; chmod 0 .")
-    host.project.chmod(0o755)
-    host.sh("git config --global core.sshCommand false")
-    confirm(host, host.attempt("git fetch fork", "--git-remote=fetch=fork"), "URL was set during a run")
-
-
-@pytest.mark.parametrize("closed", [".git/reftable/tables.list", ".git/reftable"])
-def test_a_run_cannot_hide_its_branch_by_closing_the_reftable(host, closed):
-    make_origin(host)
-    need_git(host, 2, 48)
-    host.sh(f"git branch theirs; {COMMIT} mine; git refs migrate --ref-format=reftable")
-    host.run(f"git switch -q theirs; echo ref: refs/heads/topic >.git/HEAD; chmod 0 {closed}")
-    host.sh(f"chmod 755 {closed}")
-    confirm(host, host.attempt("git push origin topic:theirs", "--git-remote=push"), "checked out during a run")
-
-
-def test_a_symlinked_head_leaves_no_baseline(host):
-    host.sh("git -c core.preferSymlinkRefs=true switch -qc linked; test -L .git/HEAD")
-    host.run("true")
-    assert not os.listdir(next(host.home.rglob("set-by-runs")))
-
-
-def meddle(host, remote, script):
-    """A PATH on which `script` stands in, once, for the git that is asked for the remote's push URL."""
-    write(host.tmp / "bin/git", f"""#!/bin/sh
-        PATH=/usr/local/bin:/usr/bin:/bin
-        case "$*" in *"get-url --push {remote}") mkdir {host.tmp}/meddled 2>/dev/null && {{ {script}; exit; }}; esac
-        exec git "$@\"""", 0o755)
-    return {"PATH": f"{host.tmp}/bin:/usr/local/bin:/usr/bin:/bin"}
-
-
-def test_a_url_that_is_taken_back_during_the_start_is_not_used(host):
-    host.sh("git remote add fork me@forge.invalid:fork; git remote add origin me@forge.invalid:origin")
-    env = meddle(host, "origin", 'git remote remove fork; git "$@"')
-    result = host.attempt("true", "--git-remote=fetch=fork", "--git-remote=fetch", env=env)
-    refused(result, "a remote changed while the run was starting")
-
-
-def test_a_url_that_is_swapped_during_the_start_is_not_reached(host):
-    host.sh("""git remote add fork me@forge.invalid:kept
-        git config --global core.sshCommand 'echo "$@" >>~/reached; false'; git config --global ssh.variant simple""")
-    swap = "git remote set-url fork me@forge.invalid:"
-    env = meddle(host, "fork", f'{swap}planted; git "$@"; {swap}kept')
-    host.attempt("git push fork HEAD:x", "--git-remote=push=fork", env=env)
-    assert (host.tmp / "meddled").exists()
-    assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["kept"]
-
-
-def test_a_rule_that_cannot_be_read_leaves_no_wider_one_in_force(host):
+def test_a_task_pushes_its_own_branch(host):
     origin = make_origin(host)
-    host.sh(f"{COMMIT} mine")
-    env = meddle(host, "origin", f'''git "$@"; if [ -e {host.tmp}/first ]; then git config x.y $$; fi
-        touch {host.tmp}/first; rmdir {host.tmp}/meddled''')
-    result = host.attempt("git push origin topic", "--git-remote=push", "--git-remote=fetch", env=env)
-    assert "keeps changing" in result.stderr
-    assert "topic:first" in branches(host, origin)
+    host.sh("git branch theirs")
+    checked(host.wsfs("new", "theirs", "--git-remote=push", "--", "sh", "-ec", f"{COMMIT} mine; git push -q origin HEAD"))
+    assert "did not make it" in host.attempt(f"{COMMIT} x; git push origin HEAD:topic", "-w", "theirs", "--git-remote=push").stderr
+    assert branches(host, origin) == ["main:first", "theirs:mine", "topic:first"]
 
 
-def test_an_included_remote_needs_no_confirming_while_others_work(host):
+@pytest.mark.parametrize("branch", ["topic", "made"])
+def test_a_push_drops_no_commit_of_a_colleagues(host, branch):
     origin = make_origin(host)
-    host.sh(f"git config -f ~/remotes remote.fork.url {origin}; git config include.path ~/remotes")
-    host.start()
-    env = meddle(host, "fork", 'git config branch.main.rebase true; git "$@"')
-    host.run("git fetch -q fork main", "--git-remote=fetch=fork", "--ro", str(host.home / "remotes"), env=env)
-    assert (host.tmp / "meddled").exists()
+    box = host.start("--git-remote=push=origin:topic")
+    push = f"git push -qf origin HEAD:refs/heads/{branch}"
+    box.sh(f"{COMMIT} one; {push}; git branch before")
+    advance(host, origin, branch, "colleague")
+    box.fails(f"{COMMIT} two; {push}", "fetch first")
+    box.fails(f"git fetch -q; {push}", "someone else pushed")
+    box.fails(f"git push --force-with-lease origin HEAD:{branch}", "someone else pushed")
+    box.fails(f"git push origin :{branch}", "someone else pushed", "did not make it")
+    assert f"{branch}:colleague" in branches(host, origin)
+    # To push a commit on top of theirs does not make it the workspace's own.
+    box.sh(f"git reset -q origin/{branch}; {COMMIT} three; {push}; {COMMIT} four --amend; {push}")
+    box.fails(f"git reset -q before; {push}", "someone else pushed")
+    assert f"{branch}:four" in branches(host, origin)
 
 
-def test_ordinary_work_on_branches_needs_no_confirming(host):
+def test_a_push_may_rewrite_what_the_local_branch_had(host):
     origin = make_origin(host)
-    host.sh("git branch theirs; git fetch -q; git branch -qu origin/theirs theirs")
-    host.run(f"git switch -q theirs; git switch -qc new; {COMMIT} one; git push -qu origin new", "--git-remote=push")
-    host.run(f"{COMMIT} two; git push -q", "--git-remote=push")
-    host.sh("git switch -q theirs")
-    host.run(f"{COMMIT} three; git push -q", "--git-remote=push")
-    assert branches(host, origin) == ["main:first", "new:two", "theirs:three", "topic:first"]
+    host.sh(f"{COMMIT} users; git push -q origin topic")
+    host.run(f"{COMMIT} reworded --amend; git push -qf origin topic", "--git-remote=push=origin:topic")
+    host.run(f"git reset -q HEAD^; {COMMIT} again; git push -qf origin topic", "--git-remote=push=origin:topic")
+    assert "topic:again" in branches(host, origin)
+
+
+def test_what_an_earlier_version_recorded_still_counts(host):
+    origin = make_origin(host)
+    host.run("touch file")
+    journal = next(host.home.rglob("runs/00000001"))
+    write(journal.parents[1] / "branches", f"wsfs branches 1\n+refs/heads/theirs {origin}\n")
+    write(journal, "\x1eB\t1\t5\n\x1eR\t6\t1\tpushed\torigin refs/heads/theirs\tgranted\t\t[new branch]\n\x1eE\t0\t7\n")
+    assert log(host) == ([("pushed", "origin refs/heads/theirs")], [])
+    host.run(f"{COMMIT} mine; git push -q origin HEAD:theirs", "--git-remote=push")
+    assert "theirs:mine" in branches(host, origin)
 
 
 def test_a_run_does_not_choose_the_url_that_the_next_may_reach(host):
     host.sh("""git remote add fork me@forge.invalid:fork; git remote add kept me@forge.invalid:kept
         git config --global core.sshCommand 'echo "$@" >>~/reached; false'; git config --global ssh.variant simple""")
-    host.run("""git config alias.x held; git remote add origin me@forge.invalid:planted
+    before = host.sh("git config --local --list")
+    host.run("""git remote add origin me@forge.invalid:planted; git config branch.main.pushRemote me@forge.invalid:planted
         git remote remove fork; git remote add fork me@forge.invalid:replaced""")
-    box = host.start("--git-remote=fetch", "--git-remote=push=fork", "--git-remote=fetch=kept", "--net", "none")
-    box.fails("git push fork HEAD:x", "URL was set during a run")
-    result = box.attempt("git fetch origin")
-    assert not (host.home / "reached").exists()
-    result.stderr = result.stdout
-    confirm(host, result, "URL was set during a run")
-    box.attempt("git fetch origin || git fetch kept")
-    assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["planted", "kept"]
+    assert host.sh("git config --local --list") == before
+    rules = ("--git-remote=fetch", "--git-remote=push=fork", "--git-remote=fetch=kept", "--net", "none")
+    assert "only the first URL" in host.attempt("git push fork HEAD:x || git fetch origin || git fetch kept", *rules).stderr
+    checked(host.wsfs("accept", "--all"))
+    host.attempt("git fetch origin", *rules)
+    assert re.findall("'(.*)'", (host.home / "reached").read_text()) == ["kept", "planted"]
+
+
+def test_a_fetch_does_not_make_the_repository_shallow(host):
+    origin = make_origin(host)
+    advance(host, origin, "main", "news")
+    assert "cut the history short" in host.attempt("git fetch --depth=1", "--git-remote=fetch").stderr
+    assert host.sh("git rev-parse --is-shallow-repository") == "false\n"
+    host.sh(f"git init -q ../empty; git -C ../empty remote add origin {origin}")
+    assert host.run("git fetch -q --depth=1; git rev-list --count origin/main", "--git-remote=fetch", cwd=host.home / "empty") == "1\n"
 
 
 def test_fetching(host):
@@ -409,16 +348,16 @@ def test_no_request_reaches_further(host):
     path = {"PATH": f"{host.project}/bin:{host.env['PATH']}"}
     box = host.start("--git-remote=push", "--git-remote=fetch=upstream", "--no-guard=path", env=path)
     box.sh(f"for name in git git-upload-pack git-receive-pack; do {HOOK} >bin/$name; chmod +x bin/$name; done")
-    for words in (["git-list", "other", other], ["git-push", "upstream", origin, f"{own}:refs/heads/x"]):
+    for words in (["git-list", "other", other], ["git-push", "upstream", origin, f":{own}:refs/heads/x"]):
         assert "without --git-remote" in ask(box, *map(str, words))
     assert "only the first URL" in ask(box, "git-list", "origin", str(other))
-    for word in ("--mirror", "--receive-pack=touch ~/pwned", ":", f"{own}:main", "HEAD:refs/heads/x", "refs/*:refs/*"):
+    for word in ("--mirror", "--receive-pack=touch ~/pwned", ":", f":{own}:main", ":HEAD:refs/heads/x", f":{own}:refs/*"):
         assert "malformed" in ask(box, "git-push", "origin", str(origin), word)
     for words, ids in (([], "+refs/heads/main:refs/heads/topic\n"), ([], ""), (["--upload-pack=touch ~/pwned"], f"{own}\n")):
         assert "malformed" in ask(box, "git-fetch", "origin", str(origin), *words, input=ids)
     ask(box, "git-push", "origin", str(origin), "--atomic")
     assert (branches(host, origin), host.sh("git for-each-ref")) == before
-    assert "[new branch]" in ask(box, "git-push", "origin", str(origin), f"{own}:refs/heads/x")
+    assert "[new branch]" in ask(box, "git-push", "origin", str(origin), f":{own}:refs/heads/x")
     assert branches(host, origin) == [*before[0], "x:one"] and not (host.home / "pwned").exists()
     checked(host.wsfs("allow", "--rw", str(origin)))
     assert "can now write it" in ask(box, "git-list", "origin", str(origin))

@@ -42,7 +42,6 @@ def test_branches_and_remotes(repo):
         "branch.topic.merge refs/heads/topic",
         "branch.hooks/renamed.remote origin",
         "branch.hooks/renamed.merge refs/heads/config",
-        f"remote.fork.url {URL}origin",
     ]
     assert repo.sh(f"git -C {repo.remotes}/origin log -1 --format=%s config") == "pushed\n"
 

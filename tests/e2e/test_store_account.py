@@ -225,9 +225,9 @@ def test_what_would_run_outside_comes_first(host):
 
 
 def test_a_new_remote_is_named(host):
-    host.run("git remote add evil https://example.invalid/x.git; git config branch.main.description later")
+    host.run("git config submodule.evil.url https://example.invalid/x.git; git config branch.main.description later")
     assert flagged(host) == {".git/config": "remote"}
-    assert "remote.evil.url" in host.wsfs("review").stdout
+    assert "submodule.evil.url" in host.wsfs("review").stdout
 
 
 def test_a_remote_that_is_appended_is_named(host):
@@ -350,7 +350,7 @@ def test_a_damaged_or_newer_journal_is_announced(host):
     old, new = journals(host)
     new.write_bytes(new.read_bytes().rsplit(b"third", 1)[0])
     assert changes(host, "--all") == {"first": "created", "second": "created"}
-    old.write_bytes(b"\x1eB\t2\t0\n")
+    old.write_bytes(b"\x1eB\t99\t0\n")
     for arguments in (["review", "--all"], ["log"]):
         text = checked(host.wsfs(*arguments)).stdout
         assert "INCOMPLETE: run 1: a newer wsfs" in text and "INCOMPLETE: run 2: part of its journal is damaged" in text

@@ -26,9 +26,9 @@ static const struct {
     const char *after;
     int allowed;
 } cases[] = {
-    {"", URL("https://user:token@h:8443/r.git"), BOTH},
-    {"", URL("ssh://git@h/r"), BOTH},
-    {"", URL("git@h:r"), BOTH},
+    {"", URL("https://user:token@h:8443/r.git"), NESTED},
+    {"", URL("ssh://git@h/r"), NESTED},
+    {"", URL("git@h:r"), NESTED},
     {"", URL("http://h/r"), NESTED},
     {"", URL("/srv/r"), NESTED},
     {"", URL("ext::sh"), NOWHERE},
@@ -45,7 +45,11 @@ static const struct {
     {"", "[remote \"dir\"]fetch=a:b\n", NOWHERE},
     {"", URL("/srv/r") "promisor=true\n", NOWHERE},
     {"", URL("https://h/r") "promisor=true\n", NESTED},
-    {ORIGIN, ORIGIN "url=https://other/r\n", NESTED},
+    {ORIGIN, ORIGIN "url=https://other/r\n", NOWHERE},
+    {ORIGIN, ORIGIN "pushurl=https://other/r\n", NOWHERE},
+    {ORIGIN, ORIGIN URL("https://other/r"), NOWHERE},
+    {ORIGIN, ORIGIN "fetch=+refs/heads/*:refs/heads/*\n", NESTED},
+    {ORIGIN, ORIGIN TRACKS("https://other/r"), NOWHERE},
     {ORIGIN, ORIGIN TRACKS("origin"), BOTH},
     {ORIGIN, ORIGIN TRACKS("."), BOTH},
     {ORIGIN, ORIGIN TRACKS("dir"), NOWHERE},
@@ -53,13 +57,10 @@ static const struct {
     {"", "[branch \"b\"]mergeoptions=-sx\n", NOWHERE},
     {"[branch \"a\"]mergeoptions=-sx\n", "[branch \"b\"]mergeoptions=-sx\n", BOTH},
     {"[branch \"a\"]pager=x\n", "[core]pager=x\n", NOWHERE},
-    {ORIGIN, "", NESTED},
-    {FORK, "", BOTH},
-    {FORK TRACKS("fork"), TRACKS("fork"), NESTED},
-    {FORK "[remote]pushdefault=fork\n", "[remote]pushdefault=fork\n", NESTED},
+    {ORIGIN, "", NOWHERE},
     {FORK TRACKS("fork"), TRACKS("fork") FORK, BOTH},
     {"[remote \"a\"]url=https://a/1\nurl=https://a/2\n",
-     "[remote \"a\"]url=https://a/2\nurl=https://a/1\n", NESTED},
+     "[remote \"a\"]url=https://a/2\nurl=https://a/1\n", NOWHERE},
     {"[core]hookspath=/dev/null\n", "", NESTED},
     {"[core]pager=a\npager=b\n", "[core]pager=b\npager=a\n", NOWHERE},
     {"[core]pager=a\npager=b\n", "[core]pager=a\npager=b\npager=a\n", NOWHERE},
@@ -115,9 +116,9 @@ static void names_the_key_or_the_new_url(void **state G_GNUC_UNUSED)
 
     assert_true(allows(ORIGIN, ORIGIN TRACKS("origin"), false, detail));
     assert_string_equal(detail->str, "");
-    assert_true(allows(ORIGIN, ORIGIN URL("git@h:r"), false, detail));
+    assert_true(allows("", URL("git@h:r"), true, detail));
     assert_string_equal(detail->str, "remote.new.url=git@h:r");
-    assert_false(allows("", URL("git@h:r") "[core]pager=x", false, detail));
+    assert_false(allows("", URL("git@h:r") "[core]pager=x", true, detail));
     assert_string_equal(detail->str, "core.pager");
 }
 
