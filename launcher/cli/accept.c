@@ -6,6 +6,7 @@
 #include "launcher/store/runs.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* Adds the paths outside the project at which the rules let a run change or hold something. */
@@ -23,6 +24,7 @@ static void add_places(GHashTable *places, const Plan *plan, const GPtrArray *ru
 static GHashTable *find_places(const Options *options, const Workspace *workspace, GError **error)
 {
     g_autoptr(GPtrArray) grants = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_auto(GStrv) git_files = git_user_files(workspace->paths.home);
     g_autoptr(Plan) plan = worker_plan(workspace, options->request.rules, error);
     g_autoptr(GArray) runs = plan ? runs_list(workspace, error) : NULL;
 
@@ -35,6 +37,8 @@ static GHashTable *find_places(const Options *options, const Workspace *workspac
     GHashTable *places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     add_places(places, plan, grants);
     add_places(places, plan, plan->rules);
+    for (char **file = git_files; *file; file++)
+        g_hash_table_add(places, path_resolve("/", *file));
     if (plan->git)
         g_hash_table_add(places, g_strdup(plan->git->common_dir));
     for (char **argument = options->arguments; *argument; argument++)
