@@ -41,6 +41,7 @@ typedef struct {
     int flags;              /* of the open that made a file, or of a rename */
     const GPtrArray *names; /* a listing, if exact. Of char *: a byte of d_type, then the name */
     bool held;              /* a change that did not reach the host */
+    bool asks_attributes;   /* a STAT by stat() or its like, and not by a mere lookup */
     int error;              /* the positive errno answered, or 0 */
 } FsEvent;
 

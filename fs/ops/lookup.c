@@ -95,6 +95,7 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
     call_begin(&call, req, "getattr", id, NULL);
     int result = describe_removed(&call.at) ? 0 : view_path_open_node(&call.at, false);
     call.event.kind = FS_EVENT_STAT;
+    call.event.asks_attributes = true;
     if (result == 0) {
         lifetime = cache_attributes(&call.at, call.at.node, &shown);
         call_did(&call, FS_EVENT_STAT);

@@ -14,8 +14,9 @@
 #define MIB ((size_t)1024 * 1024)
 #define MAGIC "wsfs check\n"
 
-/* Raise it when the layout changes, or what a fact means. */
-#define FORMAT_VERSION 1
+/* Raise it when the layout changes, or what a record means. A run may have made one of version 1.
+ */
+#define FORMAT_VERSION 2
 
 /* Doubt, status, time, merged, refusals, context, facts and transcript. */
 #define BODY_TYPE "(ayixbayaay" FACTS_TYPE "ay)"
@@ -68,7 +69,7 @@ static Header header_for(GBytes *body)
     return (Header){MAGIC, FORMAT_VERSION, digest_finish(checksum)};
 }
 
-static void unpack(CheckRecord *record, GBytes *body)
+bool check_record_unpack(CheckRecord *record, GBytes *body)
 {
     g_autoptr(GVariant) all =
         g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BODY_TYPE), body, false));
@@ -82,6 +83,9 @@ static void unpack(CheckRecord *record, GBytes *body)
     record->transcript = g_variant_get_data_as_bytes(transcript);
     if (!*record->doubt)
         g_clear_pointer(&record->doubt, g_free);
+    if (!facts_well_formed(record->facts))
+        g_clear_pointer(&record->facts, g_variant_unref);
+    return record->facts != NULL;
 }
 
 /* Returns what is wrong with the file, or NULL. */
@@ -97,13 +101,9 @@ static const char *parse(CheckRecord *record, GBytes *file)
     g_autoptr(GBytes) body =
         g_bytes_new_from_bytes(file, sizeof(Header), g_bytes_get_size(file) - sizeof(Header));
     Header expected = header_for(body);
-    if (!digest_equal(&header->sum, &expected.sum))
+    if (!digest_equal(&header->sum, &expected.sum) || !check_record_unpack(record, body))
         return "is damaged";
-    unpack(record, body);
-    if (facts_well_formed(record->facts))
-        return NULL;
-    g_clear_pointer(&record->facts, g_variant_unref);
-    return "is damaged";
+    return NULL;
 }
 
 CheckRecord *check_record_load(const char *path)

@@ -30,6 +30,9 @@ char *check_record_path(const char *dir, const char *cwd, char *const *command);
 /* A record that is missing, damaged or of another version comes back as one with that doubt. */
 CheckRecord *check_record_load(const char *path);
 
+/* Fills a new record from what follows a file's header. Takes any bytes. */
+bool check_record_unpack(CheckRecord *record, GBytes *body);
+
 /* Replaces the file in one step, and drops the least recently used records beyond the limits. */
 bool check_record_save(const CheckRecord *record, const char *path, GError **error);
 

@@ -115,7 +115,7 @@ static void on_stat(Tracker *tracker, const FsEvent *event)
 {
     Tracked *tracked = see(tracker, event->path, event->st);
 
-    tracked->examined |= !tracked->written && g_strcmp0(event->op, "getattr") == 0;
+    tracked->examined |= !tracked->written && event->asks_attributes;
 }
 
 static void on_read(Tracker *tracker, const FsEvent *event)

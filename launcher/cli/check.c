@@ -15,6 +15,7 @@
 #include "launcher/common/output.h"
 #include "launcher/plan/declared.h"
 #include "launcher/plan/explanation.h"
+#include "launcher/plan/narrow.h"
 #include "launcher/plan/planner.h"
 #include "launcher/session/session.h"
 #include "policy/base/text.h"
@@ -106,24 +107,39 @@ static bool is_as_left(const Plan *plan, const CheckRecord *record, State judged
     return verdict.state == STATE_CURRENT;
 }
 
-static char *record_path(const Plan *plan)
-{
-    return check_record_path(plan->workspace->check_dir, plan->cwd, plan->command);
-}
-
 /* A record from other rules may name files that a sandbox cannot see, so for one it is no record.
  */
-static CheckRecord *load_record(const Plan *plan)
+static CheckRecord *load_record(const Plan *plan, const char *dir, bool for_sandbox)
 {
-    g_autofree char *path = record_path(plan);
+    g_autofree char *path = check_record_path(dir, plan->cwd, plan->command);
     g_autoptr(CheckRecord) record = check_record_load(path);
-    g_auto(GStrv) context = plan->base && record->context ? context_capture(plan) : NULL;
+    g_auto(GStrv) context = for_sandbox && record->context ? context_capture(plan) : NULL;
 
     if (!context || context_same_rules(record->context, context))
         return g_steal_pointer(&record);
     CheckRecord *none = check_record_new();
     none->doubt = g_strdup("the command has not run under these rules");
     return none;
+}
+
+/* A sandbox may use the host's record where its own does not hold. The host never uses a sandbox's.
+ */
+static CheckRecord *find_record(const Plan *plan, const Asker *asker, Verdict *verdict)
+{
+    g_autoptr(CheckRecord) own = load_record(plan, plan->workspace->check_dir, asker != NULL);
+
+    *verdict = judge(plan, own);
+    if (!asker || verdict->state == STATE_CURRENT)
+        return g_steal_pointer(&own);
+
+    g_autoptr(CheckRecord) hosts = load_record(plan, asker->plan->workspace->check_dir, true);
+    g_auto(Verdict) of_hosts = judge(plan, hosts);
+    if (own->context && of_hosts.state != STATE_CURRENT)
+        return g_steal_pointer(&own);
+    verdict_clear(verdict);
+    *verdict = of_hosts;
+    of_hosts = (Verdict){0};
+    return g_steal_pointer(&hosts);
 }
 
 static void add_verdict(json_object *object, const Verdict *verdict, const CheckRecord *record)
@@ -139,10 +155,11 @@ static void add_verdict(json_object *object, const Verdict *verdict, const Check
 }
 
 /* Into `object`, or if that is NULL as a line that starts with `title`. */
-static State report_status(const Plan *plan, json_object *object, const char *title)
+static State report_status(const Plan *plan, const Asker *asker, json_object *object,
+                           const char *title)
 {
-    g_autoptr(CheckRecord) record = load_record(plan);
-    g_auto(Verdict) verdict = judge(plan, record);
+    g_auto(Verdict) verdict = {0};
+    g_autoptr(CheckRecord) record = find_record(plan, asker, &verdict);
 
     if (object)
         add_verdict(object, &verdict, record);
@@ -165,7 +182,7 @@ static void survive_broken_pipes(void)
 static CheckRecord *run_and_store(const Plan *plan, const Asker *asker, GVariant *earlier,
                                   bool *killed, GError **error)
 {
-    g_autofree char *path = record_path(plan);
+    g_autofree char *path = check_record_path(plan->workspace->check_dir, plan->cwd, plan->command);
     g_autoptr(GError) unsaved = NULL;
 
     /* Should wsfs itself be killed, the earlier result must not pass for this run's. */
@@ -183,8 +200,8 @@ static CheckRecord *run_and_store(const Plan *plan, const Asker *asker, GVariant
 static CheckRecord *replay_or_run(const Plan *plan, const Asker *asker, bool force, bool *killed,
                                   GError **error)
 {
-    g_autoptr(CheckRecord) last = load_record(plan);
-    g_auto(Verdict) verdict = judge(plan, last);
+    g_auto(Verdict) verdict = {0};
+    g_autoptr(CheckRecord) last = find_record(plan, asker, &verdict);
 
     if (verdict.state == STATE_CURRENT && !force && (!last->merged || transcript_streams_meet())) {
         text_warn("CURRENT: replaying %s", verdict.reason);
@@ -220,14 +237,14 @@ static int check(const Plan *plan, const Caller *caller, GError **error)
 }
 
 /* A check has no repository, so it cannot tell a worktree that its run has made from another's. */
-static bool is_in_runs_worktree(const Plan *plan)
+static bool is_in_runs_worktree(const Plan *plan, const Plan *run)
 {
     g_autofree char *probe = g_build_filename(plan->cwd, "file", NULL);
     g_autofree char *real = NULL;
     g_autofree char *same = NULL;
 
     return explanation_for_sandbox(plan, probe, &real).rule == &GUARDS[GUARD_GIT_WORKTREES] &&
-           g_str_equal(explanation_for_sandbox(plan->base, probe, &same).name, "rw");
+           g_str_equal(explanation_for_sandbox(run, probe, &same).name, "rw");
 }
 
 static Plan *plan_check(const Caller *caller, char *const *command, GError **error)
@@ -235,22 +252,12 @@ static Plan *plan_check(const Caller *caller, char *const *command, GError **err
     if (!caller->asker)
         return session_plan(&caller->options->request, PLAN_SEALED, command, error);
 
-    const Plan *run = caller->asker->plan;
     const char *directory = caller->request->directory;
-    Workspace workspace = *run->workspace;
-    const PlanRequest request = {.rules = caller->options->request.rules,
-                                 .within = run,
-                                 .variables = caller->request->environment};
-    workspace.start =
-        path_below(directory, workspace.link) ?: path_below(directory, workspace.project);
-    if (!workspace.start) {
-        text_fail(error, "check in %s: it is not in the workspace, %s", directory, workspace.link);
+    g_autoptr(Plan) plan = plan_new_within(caller->asker->plan, error);
+    if (!plan || !narrow_set_call(plan, command, directory, caller->request->environment,
+                                  caller->options->request.rules, error))
         return NULL;
-    }
-
-    g_autoptr(Plan) plan =
-        plan_new(g_memdup2(&workspace, sizeof workspace), &request, PLAN_SEALED, command, error);
-    if (!plan || !is_in_runs_worktree(plan))
+    if (!is_in_runs_worktree(plan, caller->asker->plan))
         return g_steal_pointer(&plan);
     text_fail(
         error,
@@ -269,7 +276,7 @@ static bool list_one(const Caller *caller, char *const *command, json_object *ar
     if (object)
         output_add_text(object, "command", text);
     if (plan)
-        report_status(plan, object, title);
+        report_status(plan, caller->asker, object, title);
     return plan != NULL;
 }
 
@@ -315,7 +322,7 @@ static int report(const Caller *caller, const char *kind, json_object *object, G
     if (strcmp(kind, "status") == 0) {
         g_autoptr(Plan) plan = plan_check(caller, caller->options->arguments, error);
 
-        return plan ? (int)report_status(plan, object, "") : -1;
+        return plan ? (int)report_status(plan, caller->asker, object, "") : -1;
     }
     json_object *array = object ? output_add(object, "checks", json_object_new_array()) : NULL;
     if (strcmp(kind, "list") == 0)

@@ -203,15 +203,7 @@ static GStrv put_git_config(GStrv environment, GStrv taken)
     return g_environ_setenv(environment, "GIT_CONFIG_PARAMETERS", text->str, TRUE);
 }
 
-static char *without_own_dir(const char *path)
-{
-    GString *rest = g_string_new(path);
-
-    g_string_replace(rest, ":" PLAN_BIN_DIR, "", 0);
-    return g_string_free(rest, FALSE);
-}
-
-GStrv environment_new(const Plan *plan)
+GStrv environment_new(const Plan *plan, const char *path)
 {
     GStrv environment = g_new0(char *, 1);
 
@@ -220,11 +212,10 @@ GStrv environment_new(const Plan *plan)
             environment = put(environment, *entry);
     environment = put_own(plan, environment);
 
-    const char *path = g_environ_getenv(environment, "PATH");
-    /* A sandbox's is in order already, and wsfs looks at no path on the host that it has chosen. */
+    const char *given = g_environ_getenv(environment, "PATH");
     g_autofree char *ordered =
-        plan->base && path ? without_own_dir(path)
-                           : searchpath_reorder(plan, path && *path ? path : SEARCHPATH_DEFAULT);
+        path ? g_strdup(path)
+             : searchpath_reorder(plan, given && *given ? given : SEARCHPATH_DEFAULT);
     /* Last, so that every name still finds what it finds on the host. */
     g_autofree char *whole =
         g_strconcat(ordered, plan->mode == PLAN_SEALED ? "" : ":" PLAN_BIN_DIR, NULL);

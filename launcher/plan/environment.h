@@ -3,5 +3,5 @@
 
 #include "launcher/plan/plan.h"
 
-/* Needs the rest of the plan. */
-GStrv environment_new(const Plan *plan);
+/* Needs the rest of the plan. `path` is a PATH that is in order already, or NULL. */
+GStrv environment_new(const Plan *plan, const char *path);

@@ -1,5 +1,6 @@
 #include "launcher/plan/narrow.h"
 
+#include "launcher/plan/environment.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -61,4 +62,29 @@ void narrow_drop_unseen(const Plan *run, GPtrArray *rules)
         if (sight.source == POLICY_FROM_HOME || sight.rule == &GUARDS[GUARD_NOT_GRANTED])
             g_ptr_array_remove_index(rules, i);
     }
+}
+
+bool narrow_set_call(Plan *plan, char *const *command, const char *directory, char **variables,
+                     GPtrArray *env_rules, GError **error)
+{
+    Workspace *workspace = plan->workspace;
+    const char *start =
+        path_below(directory, workspace->link) ?: path_below(directory, workspace->project);
+    g_autoptr(GString) path = g_string_new(g_environ_getenv(variables, "PATH"));
+
+    if (!start)
+        return text_fail(error, "check in %s: it is not in the workspace, %s", directory,
+                         workspace->link);
+    workspace->start = g_intern_string(start);
+    g_free(plan->cwd);
+    plan->cwd = g_build_filename(plan->top, start, NULL);
+    g_strfreev(plan->command);
+    plan->command = g_strdupv((char **)command);
+
+    plan->variables = variables;
+    g_ptr_array_extend(plan->rules, env_rules, rule_copy, NULL);
+    g_string_replace(path, ":" PLAN_BIN_DIR, "", 0);
+    g_strfreev(plan->environment);
+    plan->environment = environment_new(plan, path->len > 0 ? path->str : NULL);
+    return true;
 }

@@ -11,3 +11,10 @@ void narrow_copy_rules(const Plan *run, GPtrArray *rules);
 
 /* Removes each grant of a path that the run does not see, such as one made since it started. */
 void narrow_drop_unseen(const Plan *run, GPtrArray *rules);
+
+/*
+ * Gives the check its command, directory, variables and `env` rules. The caller keeps `variables`.
+ * None of these changes a right, and no path in them is looked up on the host.
+ */
+bool narrow_set_call(Plan *plan, char *const *command, const char *directory, char **variables,
+                     GPtrArray *env_rules, GError **error);

@@ -68,16 +68,12 @@ typedef struct {
     char *workspace; /* -w, or NULL */
     char *profile;
     GStrv policy_files;
-    GPtrArray *rules; /* of Rule, in the order given */
-    /* For a check from inside: the run, whose rules replace all but `rules`; the asker's variables.
-     */
-    const Plan *within;
-    GStrv variables;
+    GPtrArray *rules;   /* of Rule, in the order given */
+    const Plan *within; /* see plan_new_within(): the run whose rules replace all these */
 } PlanRequest;
 
 struct Plan {
     PlanMode mode;
-    const Plan *base; /* see PlanRequest.within */
     Workspace *workspace;
     GitLayout *git; /* or NULL */
     Policy *policy;

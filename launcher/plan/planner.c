@@ -61,7 +61,6 @@ static bool check_no_settings(const GPtrArray *rules, const char *usual, GError 
 static bool take_from_run(const PlanRequest *request, GPtrArray *rules, GPtrArray *own_state)
 {
     narrow_copy_rules(request->within, rules);
-    g_ptr_array_extend(rules, request->rules, rule_copy, NULL);
     for (char *const *path = request->within->spec.own_state; *path; path++)
         g_ptr_array_add(own_state, g_strdup(*path));
     return true;
@@ -168,16 +167,15 @@ static char *const *keep_list(const Plan *plan, const void *list)
 
 /* `written` are the rules that people wrote. They go after the built-in ones, which depend on them.
  */
-static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GError **error)
+static bool make_policy(Plan *plan, const Plan *within, GPtrArray *written, GPtrArray *own_state,
+                        GError **error)
 {
     const Workspace *workspace = plan->workspace;
-    g_auto(GStrv) path_dirs =
-        plan->base ? g_strdupv((char **)plan->base->spec.path_dirs) : searchpath_early_dirs(plan);
+    g_auto(GStrv) path_dirs = searchpath_early_dirs(plan);
     g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
-    const char *const path_names[] = {"wsfs", "git", launched,
-                                      plan->base ? plan->base->spec.path_names[2] : NULL, NULL};
+    const char *const path_names[] = {"wsfs", "git", launched, NULL};
     g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
     const char *const private_state[] = {workspace->paths.state_dir, usual_state,
                                          workspace->paths.runtime_dir, NULL};
@@ -211,8 +209,8 @@ static bool make_policy(Plan *plan, GPtrArray *written, GPtrArray *own_state, GE
     agent_programs_grant(plan, written);
     for (guint i = 0; i < written->len; i++)
         g_ptr_array_add(plan->rules, g_steal_pointer(&written->pdata[i]));
-    if (plan->base)
-        narrow_drop_unseen(plan->base, plan->rules);
+    if (within)
+        narrow_drop_unseen(within, plan->rules);
     spec.rules = plan->rules;
     plan->spec = spec;
     plan->policy = policy_new(&spec, error);
@@ -225,7 +223,7 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
 
     if (!read_rules(plan, request, written, own_state, error) ||
-        !make_policy(plan, written, own_state, error))
+        !make_policy(plan, request->within, written, own_state, error))
         return false;
 
     note_skipped(plan);
@@ -244,26 +242,16 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     return net_plan_init(&plan->net, plan->rules, plan->mode == PLAN_SEALED, error);
 }
 
-/* A check on the host may have wider rules, so one from inside must not read or fill its home. */
-static const char *private_home_of(const Plan *plan)
-{
-    const Workspace *workspace = plan->workspace;
-
-    if (plan->base)
-        return store_intern(g_strconcat(workspace->check_home, "-inside", NULL));
-    return plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
-}
-
 static bool settle_workspace(Plan *plan, const PlanRequest *request, GError **error)
 {
     const Workspace *workspace = plan->workspace;
 
-    plan->caller_dir = plan->base ? g_strdup(plan->base->caller_dir)
-                                  : hostpath_resolve_here(request->directory ?: ".");
+    plan->caller_dir = request->within ? g_strdup(request->within->caller_dir)
+                                       : hostpath_resolve_here(request->directory ?: ".");
     plan->home = workspace->paths.home;
     plan->top = workspace->link;
     if (plan->mode != PLAN_MOUNT)
-        plan->private_home = private_home_of(plan);
+        plan->private_home = plan->mode == PLAN_SEALED ? workspace->check_home : workspace->home;
     if (!git_layout_find(workspace->project, &plan->git, error))
         return false;
     /* A repository further up, such as one for the dotfiles in the home, is no part of it. */
@@ -276,7 +264,7 @@ static bool settle_sandbox(Plan *plan, GError **error)
 {
     if (!git_access_plan(plan, error) || !placement_plan(plan, error))
         return false;
-    plan->environment = environment_new(plan);
+    plan->environment = environment_new(plan, NULL);
     seeds_check(plan);
     return true;
 }
@@ -299,10 +287,7 @@ Plan *plan_new(Workspace *workspace, const PlanRequest *request, PlanMode mode,
 
     plan->mode = mode;
     plan->no_terminal = mode == PLAN_SEALED;
-    plan->base = request->within;
-    plan->variables = request->within ? request->variables : environ;
-    if (plan->base && plan->base->filters)
-        plan->filters = g_ptr_array_ref(plan->base->filters);
+    plan->variables = environ;
     plan->workspace = workspace;
     plan->mounts = mounts_new();
     plan->spec_lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
@@ -315,4 +300,19 @@ Plan *plan_new(Workspace *workspace, const PlanRequest *request, PlanMode mode,
     if (mode != PLAN_MOUNT && !settle_sandbox(plan, error))
         return NULL;
     return g_steal_pointer(&plan);
+}
+
+Plan *plan_new_within(const Plan *run, GError **error)
+{
+    Workspace *workspace = g_memdup2(run->workspace, sizeof *workspace);
+
+    /* A check on the host may have wider rules, and must not depend on what a run has done. */
+    workspace->check_home = store_intern(g_strconcat(workspace->check_home, "-inside", NULL));
+    workspace->check_dir = store_intern(g_strconcat(workspace->check_dir, "-inside", NULL));
+
+    Plan *plan =
+        plan_new(workspace, &(PlanRequest){.within = run}, PLAN_SEALED, run->command, error);
+    if (plan && run->filters)
+        plan->filters = g_ptr_array_ref(run->filters);
+    return plan;
 }

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from checking import Check
-from harness import IS_ROOT, TIMEOUT, WSFS, need_program
+from harness import eventually, IS_ROOT, TIMEOUT, WSFS, need_program
 
 TREE = "mkdir -p src/deep hollow; echo one >src/a; echo two >src/b; echo three >src/deep/c; ln -s a src/link"
 SAME_SIZE_AND_MTIME = "touch -r src/a ../was; echo ONE >src/a; touch -r ../was src/a"
@@ -71,18 +71,20 @@ def test_what_was_not_read_does_not_count(host, command, change):
     check.assert_current()
 
 
-def test_a_change_that_moves_no_timestamp_is_found_by_content(host):
+def change_unstamped(host, check):
+    """Changes src/a behind a recorded run. False if the machine was too slow, or wrote the page back, for that to be unstamped."""
     with open(host.project / "src/a", "r+b") as file, mmap.mmap(file.fileno(), 0) as shared:
         shared[0:1] = b"1"
-        check = Check(host, "cat src/a")
-        assert check.run().stdout == "1ne\n"
+        assert check.run("--force").stdout == "1ne\n"
         before = os.fstat(file.fileno())
-        if time.time() - before.st_ctime > 3:
-            pytest.skip("the run was so slow that the file's times have come to be trusted")
         shared[0:1] = b"2"
-        if os.fstat(file.fileno()).st_ctime_ns != before.st_ctime_ns:
-            pytest.skip("the page was written back in between, so ctime moved")
-        check.assert_stale("src/a")
+        return time.time() - before.st_ctime < 3 and os.fstat(file.fileno()).st_ctime_ns == before.st_ctime_ns
+
+
+def test_a_change_that_moves_no_timestamp_is_found_by_content(host):
+    check = Check(host, "cat src/a")
+    eventually(lambda: change_unstamped(host, check), 30)
+    check.assert_stale("src/a")
 
 
 def test_hidden_names_are_no_inputs_until_they_are_shown(host):

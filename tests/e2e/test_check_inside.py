@@ -6,12 +6,12 @@ from checking import REPLAYED, Check
 from harness import checked, refused
 
 
-def test_records_are_shared_with_the_host_also_under_a_profile(host):
+def test_a_run_uses_the_hosts_records_also_under_a_profile(host):
     host.sh("mkdir sub; echo one >sub/input")
     box = host.start("--profile", "claude", "--allow-host", "a.invalid", "--check", "true")
     on_host = Check(host, ["cat", "input"], cwd=host.project / "sub")
     assert box.sh("cd sub; wsfs check cat input 2>/tmp/err; cat /tmp/err") == "one\n"
-    assert on_host.replay().stdout == "one\n"
+    assert box.sh("cd sub; wsfs check cat input").startswith(REPLAYED)
 
     box.sh("echo two >sub/input")
     box.fails("wsfs check -C sub --status cat input", f"STALE: {host.project}/sub/input")
@@ -24,6 +24,12 @@ def test_records_are_shared_with_the_host_also_under_a_profile(host):
     box.sh("wsfs check touch made")
     assert box.stop() == 0
     assert "made" in checked(host.wsfs("review")).stdout
+
+
+def test_the_host_trusts_no_record_that_a_run_made(host):
+    """What is in a check's home is no input, so a run can make any test pass there."""
+    host.run("wsfs check sh -c 'touch ~/forged'; wsfs check sh -c 'test -e ~/forged'")
+    assert Check(host, "test -e ~/forged").run().returncode == 1
 
 
 def test_a_check_from_inside_gets_no_more_than_its_run(host):
@@ -81,6 +87,7 @@ def test_declared_checks_are_listed_and_go_through_wsfs_check(host):
     assert box.sh("git worktree add -q made; cd made; bash -c 'cat README; cat README'") == "hello\nhello\n"
     box.fails("cd made; wsfs check true", "a worktree made inside")
 
+    Check(host, ["cat", "README"], "--policy", rules).record()
     for report in (box.sh("wsfs check --list --json"), host.wsfs("check", "--list", "--json", "--policy", rules).stdout):
         assert [(each["command"], each["state"]) for each in json.loads(report)["checks"]] == [
             ("cat README", "CURRENT"), ("sh -c 'wc -l <README'", "UNVERIFIED")], report

@@ -2,8 +2,10 @@ foreach name : ['rulefile', 'pattern']
   executable('fuzz-' + name, name + '.c',
     c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: policy)
 endforeach
-executable('fuzz-request', 'request.c',
-  c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: launcher)
+foreach name : ['check-record', 'request']
+  executable('fuzz-' + name, name + '.c',
+    c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: launcher)
+endforeach
 
 subdir('git')
 subdir('net')
