@@ -3,6 +3,7 @@
  * because compiling them with libseccomp at each start would cost milliseconds.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/fuse.h>
 #include <linux/kd.h>
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "launcher/sandbox/build-config.h"
 #include "policy/base/fd.h"
@@ -20,7 +22,7 @@
 typedef struct {
     const char *calls; /* names, between spaces; those that this architecture lacks are skipped */
     uint32_t action;
-    struct scmp_arg_cmp when; /* ALWAYS, or a condition on one argument */
+    struct scmp_arg_cmp when[2]; /* ALWAYS, or conditions on arguments */
     const char *reason;
 } Row;
 
@@ -30,11 +32,15 @@ typedef struct {
 #define ABSENT SCMP_ACT_ERRNO(ENOSYS) /* callers fall back on an older call */
 
 /* clang-format off */
-#define ALWAYS {0}
+#define ALWAYS {{0}}
 /* The kernel ignores the upper half of an int argument, so the filter must too. */
-#define IS(arg, value) {arg, SCMP_CMP_MASKED_EQ, UINT32_MAX, value}
-#define HAS(arg, flag) {arg, SCMP_CMP_MASKED_EQ, flag, flag}
-#define LACKS(arg, flag) {arg, SCMP_CMP_MASKED_EQ, flag, 0}
+#define IS(arg, value) {{arg, SCMP_CMP_MASKED_EQ, UINT32_MAX, value}}
+#define HAS(arg, flag) {{arg, SCMP_CMP_MASKED_EQ, flag, flag}}
+#define LACKS(arg, flag) {{arg, SCMP_CMP_MASKED_EQ, flag, 0}}
+#define IS_SET(arg) {{arg, SCMP_CMP_NE, 0, 0}}
+/* The mode follows the flags, and means nothing without one that makes a file. */
+#define MAKES_SETUID(arg, flag) \
+    {{arg, SCMP_CMP_MASKED_EQ, flag, flag}, {(arg) + 1, SCMP_CMP_MASKED_EQ, S_ISUID, S_ISUID}}
 /* clang-format on */
 
 #ifdef __s390__
@@ -96,11 +102,23 @@ static const Row namespace_rows[] = {
     {0},
 };
 
+/* Nor these, when root has started the run: anyone on the host could run such a file as root. */
+static const Row root_rows[] = {
+    {"chmod fchmod creat mknod", REFUSE, HAS(1, S_ISUID), "makes a set-uid file"},
+    {"fchmodat fchmodat2 mknodat", REFUSE, HAS(2, S_ISUID), "the same"},
+    {"open", REFUSE, MAKES_SETUID(1, O_CREAT), "the same"},
+    {"open", REFUSE, MAKES_SETUID(1, O_TMPFILE), "the same"},
+    {"openat", REFUSE, MAKES_SETUID(2, O_CREAT), "the same"},
+    {"openat", REFUSE, MAKES_SETUID(2, O_TMPFILE), "the same"},
+    {"openat2", ABSENT, ALWAYS, "its mode is in memory, where a filter cannot read it"},
+    {0},
+};
+
 /* A worker starts git, so it has the command's rows, and these. */
 static const Row worker_rows[] = {
     {"connect bind listen sendmsg sendmmsg", REFUSE, ALWAYS,
      "reach the network, or a service of the user's"},
-    {"sendto", REFUSE, {4, SCMP_CMP_NE, 0, 0}, "the same, with an address"},
+    {"sendto", REFUSE, IS_SET(4), "the same, with an address"},
     {"ptrace process_vm_readv process_vm_writev pidfd_getfd", REFUSE, ALWAYS,
      "reach into the user's other processes"},
     {0},
@@ -157,14 +175,14 @@ static const Row server_rows[] = {
 static int add_row(scmp_filter_ctx filter, const Row *row, uint32_t report)
 {
     uint32_t action = row->action == REPORT ? report : row->action;
+    unsigned conditions = (row->when[0].op != 0) + (row->when[1].op != 0);
     g_auto(GStrv) calls = g_strsplit(row->calls, " ", 0);
 
     for (char **call = calls; *call; call++) {
         int number = seccomp_syscall_resolve_name(*call);
         int result = number == __NR_SCMP_ERROR
                          ? -ENOSYS
-                         : seccomp_rule_add_array(filter, action, number, row->when.op != 0 ? 1 : 0,
-                                                  &row->when);
+                         : seccomp_rule_add_array(filter, action, number, conditions, row->when);
         if (result < 0) {
             g_printerr("add a rule for %s: %s\n", *call, g_strerror(-result));
             return result;
@@ -183,7 +201,7 @@ static int export_filter(int fd, const Program *program)
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     if (result == 0)
         result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* a binary search */
-    if (result == 0 && COMPAT_ARCH != 0 && program->rows == command_rows &&
+    if (result == 0 && COMPAT_ARCH != 0 && program->otherwise == ALLOW &&
         program->more[1] != worker_rows)
         result = seccomp_arch_add(filter, COMPAT_ARCH);
     for (const Row *row = program->rows; result == 0 && row->calls; row++)
@@ -221,6 +239,7 @@ int main(void)
         {"bpf_reporting", ALLOW, REPORT, command_rows, {namespace_rows}},
         {"bpf_command", ALLOW, REFUSE, command_rows, {namespace_rows}},
         {"bpf_nested", ALLOW, REFUSE, command_rows, {NULL}},
+        {"bpf_root", ALLOW, REFUSE, root_rows, {NULL}},
         {"bpf_worker", ALLOW, REFUSE, command_rows, {namespace_rows, worker_rows}},
         {"bpf_server", ABSENT, REFUSE, server_rows, {NULL}},
     };

@@ -116,6 +116,9 @@ static bool keep_sockets_away(const Plan *plan, GError **error)
 
 static bool filter(const InitSpec *spec, GError **error)
 {
+    if (spec->uid == 0 && !process_filter(FILTER_ROOT, error))
+        return false;
+
     /* Init keeps it open too, or a filter of the command's could bring a listener of its own. */
     Fd listener = spec->plan->nested ? -1 : process_filter_reporting();
 

@@ -120,6 +120,7 @@ bool process_filter(Filter filter, GError **error)
     static const struct sock_fprog programs[] = {
         [FILTER_COMMAND] = {G_N_ELEMENTS(bpf_command), (struct sock_filter *)bpf_command},
         [FILTER_NESTED] = {G_N_ELEMENTS(bpf_nested), (struct sock_filter *)bpf_nested},
+        [FILTER_ROOT] = {G_N_ELEMENTS(bpf_root), (struct sock_filter *)bpf_root},
         [FILTER_WORKER] = {G_N_ELEMENTS(bpf_worker), (struct sock_filter *)bpf_worker},
         [FILTER_SERVER] = {G_N_ELEMENTS(bpf_server), (struct sock_filter *)bpf_server},
     };

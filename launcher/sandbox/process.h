@@ -9,6 +9,7 @@
 typedef enum {
     FILTER_COMMAND,
     FILTER_NESTED, /* the command under --nested */
+    FILTER_ROOT,   /* added to either when root has started the run */
     FILTER_WORKER,
     FILTER_SERVER,
 } Filter;

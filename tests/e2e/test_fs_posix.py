@@ -105,11 +105,6 @@ CASES = {
         "[os.stat(name).st_mode & 0o777 for name in 'adbp']",
         [0o640, 0o750, 0o666, 0o666],
     ),
-    "a write clears set-uid": (
-        "write('a', ''); os.chmod('a', 0o4755); before = os.stat('a').st_mode; write('a', 'x', 'a')",
-        "before & 0o7777, os.stat('a').st_mode & 0o7777",
-        (0o4755, 0o755),
-    ),
     "read-only from its creation": (
         "fd = os.open('a', os.O_RDWR | os.O_CREAT, 0o444); os.write(fd, b'text'); os.ftruncate(fd, 3)\n"
         "fcntl.lockf(fd, fcntl.LOCK_EX); os.close(fd)",
