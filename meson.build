@@ -27,6 +27,7 @@ glib = dependency('glib-2.0', version: '>= 2.72', include_type: 'system')
 fuse = dependency('fuse3', version: '>= 3.14', include_type: 'system')
 json = dependency('json-c', include_type: 'system')
 seccomp = dependency('libseccomp', include_type: 'system')
+zlib = dependency('zlib', include_type: 'system')
 threads = dependency('threads')
 
 # Declared in every build, so that clang-tidy knows its flags.

@@ -19,6 +19,7 @@ policy_sources = files(
   'git/format/config_edit.c',
   'git/format/index.c',
   'git/format/moves.c',
+  'git/format/object.c',
   'git/format/packed_refs.c',
   'git/format/pointer.c',
   'git/format/reflog.c',
@@ -63,5 +64,5 @@ configure_file(output: 'profile-texts.h',
   configuration: {'PROFILE_TEXTS': ', '.join(rows), 'PROFILE_NAMES': '"' + ', '.join(profiles) + '"'})
 
 policy_lib = static_library('policy', policy_sources,
-  c_args: strict, include_directories: top, dependencies: glib)
-policy = declare_dependency(link_with: policy_lib, include_directories: top, dependencies: glib)
+  c_args: strict, include_directories: top, dependencies: [glib, zlib])
+policy = declare_dependency(link_with: policy_lib, include_directories: top, dependencies: [glib, zlib])
