@@ -83,6 +83,18 @@ def test_commits_and_tags_are_signed(host, request, kind):
     assert log(host)[0] == [("signed", 'commit "two"'), ("signed", 'tag "v1"')]
 
 
+@pytest.mark.parametrize("options", [[], ["--ro", "~"]])
+def test_the_advice_for_a_missing_key_is_never_its_store(host, options):
+    use_ssh_key(host)
+    host.sh("mkdir ~/.gnupg ~/.aws; touch ~/.git-credentials")
+    script = f"! {COMMIT} x -S; ! ls ~/.gnupg; ! ls ~/.aws; echo url=https://h | git credential-store get"
+    host.run(script, *options)
+    advice = {entry["path"].removeprefix(f"{host.home}/"): entry["remedy"] for entry in log(host)[1]}
+    assert advice.items() >= {
+        ".ssh": "--sign, --git-remote fetch or --ssh", ".gnupg": "--sign", ".git-credentials": "--git-remote fetch", ".aws": None
+    }.items()
+
+
 def test_only_the_users_commits_and_tags_are_signed(host):
     use_ssh_key(host)
     good = f"{TREE}author {USER}\ncommitter {USER}\n\ntitle\n"

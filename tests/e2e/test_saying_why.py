@@ -21,7 +21,7 @@ def test_a_miss_on_a_path_that_the_host_has_is_logged_with_its_grant(host):
     with_notes = host.run(script)
     assert {entry["path"]: entry["remedy"] for entry in logged(host)} == {
         f"{host.home}/my notes": f"--ro '{host.home}/my notes'",
-        f"{host.home}/.npmrc": f"--ro {host.home}/.npmrc",
+        f"{host.home}/.npmrc": None,
         f"{host.home}/.config/tool": f"--ro {host.home}/.config/tool",
     }
     assert host.run("cat ~/'my notes/n'", "--ro", host.home / "my notes") == "hi\n"
