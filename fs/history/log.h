@@ -2,13 +2,14 @@
  * The log of changes, from which review, diff and undo all work. A workspace's `history` directory
  * has:
  *
- *     clock          grows by a byte whenever a step begins or a checkpoint is made
- *     RUN/log        what the run changed. A record is written before its change is made
- *     RUN/steps      a summary of each step, so that listing them reads no log
- *     RUN/...        saved versions; see versions.h
+ *     clock             grows by a byte whenever a step begins or a checkpoint is made
+ *     RUN/log           what the run changed. A record is written before its change is made
+ *     RUN/steps         a summary of each step, so that listing them reads no log
+ *     RUN/checkpoints   those that the run has asked for. The user's lie beside `history`
+ *     RUN.incomplete    says that the log lacks changes
  *
- * Each run appends only to its own files. Every record carries a checksum that also covers its
- * place in the log, so a record that is altered, missing or moved shows as damage.
+ * and the saved versions, which space.h describes. Each run appends only to its own files. They
+ * consist of frames (frame.h), so a record that is altered, missing or moved shows as damage.
  *
  * The log says nothing of other writers. A replay finds them where a record's version of a file is
  * not the one that the record before it left.
@@ -23,10 +24,26 @@
 
 #define LOG_FORMAT 2
 #define LOG_DIR "history"
+#define LOG_CLOCK "clock"
+#define LOG_FILE "log"
+#define LOG_STEPS "steps"
+#define LOG_CHECKPOINTS "checkpoints"
+#define LOG_INCOMPLETE "%u.incomplete"
+
+/* How many paths a step's summary names. */
+#define LOG_STEP_PATHS 4U
+
+/* While a file is being written, it gets a LOG_RESULT and a new LOG_WRITE at least so often. */
+#define LOG_WRITE_INTERVAL G_GINT64_CONSTANT(1000000000)
+
+/* Of a run's files when it ended. Its journal has them, so that a file that is cut short shows. */
+typedef struct {
+    guint64 log, steps;
+} LogLengths;
 
 /*
- * Orders the records of all runs, and checkpoints. `moment` is the length of `clock`. Changes to
- * one name by two runs take a lock in turn, and read the time while they have it.
+ * Orders the records of all runs, and checkpoints. `moment` is the length of `clock`. Changes take
+ * a lock on that file in turn, and read the time while they have it.
  */
 typedef struct {
     guint64 moment;
@@ -46,9 +63,9 @@ typedef struct {
     const char *file; /* if stored: its path below the `history` directory */
     guint64 offset;   /* in that file */
     guint64 skipped;  /* so many of the version's first bytes stayed in place, and are not stored */
-    guint64
-        checksum; /* of a copy; 0 for a file that was moved or linked, whose times vouch for it */
-    int error;    /* if it failed */
+    guint64 checksum; /* of a copy */
+    guint64 linked_in; /* for the file itself, not a copy: the inode that `history` had; else 0 */
+    int error;         /* if it failed */
 } LogContent;
 
 /* What was at a name. */
@@ -62,7 +79,10 @@ typedef struct {
 } LogVersion;
 
 typedef enum {
-    /* `version` is what is at `path` before the change. */
+    /*
+     * `version` is what is at `path` before the change. Its content is not saved if the same step
+     * has left it so at the same moment.
+     */
     LOG_WRITE = 'w',      /* the path is empty if the file has lost its name */
     LOG_ATTRIBUTES = 'a', /* mode or times */
     LOG_REMOVE = 'd',     /* also what a rename is about to replace */
@@ -94,6 +114,8 @@ typedef enum {
     LOG_EXCLUDED = 1 << 2, /* a rule says not to save it, so undo leaves it alone */
     LOG_ADDITIVE = 1 << 3, /* one of git's objects, which undo only ever puts back */
     LOG_IN_DOUBT = 1 << 4, /* the run was killed, and the change may not have been made */
+    LOG_GIT = 1 << 5,      /* it lies in a git directory */
+    LOG_ORIGINAL = 1 << 6, /* no run made the content of `version` */
 } LogFlags;
 
 /* Strings are never NULL, and last until the next record is read. */
@@ -104,7 +126,7 @@ typedef struct {
     unsigned flags; /* of LogFlags */
     const char *path, *from;
     LogVersion version;
-    const char *name, *old, *new;
+    const char *name, *old, *new; /* for a file, `name` is what the policy said of its content */
 } LogRecord;
 
 /*
@@ -116,6 +138,7 @@ typedef struct {
     unsigned run, number;
     LogTime began;
     char *command; /* the run's text: show it escaped */
+    bool is_burst; /* the agent's own writes; `command` is the agent's */
     /* What it changed, as far as that is written down yet. Git's own files do not count. */
     unsigned files, refs;
     GPtrArray *paths; /* of char *: the first few paths and refs, those not LOG_REBUILT first */
