@@ -8,7 +8,7 @@
 
 typedef struct {
     unsigned number;
-    bool is_live;
+    bool is_live, is_killed;
     GPtrArray *steps;   /* of LogStep, by number */
     guint64 log_length; /* the log is known to have had so many bytes */
     bool is_incomplete; /* changes went unrecorded: the disk was full, or the log at its limit */

@@ -27,7 +27,7 @@ typedef enum {
     SPACE_CLASSES,
 } SpaceClass;
 
-const char *space_class_name(SpaceClass class);
+const char *space_class_name(SpaceClass kind);
 
 /* The `history` directory in the workspace's, or a negative errno. */
 Fd space_open(const char *workspace_dir, bool make);
@@ -55,7 +55,7 @@ SpaceUsed space_used(int dir);
 /* Adds `size` to what is spent, and prunes versions if that is over `limit` or long unmeasured. */
 void space_spend(int dir, guint64 size, guint64 limit);
 
-/* Frees the run's saved versions, originals too. Its log stays, and they read as pruned. */
+/* Frees the saved versions of a run that is not live, originals too. They then read as pruned. */
 void space_free_run(int dir, unsigned run);
 
 /* Removes all that there is of the run. */

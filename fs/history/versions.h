@@ -3,6 +3,9 @@
 
 #include "fs/history/log.h"
 
+/* A checksum is XXH3 of each piece of this size in turn, seeded with that of the one before. */
+#define VERSION_PIECE ((guint64)128 * 1024)
+
 typedef enum {
     VERSION_WHOLE,
     VERSION_UNSAVED, /* its place is not CONTENT_STORED */
