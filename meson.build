@@ -29,6 +29,7 @@ json = dependency('json-c', include_type: 'system')
 seccomp = dependency('libseccomp', include_type: 'system')
 zlib = dependency('zlib', include_type: 'system')
 threads = dependency('threads')
+xxhash = dependency('libxxhash', version: '>= 0.8', include_type: 'system')
 
 # Declared in every build, so that clang-tidy knows its flags.
 tsan = static_library('tsan', 'tests/tsan.c', dependencies: [glib, fuse], build_by_default: false)

@@ -23,6 +23,11 @@ fs_sources = files(
   'core/view_path.c',
   'direct.c',
   'gate.c',
+  'history/checkpoint.c',
+  'history/frame.c',
+  'history/reader.c',
+  'history/space.c',
+  'history/versions.c',
   'hold/config.c',
   'hold/copy.c',
   'hold/hold.c',
@@ -56,5 +61,5 @@ fs_sources = files(
 )
 
 fs_lib = static_library('fs', fs_sources,
-  c_args: strict, dependencies: [policy, fuse, threads])
-fs = declare_dependency(link_with: fs_lib, dependencies: [policy, fuse, threads])
+  c_args: strict, dependencies: [policy, fuse, threads, xxhash])
+fs = declare_dependency(link_with: fs_lib, dependencies: [policy, fuse, threads, xxhash])

@@ -155,8 +155,22 @@ static void free_step(void *data)
 /* `plain` counts, for each step, the paths that are not LOG_REBUILT. */
 static bool take_step(Frames *frames, LogRun *run, GByteArray *plain)
 {
-    enum { NUMBER, MOMENT, TIME, IS_BURST, FILES, REFS, LOG_LENGTH, FLAGS, NUMBERS };
-    enum { PATH, COMMAND, STRINGS };
+    enum {
+        NUMBER,
+        MOMENT,
+        TIME,
+        IS_BURST,
+        FILES,
+        REFS,
+        LOG_LENGTH,
+        FLAGS,
+        NUMBERS
+    };
+    enum {
+        PATH,
+        COMMAND,
+        STRINGS
+    };
     guint64 n[NUMBERS];
     const char *s[STRINGS];
 
@@ -269,7 +283,16 @@ static bool take_record(Frames *frames, LogRecord *record)
     enum { KIND, MOMENT, TIME, STEP, FLAGS, MODE, DEVICE, INODE, LINKS, SIZE, MTIME, ENTRIES,
            PLACE, OFFSET, SKIPPED, CHECKSUM, LINKED_IN, ERROR, NUMBERS };
     // clang-format on
-    enum { PATH, FROM, TARGET, FILE_NAME, NAME, OLD, NEW, STRINGS };
+    enum {
+        PATH,
+        FROM,
+        TARGET,
+        FILE_NAME,
+        NAME,
+        OLD,
+        NEW,
+        STRINGS
+    };
     guint64 n[NUMBERS];
     const char *s[STRINGS];
 
@@ -278,8 +301,9 @@ static bool take_record(Frames *frames, LogRecord *record)
         n[SKIPPED] > n[SIZE] || n[OFFSET] > G_MAXINT64 - n[SIZE])
         return fail(frames, FAULT_ALTERED);
 
-    LogContent content = {(ContentPlace)n[PLACE], s[FILE_NAME], n[OFFSET],           n[SKIPPED],
-                          n[CHECKSUM],            n[LINKED_IN], (int)(n[ERROR] % 4096)};
+    LogContent content = {
+        (ContentPlace)n[PLACE], s[FILE_NAME],          n[OFFSET], n[SKIPPED], n[CHECKSUM],
+        n[LINKED_IN],           (int)(n[ERROR] % 4096)};
     *record = (LogRecord){
         .kind = (LogKind)n[KIND],
         .at = {n[MOMENT], (gint64)n[TIME]},
