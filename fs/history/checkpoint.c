@@ -21,11 +21,17 @@ static Fd open_checkpoints(int workspace, int dir, unsigned run)
                         O_WRONLY | O_CREAT | O_NONBLOCK, 0600);
 }
 
+gint64 checkpoint_cut(int dir)
+{
+    g_auto(Fd) clock = dir < 0 ? dir : frame_open_clock(dir);
+
+    return clock < 0 ? clock : frame_tick(clock, FRAME_TICK_CUT);
+}
+
 gint64 checkpoint_add(int workspace, unsigned run, const char *label)
 {
     g_auto(Fd) dir = open_made_dir(workspace, LOG_DIR, 0700);
-    g_auto(Fd) clock = dir < 0 ? dir : frame_open_clock(dir);
-    g_auto(Fd) file = clock < 0 ? clock : open_checkpoints(workspace, dir, run);
+    g_auto(Fd) file = dir < 0 ? dir : open_checkpoints(workspace, dir, run);
     g_autoptr(GString) frame = g_string_new(NULL);
 
     if (file < 0)
@@ -35,7 +41,7 @@ gint64 checkpoint_add(int workspace, unsigned run, const char *label)
     if (run > 0 && lseek(file, 0, SEEK_END) > QUOTA)
         return -EDQUOT;
 
-    gint64 moment = frame_tick(clock);
+    gint64 moment = checkpoint_cut(dir);
     if (moment < 0)
         return moment;
     frame_add(frame, FRAME_CHECKPOINT, moment, stamp_now(), label);

@@ -11,3 +11,6 @@
  * its quota; or 0 for the user. Returns the moment, or a negative errno.
  */
 gint64 checkpoint_add(int workspace, unsigned run, const char *label);
+
+/* Only ends the steps of all runs. `dir` is the `history` directory. Returns the same. */
+gint64 checkpoint_cut(int dir);

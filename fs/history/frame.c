@@ -75,9 +75,9 @@ Fd frame_open_clock(int dir)
     return open_beneath(dir, LOG_CLOCK, O_RDWR | O_APPEND | O_CREAT | O_NONBLOCK, 0600);
 }
 
-gint64 frame_tick(int clock)
+gint64 frame_tick(int clock, char tick)
 {
-    off_t moment = write(clock, ".", 1) == 1 ? lseek(clock, 0, SEEK_CUR) : -1;
+    off_t moment = write(clock, &tick, 1) == 1 ? lseek(clock, 0, SEEK_CUR) : -1;
 
     return moment < 0 ? -errno : moment;
 }

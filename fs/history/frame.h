@@ -14,13 +14,12 @@
 #define FRAME_LIMIT (1U << 20)
 
 /* The fields, in the order of LogRecord but for `run`. u is a guint64, and s a string. */
-#define FRAME_RECORD                                                                               \
-    "uuuuuss"                                                                                      \
-    "uuuuuuus"                                                                                     \
-    "usuuuuu"                                                                                      \
-    "sss"
-/* Number, moment, time, is_burst, files, refs, the log's length, a path's flags, path, command. */
-#define FRAME_STEP "uuuuuuuuss"
+#define FRAME_RECORD "uuuuuussuuuuuuususuuuuusss"
+/*
+ * Number, `began`, `last` or zeros, is_burst, files, refs, the log's length, and the command unless
+ * that stays. The paths follow.
+ */
+#define FRAME_STEP "uuuuuuuuus"
 /* Moment, time, label. */
 #define FRAME_CHECKPOINT "uus"
 
@@ -52,5 +51,8 @@ gint64 frame_write(GString *frame, int fd, unsigned run, const char *file);
 /* Opens the `clock` in the `history` directory. */
 Fd frame_open_clock(int dir);
 
+#define FRAME_TICK_STEP '.'
+#define FRAME_TICK_CUT '|' /* ends all steps */
+
 /* Begins a new moment and returns it, or a negative errno. */
-gint64 frame_tick(int clock);
+gint64 frame_tick(int clock, char tick);

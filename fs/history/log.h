@@ -4,6 +4,7 @@
  *
  *     clock             grows by a byte whenever a step begins or a checkpoint is made
  *     RUN/log           what the run changed. A record is written before its change is made
+ *     RUN/count         is as long as the run has steps
  *     RUN/steps         a summary of each step, so that listing them reads no log
  *     RUN/checkpoints   those that the run has asked for. The user's lie beside `history`
  *     RUN.incomplete    says that the log lacks changes
@@ -88,6 +89,7 @@ typedef enum {
     LOG_REMOVE = 'd',     /* also what a rename is about to replace */
     LOG_DROP = 'h',       /* a held version goes, and the view shows the host's again */
 
+    LOG_HOLD = 'H',     /* the next records make a held version of `path`, which had none */
     LOG_CREATE = 'c',   /* only the type of `version` is known yet */
     LOG_LINK = 'l',     /* `version` is the file, and `from` another name of it or "" */
     LOG_RENAME = 'r',   /* `version` is at `from`. A directory takes along all that is in it */
@@ -122,21 +124,24 @@ typedef enum {
 typedef struct {
     LogKind kind;
     LogTime at;
-    unsigned run, step;
-    unsigned flags; /* of LogFlags */
+    unsigned run, step; /* step 0 has what an agent writes to its own state outside the workspace */
+    unsigned flags;     /* of LogFlags */
+    unsigned top;       /* so much of `path` is the directory that is LOG_REBUILT or LOG_EXCLUDED */
     const char *path, *from;
     LogVersion version;
     const char *name, *old, *new; /* for a file, `name` is what the policy said of its content */
 } LogRecord;
 
 /*
- * A step is one command of the agent's, or one burst of its own writes. Steps overlap in time. The
- * first write to a file after any step has begun, or after a checkpoint, saves the file again, so
- * every path has a version for each such moment.
+ * A step is one command of the agent's, or one burst of its own writes. A checkpoint ends all
+ * steps, and their commands go on in new ones. Steps overlap in time. The first write to a file
+ * after any step has begun, or after a checkpoint, saves the file again, so every path has a
+ * version for each such moment.
  */
 typedef struct {
     unsigned run, number;
     LogTime began;
+    LogTime last;  /* of its last record; the greatest of all if its run is live or was killed */
     char *command; /* the run's text: show it escaped */
     bool is_burst; /* the agent's own writes; `command` is the agent's */
     /* What it changed, as far as that is written down yet. Git's own files do not count. */

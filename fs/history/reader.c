@@ -143,62 +143,57 @@ static bool next_frame(Frames *frames)
     return true;
 }
 
-static void free_step(void *data)
+static void clear_step(LogStep *step)
 {
-    LogStep *step = data;
-
     g_free(step->command);
-    g_ptr_array_unref(step->paths);
+    g_clear_pointer(&step->paths, g_ptr_array_unref);
+}
+
+static void free_step(void *step)
+{
+    clear_step(step);
     g_free(step);
 }
 
-/* `plain` counts, for each step, the paths that are not LOG_REBUILT. */
-static bool take_step(Frames *frames, LogRun *run, GByteArray *plain)
+static bool take_step(Frames *frames, LogRun *run)
 {
     enum {
         NUMBER,
         MOMENT,
         TIME,
+        LAST_MOMENT,
+        LAST_TIME,
         IS_BURST,
         FILES,
         REFS,
-        LOG_LENGTH,
-        FLAGS,
+        LENGTH,
         NUMBERS
     };
-    enum {
-        PATH,
-        COMMAND,
-        STRINGS
-    };
     guint64 n[NUMBERS];
-    const char *s[STRINGS];
+    const char *text;
 
-    if (!take(frames, FRAME_STEP, n, s) || n[NUMBER] == 0 || n[NUMBER] > run->steps->len + 1)
+    if (!take(frames, FRAME_STEP, n, &text) || n[NUMBER] == 0 || n[NUMBER] > run->steps->len + 1)
         return fail(frames, FAULT_ALTERED);
-    if (n[NUMBER] > run->steps->len) {
-        LogStep begun = {
-            .run = run->number,
-            .number = (unsigned)n[NUMBER],
-            .began = {n[MOMENT], (gint64)n[TIME]},
-            .command = g_strdup(s[COMMAND]),
-            .is_burst = n[IS_BURST],
-            .paths = g_ptr_array_new_with_free_func(g_free),
-        };
-
-        g_ptr_array_add(run->steps, g_memdup2(&begun, sizeof begun));
-        g_byte_array_append(plain, &(guint8){0}, 1);
-    }
+    if (n[NUMBER] > run->steps->len)
+        g_ptr_array_add(run->steps, g_new0(LogStep, 1));
 
     LogStep *step = run->steps->pdata[n[NUMBER] - 1];
-    guint8 *count = &plain->data[n[NUMBER] - 1];
-    step->files = (unsigned)n[FILES];
-    step->refs = (unsigned)n[REFS];
-    run->log_length = MAX(run->log_length, n[LOG_LENGTH]);
-    if (*s[PATH] && *count < LOG_STEP_PATHS)
-        g_ptr_array_insert(step->paths, n[FLAGS] & LOG_REBUILT ? -1 : (*count)++,
-                           g_strdup(s[PATH]));
-    g_ptr_array_set_size(step->paths, (gint)MIN(step->paths->len, LOG_STEP_PATHS));
+    char *command = g_strdup(*text || !step->command ? text : step->command);
+    clear_step(step);
+    *step = (LogStep){
+        .run = run->number,
+        .number = (unsigned)n[NUMBER],
+        .began = {n[MOMENT], (gint64)n[TIME]},
+        .last = {n[LAST_MOMENT] ?: G_MAXUINT64, n[LAST_MOMENT] ? (gint64)n[LAST_TIME] : G_MAXINT64},
+        .command = command,
+        .is_burst = n[IS_BURST],
+        .files = (unsigned)n[FILES],
+        .refs = (unsigned)n[REFS],
+        .paths = g_ptr_array_new_with_free_func(g_free),
+    };
+    run->log_length = MAX(run->log_length, n[LENGTH]);
+    while (frames->at < frames->end && take(frames, "s", NULL, &text))
+        g_ptr_array_add(step->paths, g_strdup(text));
     return true;
 }
 
@@ -210,7 +205,6 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
         [FAULT_NEWER] = "a newer wsfs wrote it; upgrade",
     };
     g_autofree char *mark = g_strdup_printf(LOG_INCOMPLETE, number);
-    g_autoptr(GByteArray) plain = g_byte_array_new();
     LogRun *run = g_new0(LogRun, 1);
     g_auto(Frames) frames;
     LogLengths now;
@@ -223,10 +217,9 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
     run->is_incomplete = file_entry_type(dir, mark, 0) != 0;
 
     frames_open(&frames, dir, number, LOG_STEPS, ended.steps);
-    while (next_frame(&frames) && take_step(&frames, run, plain))
+    while (next_frame(&frames) && take_step(&frames, run))
         continue;
-    if (!frames.fault && run->is_killed && run->steps->len == 0 &&
-        space_lengths(dir, number, &now) && now.log > 0)
+    if (frames.fd == -ENOENT && !is_live && space_lengths(dir, number, &now) && now.log > 0)
         frames.fault = FAULT_CUT;
     run->damage = faults[frames.fault];
     return run;
@@ -280,7 +273,7 @@ void log_reader_free(LogReader *reader)
 static bool take_record(Frames *frames, LogRecord *record)
 {
     // clang-format off
-    enum { KIND, MOMENT, TIME, STEP, FLAGS, MODE, DEVICE, INODE, LINKS, SIZE, MTIME, ENTRIES,
+    enum { KIND, MOMENT, TIME, STEP, FLAGS, TOP, MODE, DEVICE, INODE, LINKS, SIZE, MTIME, ENTRIES,
            PLACE, OFFSET, SKIPPED, CHECKSUM, LINKED_IN, ERROR, NUMBERS };
     // clang-format on
     enum {
@@ -296,9 +289,9 @@ static bool take_record(Frames *frames, LogRecord *record)
     guint64 n[NUMBERS];
     const char *s[STRINGS];
 
-    if (!take(frames, FRAME_RECORD, n, s) || n[KIND] < 'a' || n[KIND] > 'z' ||
-        !strchr("wadhclrxsfn", (int)n[KIND]) || n[PLACE] > CONTENT_FAILED || n[SIZE] > G_MAXINT64 ||
-        n[SKIPPED] > n[SIZE] || n[OFFSET] > G_MAXINT64 - n[SIZE])
+    if (!take(frames, FRAME_RECORD, n, s) || n[KIND] < 'A' || n[KIND] > 'z' ||
+        !strchr("wadhHclrxsfn", (int)n[KIND]) || n[PLACE] > CONTENT_FAILED ||
+        n[SIZE] > G_MAXINT64 || n[SKIPPED] > n[SIZE] || n[OFFSET] > G_MAXINT64 - n[SIZE])
         return fail(frames, FAULT_ALTERED);
 
     LogContent content = {
@@ -310,6 +303,7 @@ static bool take_record(Frames *frames, LogRecord *record)
         .run = record->run,
         .step = (unsigned)n[STEP],
         .flags = (unsigned)n[FLAGS],
+        .top = (unsigned)MIN(n[TOP], strlen(s[PATH])),
         .path = s[PATH],
         .from = s[FROM],
         .version = {(mode_t)n[MODE], n[DEVICE], n[INODE], n[LINKS], n[SIZE], (gint64)n[MTIME],
@@ -331,8 +325,8 @@ const LogRecord *log_reader_next(LogReader *reader)
         return NULL;
 
     /* These are written afterwards. A frame that a step's summary counts has been made, too. */
-    bool is_sure = record->kind == LOG_RESULT || record->kind == LOG_REF ||
-                   record->kind == LOG_NOTE || frames->place.offset <= frames->whole;
+    bool is_sure = record->kind == LOG_RESULT || record->kind == LOG_NOTE ||
+                   frames->place.offset <= frames->whole;
     if (reader->is_killed && frames->place.offset == frames->length && !is_sure)
         record->flags |= LOG_IN_DOUBT;
     return record;

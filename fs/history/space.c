@@ -82,15 +82,14 @@ bool space_lengths(int dir, unsigned run, LogLengths *lengths)
            file_entry_type(dir, mark, 0);
 }
 
-bool space_is_recent(int dir, unsigned run)
+static bool is_recent(int dir, unsigned run)
 {
     return time(NULL) - stat_in_run(dir, run, LOG_FILE).st_mtime < SPACE_KEEP_SECONDS;
 }
 
 bool space_must_keep(int dir, unsigned run)
 {
-    return stat_in_run(dir, run, space_class_name(SPACE_ORIGINAL)).st_mode &&
-           space_is_recent(dir, run);
+    return stat_in_run(dir, run, space_class_name(SPACE_ORIGINAL)).st_mode && is_recent(dir, run);
 }
 
 static Fd open_class(int dir, unsigned run, SpaceClass kind)
@@ -128,7 +127,7 @@ SpaceUsed space_used(int dir)
 
     for (guint i = 0; i < runs->len; i++) {
         unsigned run = g_array_index(runs, unsigned, i);
-        guint64 *originals = space_is_recent(dir, run) ? &used.originals : &used.versions;
+        guint64 *originals = is_recent(dir, run) ? &used.originals : &used.versions;
         LogLengths lengths;
 
         space_lengths(dir, run, &lengths);
@@ -165,6 +164,17 @@ static void drop(int dir, const Stored *file)
     unlinkat(files, file->name, 0);
 }
 
+/* The files that they describe then count as originals. */
+static void forget_stamps(int dir, gint64 before)
+{
+    g_auto(Fd) stamps = open_beneath(dir, SPACE_STAMPS, O_PATH | O_DIRECTORY, 0);
+    g_autoptr(GPtrArray) hours = stamps < 0 ? NULL : file_list(stamps, "");
+
+    for (guint i = 0; hours && i < hours->len; i++)
+        if (g_ascii_strtoll(hours->pdata[i], NULL, 10) < before / SPACE_STAMPS_SECONDS)
+            unlinkat(stamps, hours->pdata[i], 0);
+}
+
 /* Returns what the limit bounds afterwards. */
 static guint64 prune(int dir, guint64 limit)
 {
@@ -177,9 +187,10 @@ static guint64 prune(int dir, guint64 limit)
 
         size += measure(dir, run, SPACE_REBUILT, files);
         size += measure(dir, run, SPACE_MADE, files);
-        if (!space_is_recent(dir, run))
+        if (!is_recent(dir, run))
             size += measure(dir, run, SPACE_ORIGINAL, files);
     }
+    forget_stamps(dir, time(NULL) - SPACE_KEEP_SECONDS);
     if (size <= limit)
         return size;
     g_array_sort(files, compare_stored);
@@ -210,15 +221,15 @@ void space_free_run(int dir, unsigned run)
     g_autofree char *name = g_strdup_printf("%u", run);
     g_auto(Fd) run_dir = open_beneath(dir, name, O_PATH | O_DIRECTORY, 0);
 
+    /* What runs have made from its originals is all that will be left of those. */
+    if (space_must_keep(dir, run))
+        forget_stamps(dir, G_MAXINT64);
     for (SpaceClass kind = 0; kind < SPACE_CLASSES; kind++)
         measure(dir, run, kind, files);
     for (guint i = 0; i < files->len; i++)
         drop(dir, &g_array_index(files, Stored, i));
     for (SpaceClass kind = 0; kind < SPACE_CLASSES; kind++)
         unlinkat(run_dir, space_class_name(kind), AT_REMOVEDIR);
-
-    /* What the run has made may be all that is left of an original. */
-    unlinkat(run_dir, SPACE_STAMPS, 0);
 }
 
 void space_remove_run(int dir, unsigned run)

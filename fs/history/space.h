@@ -5,7 +5,7 @@
  *     RUN/CLASS/N        a saved version: a copy, or the deleted file itself
  *     RUN/CLASS/packN    copies of small ones, end to end
  *     RUN/CLASS.pruned   says that some of those had to go
- *     RUN/stamps         a hash for each file whose content the run has made
+ *     stamps/HOUR        see stamps.h
  *     spent              how much the limit is taken to bound, so that few runs need to measure it
  */
 #pragma once
@@ -16,6 +16,7 @@
 #define SPACE_KEEP_SECONDS ((gint64)7 * 24 * 60 * 60)
 
 #define SPACE_STAMPS "stamps"
+#define SPACE_STAMPS_SECONDS 3600
 #define SPACE_PACK "pack"
 #define SPACE_PRUNED ".pruned"
 
@@ -40,9 +41,6 @@ bool space_lengths(int dir, unsigned run, LogLengths *lengths);
 
 /* Whether the run has originals that must still be kept, and so must its log and its journal. */
 bool space_must_keep(int dir, unsigned run);
-
-/* Whether it has made a change within SPACE_KEEP_SECONDS. */
-bool space_is_recent(int dir, unsigned run);
 
 typedef struct {
     guint64 originals; /* in bytes; those that are kept whatever the limit */
