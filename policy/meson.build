@@ -52,16 +52,7 @@ policy_sources = files(
   'rules/variable.c',
 )
 
-# The profiles are built into the program. The installed copies are there to read and to adapt.
-profiles = ['claude', 'codex', 'copilot', 'gemini', 'opencode', 'pi', 'agent-settings', 'model-providers']
-rows = []
-foreach name : profiles
-  text = import('fs').read('profiles' / name)
-  rows += '{"@0@", "@1@"}'.format(name, text.replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n'))
-  install_data('profiles' / name, install_dir: get_option('datadir') / 'wsfs' / 'profiles')
-endforeach
-configure_file(output: 'profile-texts.h',
-  configuration: {'PROFILE_TEXTS': ', '.join(rows), 'PROFILE_NAMES': '"' + ', '.join(profiles) + '"'})
+subdir('profiles')
 
 policy_lib = static_library('policy', policy_sources,
   c_args: strict, include_directories: top, dependencies: [glib, zlib])

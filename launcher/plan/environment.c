@@ -5,13 +5,14 @@
 
 #include "launcher/plan/git_access.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/plan/installs.h"
 #include "launcher/plan/mounts.h"
+#include "launcher/plan/registries.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/sockets.h"
 #include "launcher/plan/system.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/rules/variable.h"
 
 typedef enum {
     PASS_ALWAYS,
@@ -41,8 +42,6 @@ static const struct {
      PASS_ALWAYS, false},
     /* jj's */
     {"JJ_USER JJ_EMAIL JJ_CONFIG JJ_EDITOR", PASS_ALWAYS, false},
-    /* the modules that Go must not ask a public server about */
-    {"GOPRIVATE GONOPROXY GONOSUMDB", PASS_ALWAYS, false},
     /* the way to the network */
     {"http_proxy https_proxy all_proxy no_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY "
      "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE "
@@ -137,9 +136,10 @@ static bool is_allowed(const Plan *plan, const char *entry)
  */
 static GStrv put_pnpm_store(const Plan *plan, GStrv environment)
 {
-    g_autofree char *store = installs_pnpm_store(plan->home);
+    g_autofree char *place = variable_actual_place("${PNPM_HOME:-~/.local/share/pnpm}/store");
+    g_autofree char *store = hostpath_expand(place, plan->home, "/");
 
-    if (!store || !holds(plan, PASS_WRITABLE, store))
+    if (!holds(plan, PASS_WRITABLE, store))
         return environment;
     if (path_type(plan->workspace->project, "pnpm-lock.yaml") && plan->mode != PLAN_SEALED)
         environment = g_environ_setenv(environment, "npm_config_store_dir", store, TRUE);
@@ -205,7 +205,7 @@ static GStrv put_git_config(GStrv environment, GStrv taken)
 
 GStrv environment_new(const Plan *plan, const char *path)
 {
-    GStrv environment = g_new0(char *, 1);
+    GStrv environment = registries_variables(plan);
 
     for (char **entry = plan->variables; *entry; entry++)
         if (is_allowed(plan, *entry))

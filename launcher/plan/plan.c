@@ -15,6 +15,7 @@ void plan_free(Plan *plan)
     g_free(plan->workspace);
     g_clear_pointer(&plan->filters, g_ptr_array_unref);
     g_clear_pointer(&plan->remotes, g_array_unref);
+    g_clear_pointer(&plan->registries, g_ptr_array_unref);
     g_ptr_array_unref(plan->mounts);
     g_ptr_array_unref(plan->rules);
     g_ptr_array_unref(plan->warnings);

@@ -88,17 +88,18 @@ struct Plan {
     NetPlan net;
     bool nested;
     bool signs;
-    GArray *remotes;      /* of PlanRemote; NULL for PLAN_MOUNT */
-    const char *branches; /* with remotes: lines of "ID\tREF", as they were at the start */
-    bool no_terminal;     /* /dev/tty cannot be opened */
-    bool own_cgroup;      /* a cgroup namespace */
-    GPtrArray *filters;   /* of GBytes: more seccomp programs for the command; or NULL */
-    GPtrArray *warnings;  /* of char * */
-    const char *profile;  /* the one in use, or NULL */
-    char *caller_dir;     /* real; -C or the current directory */
-    GStrv git_files;      /* see git_user_files(); or NULL */
-    GPtrArray *rules;     /* of Rule, weakest first: built in, profile, files, options */
-    GStrv writable;       /* see policy_writable_paths() */
+    GArray *remotes;       /* of PlanRemote; NULL for PLAN_MOUNT */
+    const char *branches;  /* with remotes: lines of "ID\tREF", as they were at the start */
+    bool no_terminal;      /* /dev/tty cannot be opened */
+    bool own_cgroup;       /* a cgroup namespace */
+    GPtrArray *filters;    /* of GBytes: more seccomp programs for the command; or NULL */
+    GPtrArray *warnings;   /* of char * */
+    const char *profile;   /* the one in use, or NULL */
+    char *caller_dir;      /* real; -C or the current directory */
+    GStrv git_files;       /* see git_user_files(); or NULL */
+    GPtrArray *rules;      /* of Rule, weakest first: built in, profile, files, options */
+    GPtrArray *registries; /* of Seed; see registries.h */
+    GStrv writable;        /* see policy_writable_paths() */
 
     PolicySpec spec;       /* what `policy` was made from */
     GPtrArray *spec_lists; /* of GStrv: backs it */

@@ -11,6 +11,7 @@
 #include "launcher/plan/narrow.h"
 #include "launcher/plan/placement.h"
 #include "launcher/plan/programs.h"
+#include "launcher/plan/registries.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/seeds.h"
 #include "launcher/plan/ssh.h"
@@ -207,6 +208,8 @@ static bool make_policy(Plan *plan, const Plan *within, GPtrArray *written, GPtr
     if (!grant_defaults(plan, written, error))
         return false;
     agent_programs_grant(plan, written);
+    g_auto(GStrv) copied = registries_find(plan);
+    spec.copied = keep_list(plan, copied);
     for (guint i = 0; i < written->len; i++)
         g_ptr_array_add(plan->rules, g_steal_pointer(&written->pdata[i]));
     if (within)

@@ -76,14 +76,34 @@ static bool is_beyond_reach(const Plan *plan, const char *entry)
     return is_read_only(plan, trace->real);
 }
 
+static bool is_activated(const char *entry)
+{
+    g_autofree char *prefix = g_path_get_dirname(entry);
+
+    return g_strcmp0(prefix, g_getenv("VIRTUAL_ENV")) == 0 ||
+           g_strcmp0(prefix, g_getenv("CONDA_PREFIX")) == 0;
+}
+
 char *searchpath_reorder(const Plan *plan, const char *path)
 {
     g_auto(GStrv) entries = split(path);
     g_autoptr(GString) first = g_string_new(NULL);
     g_autoptr(GString) last = g_string_new(NULL);
+    const char *venv = NULL;
 
-    for (char **entry = entries; *entry; entry++)
-        g_string_append_printf(is_beyond_reach(plan, *entry) ? first : last, ":%s", *entry);
+    for (char **entry = entries; *entry; entry++) {
+        bool stays = is_beyond_reach(plan, *entry);
+
+        g_string_append_printf(stays ? first : last, ":%s", *entry);
+        if (!stays && !venv && is_activated(*entry))
+            venv = *entry;
+    }
+    if (venv)
+        g_ptr_array_add(
+            plan->warnings,
+            g_strdup_printf("%s goes last on PATH, since a run can write it; to use its "
+                            "python, activate it again inside",
+                            venv));
     g_string_append(first, last->str);
     return g_strdup(first->str + MIN(first->len, 1));
 }

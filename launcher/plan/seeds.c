@@ -19,6 +19,7 @@ static void seed_free(void *data)
     g_free(seed->written);
     g_free(seed->path);
     g_strfreev(seed->keys);
+    g_free(seed->text);
     g_free(seed);
 }
 
@@ -27,14 +28,19 @@ static void add_seed(GPtrArray *seeds, const Rule *rule, const char *dir, const 
 {
     g_autofree char *real_dir = path_resolve("/", dir);
     Seed seed = {rule, g_build_filename(dir, name, NULL), g_build_filename(real_dir, name, NULL),
-                 keys ? g_strsplit(keys, ",", -1) : NULL};
+                 .keys = keys ? g_strsplit(keys, ",", -1) : NULL};
 
     g_ptr_array_add(seeds, g_memdup2(&seed, sizeof seed));
 }
 
-static void add_rule(const Plan *plan, GPtrArray *seeds, const Rule *rule)
+GPtrArray *seeds_new(void)
 {
-    g_autofree char *path = hostpath_expand(rule->value, plan->home, "/");
+    return g_ptr_array_new_with_free_func(seed_free);
+}
+
+void seeds_add(const Plan *plan, GPtrArray *seeds, const Rule *rule, const char *value)
+{
+    g_autofree char *path = hostpath_expand(value, plan->home, "/");
     g_autofree char *dir = g_path_get_dirname(path);
     g_auto(GStrv) parts = g_strsplit(strrchr(path, '/') + 1, "#", 2);
 
@@ -52,18 +58,23 @@ static void add_rule(const Plan *plan, GPtrArray *seeds, const Rule *rule)
 
 GPtrArray *seeds_list(const Plan *plan, const GPtrArray *rules, RuleVerb verb)
 {
-    GPtrArray *seeds = g_ptr_array_new_with_free_func(seed_free);
+    GPtrArray *seeds = seeds_new();
 
-    for (guint i = 0; i < rules->len; i++)
-        if (((const Rule *)rules->pdata[i])->verb == verb)
-            add_rule(plan, seeds, rules->pdata[i]);
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+
+        if (rule->verb == verb)
+            seeds_add(plan, seeds, rule, rule->value);
+    }
     return seeds;
 }
 
 /* `programs` rules are followed before there is a policy, and show nothing of the file. */
 static bool is_hidden(const Plan *plan, const char *path)
 {
-    return plan->policy && policy_see(plan->policy, path, false).rule->verb == RULE_HIDE;
+    const Rule *rule = plan->policy ? policy_see(plan->policy, path, false).rule : NULL;
+
+    return rule && rule->verb == RULE_HIDE && rule->source != RULE_FROM_WSFS;
 }
 
 Fd seeds_open(const Plan *plan, const Seed *seed)
@@ -116,7 +127,7 @@ static const char *fault_of(const Plan *plan, const Seed *seed)
     if (sight.access == POLICY_RW)
         return "a grant shows the host's, so a run can change what the host's agent starts";
     if (sight.access >= POLICY_RO)
-        return "a grant shows the host's, so the agent cannot save to it; grant less of the home";
+        return "a grant shows the host's, so the agent cannot save to it";
     if (!path_below(seed->path, plan->home) && path_type("/", seed->path))
         return "it is outside the home; move its directory there, or share that with --rw";
     return NULL;

@@ -11,11 +11,16 @@
 
 /* A file that a `seed` or `programs` rule names. */
 typedef struct {
-    const Rule *rule;
-    char *written; /* absolute */
-    char *path;    /* with a real directory */
-    GStrv keys;    /* of a JSON object, the only ones that count; or NULL */
+    const Rule *rule; /* NULL for one of registries.h */
+    char *written;    /* absolute */
+    char *path;       /* with a real directory */
+    GStrv keys;       /* of a JSON object, the only ones that count; or NULL */
+    char *text;       /* what the copy has in place of the file's content, or NULL */
 } Seed;
+
+/* An empty list, and a way to add the files that the value of a rule names. */
+GPtrArray *seeds_new(void);
+void seeds_add(const Plan *plan, GPtrArray *seeds, const Rule *rule, const char *value);
 
 /* The files of the rules with that verb. */
 GPtrArray *seeds_list(const Plan *plan, const GPtrArray *rules, RuleVerb verb);

@@ -82,6 +82,16 @@ bool system_contains(const char *path)
     return false;
 }
 
+bool system_is_fresh(const char *path)
+{
+    g_autofree char *runtime = system_runtime_dir();
+
+    for (size_t i = 0; i < G_N_ELEMENTS(FRESH_DIRS); i++)
+        if (path_below(FRESH_DIRS[i].path, path))
+            return true;
+    return path_below(runtime, path) != NULL;
+}
+
 bool system_is_kernel(const char *path)
 {
     return (path_below(path, "/dev") && !path_below(path, "/dev/shm")) ||

@@ -21,6 +21,9 @@ bool system_grant_around_link(Plan *plan, GError **error);
 /* Whether `path`, as written, is in one of the directories that are bound read-only. */
 bool system_contains(const char *path);
 
+/* Whether the sandbox has an empty directory of its own at this very path. */
+bool system_is_fresh(const char *path);
+
 /* Whether `path` is made up by the kernel: in /dev (but for /dev/shm), /proc or /sys. */
 bool system_is_kernel(const char *path);
 

@@ -10,11 +10,12 @@
 #include <unistd.h>
 
 #include "launcher/plan/hostpath.h"
-#include "launcher/plan/installs.h"
 #include "launcher/plan/searchpath.h"
 #include "launcher/plan/system.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/rules/built_in.h"
+#include "policy/rules/variable.h"
 
 /* What the programs in PREFIX/bin need of PREFIX. */
 #define BESIDE_BIN                                                                                 \
@@ -33,11 +34,27 @@ static const struct {
     {"api/go1.txt", "GOROOT", "a Go installation"},
 };
 
-/* Each names a path that may be anywhere. */
-static const char *const PATH_VARIABLES[] = {
-    "SSL_CERT_FILE",      "SSL_CERT_DIR",        "CURL_CA_BUNDLE",  "GIT_SSL_CAINFO",
-    "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "HOMEBREW_PREFIX",
-};
+static const BuiltIn INSTALLS[] = {PROFILE_TOOLCHAINS};
+
+/* One spelling of a place in the home. NULL for one that is relative, or that every run has. */
+static char *place_of(const Plan *plan, const char *written)
+{
+    char *in_home = hostpath_in_home(written, plan->home);
+
+    if (in_home || *written != '/')
+        return in_home;
+
+    g_autofree char *plain = g_canonicalize_filename(written, "/");
+    return system_contains(plain) || system_is_fresh(plain) ? NULL : g_steal_pointer(&plain);
+}
+
+static char *install_path(const Plan *plan, const BuiltIn *install)
+{
+    g_autofree char *place = variable_actual_place(install->path);
+    g_autofree char *path = place ? hostpath_expand(place, plan->home, "/") : NULL;
+
+    return path ? place_of(plan, path) : NULL;
+}
 
 static bool is_granted(const Plan *plan, const char *path)
 {
@@ -63,7 +80,7 @@ char *tools_resolve(const Plan *plan, const char *path)
     return g_strdup(real);
 }
 
-static void grant(Plan *plan, const char *path, const char *reason)
+void tools_grant_path(Plan *plan, const char *path, const char *reason)
 {
     g_autofree char *real = tools_resolve(plan, path);
 
@@ -82,7 +99,7 @@ static void grant_if_toolkit(Plan *plan, const char *prefix)
         g_autofree char *mark = g_build_filename(prefix, TOOLKITS[i].mark, NULL);
 
         if (path_type("/", mark))
-            grant(plan, prefix, TOOLKITS[i].reason);
+            tools_grant_path(plan, prefix, TOOLKITS[i].reason);
     }
 }
 
@@ -104,7 +121,7 @@ static void grant_beside_bin(Plan *plan, const char *bin)
         g_autofree char *real = path_resolve("/", *path);
 
         if (!g_str_has_suffix(*path, "/.local/share") && strcmp(real, *path) == 0)
-            grant(plan, *path, "belongs to programs on PATH");
+            tools_grant_path(plan, *path, "belongs to programs on PATH");
     }
 }
 
@@ -126,7 +143,7 @@ static void grant_link_target(Plan *plan, const char *dir, const char *name)
     g_autofree char *content =
         plan_may_be_planted(plan, link) ? NULL : g_file_read_link(link, NULL);
     g_autofree char *written = content ? g_canonicalize_filename(content, dir) : NULL;
-    g_autofree char *target = written ? hostpath_in_home(written, plan->home) : NULL;
+    g_autofree char *target = written ? place_of(plan, written) : NULL;
     g_autofree char *real = target ? tools_resolve(plan, target) : NULL;
     struct stat st;
 
@@ -136,12 +153,12 @@ static void grant_link_target(Plan *plan, const char *dir, const char *name)
     g_autofree char *prefix = g_path_get_dirname(bin);
     guint first = plan->rules->len;
     if (is_tool_venv(prefix)) {
-        grant(plan, prefix, "linked from PATH");
+        tools_grant_path(plan, prefix, "linked from PATH");
     } else if (is_named(bin, "bin") && !system_contains(bin)) {
-        grant(plan, bin, "linked from PATH");
+        tools_grant_path(plan, bin, "linked from PATH");
         grant_beside_bin(plan, bin);
     }
-    grant(plan, target, "linked from PATH");
+    tools_grant_path(plan, target, "linked from PATH");
     for (guint i = first; i < plan->rules->len; i++)
         ((Rule *)plan->rules->pdata[i])->inferred = true;
 }
@@ -152,7 +169,7 @@ static void grant_program(Plan *plan, const char *dir, const char *name)
     g_autofree char *real = path_resolve(dir, name);
 
     if (path_below(real, dir) && path_type("/", real) == S_IFREG && access(real, X_OK) == 0)
-        grant(plan, path, "on PATH");
+        tools_grant_path(plan, path, "on PATH");
 }
 
 static void for_each_name(Plan *plan, const char *dir,
@@ -166,8 +183,9 @@ static void for_each_name(Plan *plan, const char *dir,
 
 static bool is_granted_in_parts(const Plan *plan, const char *dir)
 {
-    for (const Install *install = INSTALLS; install->path; install++) {
-        g_autofree char *path = install->parts ? installs_path(install, plan->home) : NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(INSTALLS); i++) {
+        bool in_parts = *INSTALLS[i].parts && !g_str_equal(INSTALLS[i].verb, "hide");
+        g_autofree char *path = in_parts ? install_path(plan, &INSTALLS[i]) : NULL;
 
         if (g_strcmp0(path, dir) == 0)
             return true;
@@ -177,7 +195,7 @@ static bool is_granted_in_parts(const Plan *plan, const char *dir)
 
 static void grant_path_entry(Plan *plan, const char *entry)
 {
-    g_autofree char *dir = hostpath_in_home(entry, plan->home);
+    g_autofree char *dir = place_of(plan, entry);
     g_autofree char *real = dir ? tools_resolve(plan, dir) : NULL;
 
     if (!real || !(is_named(real, "bin") || is_named(real, strrchr(dir, '/') + 1)))
@@ -194,13 +212,13 @@ static void grant_path_entry(Plan *plan, const char *entry)
         g_autofree char *bin = g_canonicalize_filename("../bin", real);
 
         if (path_type("/", bin) == S_IFDIR) {
-            grant(plan, bin, "belongs to programs on PATH");
+            tools_grant_path(plan, bin, "belongs to programs on PATH");
             grant_beside_bin(plan, bin);
         }
     }
 
     const char *in_home = path_below(dir, plan->home);
-    if (strcmp(in_home, ".local/bin") == 0 || strcmp(in_home, "bin") == 0)
+    if (g_strcmp0(in_home, ".local/bin") == 0 || g_strcmp0(in_home, "bin") == 0)
         for_each_name(plan, real, grant_link_target);
 }
 
@@ -208,12 +226,10 @@ static void grant_path_entry(Plan *plan, const char *entry)
  * In a cache, a run with other rules may have left symlinks. One that this run may write is there
  * already, and has to stay writable.
  */
-static bool is_fit_part(const Plan *plan, const Install *install, const char *path)
+static bool is_untouched(const Plan *plan, const char *path)
 {
-    if (!install->is_cache)
-        return true;
-
     g_autoptr(PathTrace) trace = path_trace("/", path, NULL, NULL);
+
     for (guint i = 0; i < trace->links->len; i++) {
         g_autofree char *holder = g_path_get_dirname(trace->links->pdata[i]);
 
@@ -223,49 +239,39 @@ static bool is_fit_part(const Plan *plan, const Install *install, const char *pa
     return !plan_may_be_planted(plan, trace->real);
 }
 
-static void grant_install(Plan *plan, const Install *install)
+static void grant_install(Plan *plan, const BuiltIn *install)
 {
-    g_autofree char *base = installs_path(install, plan->home);
+    g_autofree char *base = install_path(plan, install);
 
     if (!base || !path_type("/", base))
         return;
-    if (!install->parts)
-        grant(plan, base, install->reason);
+    if (!*install->parts) {
+        tools_grant_path(plan, base, install->reason);
+        return;
+    }
 
-    g_auto(GStrv) parts = install->parts ? hostpath_glob(base, install->parts) : NULL;
-    for (char **part = parts; part && *part; part++)
-        if (is_fit_part(plan, install, *part))
-            grant(plan, *part, install->reason);
-
-    g_auto(GStrv) secrets = install->secret ? hostpath_glob(base, install->secret) : NULL;
-    for (char **secret = secrets; secret && *secret; secret++)
-        plan_add_rule(plan, RULE_HIDE, *secret, "registry tokens");
+    g_auto(GStrv) parts = hostpath_glob(base, install->parts);
+    for (char **part = parts; *part; part++) {
+        if (g_str_equal(install->verb, "hide"))
+            plan_add_rule(plan, RULE_HIDE, *part, install->reason);
+        else if (g_str_equal(install->verb, "ro") || is_untouched(plan, *part))
+            tools_grant_path(plan, *part, install->reason);
+    }
 }
 
 void tools_grant(Plan *plan)
 {
     g_auto(GStrv) entries = searchpath_entries();
 
-    for (const Install *install = INSTALLS; install->path; install++)
-        grant_install(plan, install);
+    for (size_t i = 0; i < G_N_ELEMENTS(INSTALLS); i++)
+        grant_install(plan, &INSTALLS[i]);
     for (size_t i = 0; i < G_N_ELEMENTS(TOOLKITS); i++) {
         const char *named = g_getenv(TOOLKITS[i].variable);
-        g_autofree char *prefix = named ? hostpath_in_home(named, plan->home) : NULL;
+        g_autofree char *prefix = named ? place_of(plan, named) : NULL;
 
         if (prefix)
             grant_if_toolkit(plan, prefix);
     }
     for (char **entry = entries; *entry; entry++)
         grant_path_entry(plan, *entry);
-    for (size_t i = 0; i < G_N_ELEMENTS(PATH_VARIABLES); i++) {
-        const char *path = g_getenv(PATH_VARIABLES[i]);
-
-        if (path && path[0] == '/' && (!system_contains(path) || path_below(path, plan->home)))
-            grant(plan, path, PATH_VARIABLES[i]);
-    }
-}
-
-void tools_grant_path(Plan *plan, const char *path, const char *reason)
-{
-    grant(plan, path, reason);
 }

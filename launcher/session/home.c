@@ -101,7 +101,7 @@ Fd home_claim_mount_points(const Plan *plan)
 static char *read_original(const Seed *seed, int fd)
 {
     if (!seed->keys)
-        return seeds_read(fd);
+        return seed->text ? g_strdup(seed->text) : seeds_read(fd);
 
     g_autoptr(json_object) kept = seeds_read_json(seed, fd);
     return kept ? g_strdup(json_object_to_json_string_ext(kept, JSON_C_TO_STRING_PRETTY)) : NULL;
@@ -136,12 +136,17 @@ static bool copy_if_due(const Plan *plan, const Seed *seed, GError **error)
     return false;
 }
 
+static bool copy_all(const Plan *plan, const GPtrArray *seeds, GError **error)
+{
+    for (guint i = 0; seeds && i < seeds->len; i++)
+        if (!copy_if_due(plan, seeds->pdata[i], error))
+            return false;
+    return true;
+}
+
 bool home_seed(const Plan *plan, GError **error)
 {
     g_autoptr(GPtrArray) seeds = seeds_list(plan, plan->rules, RULE_SEED);
 
-    for (guint i = 0; i < seeds->len; i++)
-        if (!copy_if_due(plan, seeds->pdata[i], error))
-            return false;
-    return true;
+    return copy_all(plan, seeds, error) && copy_all(plan, plan->registries, error);
 }

@@ -23,6 +23,7 @@ typedef struct {
     char *const *path_names;    /* the names that cannot be made in those */
     char *const *programs;      /* wsfs's own executables, which the `path` guard covers */
     char *const *system_dirs;   /* bound read-only; to hide a name there, a tree is added */
+    char *const *copied;        /* credential stores that give way to a copy in the private home */
     GPtrArray *rules;           /* of Rule, weakest first; the policy holds a reference */
 } PolicySpec;
 

@@ -23,6 +23,23 @@ Entry *builder_add_entry(Builder *builder, const char *path, Entry entry)
     return kept;
 }
 
+Rule *builder_add_rule(const Builder *builder, RuleVerb verb, const char *value, const char *reason)
+{
+    Rule rule = {verb, builder_keep(builder, g_strdup(value)), RULE_BUILT_IN, reason,
+                 .source = RULE_FROM_WSFS};
+
+    return builder_keep(builder, g_memdup2(&rule, sizeof rule));
+}
+
+void builder_keep_private(Builder *builder, const char *path, const Rule *rule)
+{
+    const PolicySpec *spec = builder->spec;
+    const char *in_home = path_below(path, spec->home);
+
+    if (spec->private_home && in_home && *in_home && !path_below(path, spec->workspace))
+        builder_add_entry(builder, path, (Entry){rule, 0, EFFECT_PRIVATE, .firm = true});
+}
+
 static void pin_upwards(RuleNode *node, const Entry *entry)
 {
     for (; node && !node->pin; node = node->parent)

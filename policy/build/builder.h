@@ -41,6 +41,13 @@ bool trees_check_native(Builder *builder, GError **error);
 /* Hands a block from g_malloc() to the policy, and returns it. */
 void *builder_keep(const Builder *builder, void *block);
 
+/* A rule of wsfs's own, which lives as long as the policy. */
+Rule *builder_add_rule(const Builder *builder, RuleVerb verb, const char *value,
+                       const char *reason);
+
+/* Takes the real `path` from the private home even under a broad grant, if it has a place there. */
+void builder_keep_private(Builder *builder, const char *path, const Rule *rule);
+
 /* Adds a copy of `entry` at `path`, and returns it. */
 Entry *builder_add_entry(Builder *builder, const char *path, Entry entry);
 

@@ -38,9 +38,7 @@ static Target *add_target(Builder *builder, const Rule *rule, const char *base, 
 static void add_built_in(Builder *builder, RuleVerb verb, const char *path, const char *reason,
                          bool root)
 {
-    Rule *rule = builder_keep(builder, g_new(Rule, 1));
-    *rule = (Rule){verb, builder_keep(builder, g_strdup(path)), RULE_BUILT_IN, reason,
-                   .source = RULE_FROM_WSFS};
+    Rule *rule = builder_add_rule(builder, verb, path, reason);
     Target *target = add_target(builder, rule, path, "");
 
     g_ptr_array_add(builder->policy->in_force, rule);
@@ -192,6 +190,8 @@ static void read_rule(Builder *builder, const Rule *rule, unsigned rank)
         const char *base = base_of(builder->spec, &value);
         g_autofree char *path = without_any_depth(value);
 
+        if (rule->verb == RULE_SEED)
+            *strchrnul(strrchr(path, '/') ?: path, '#') = '\0';
         add_target(builder, rule, base, path)->rank = rank;
     }
 }
@@ -378,13 +378,10 @@ static bool hide_in_system(Builder *builder, const Rule *rule, const char *hidde
  */
 static void keep_directory_private(Builder *builder, const Target *target)
 {
-    const PolicySpec *spec = builder->spec;
     g_autofree char *dir = g_path_get_dirname(target->trace->real);
-    const char *in_home = path_below(dir, spec->home);
 
-    if (spec->private_home && in_home && *in_home && target->trace->links->len == 0 &&
-        !path_below(dir, spec->workspace))
-        builder_add_entry(builder, dir, (Entry){target->rule, 0, EFFECT_PRIVATE, .firm = true});
+    if (target->trace->links->len == 0)
+        builder_keep_private(builder, dir, target->rule);
 }
 
 /* Within a grant, the socket's name has to be there for the launcher to bind over it. */
@@ -405,8 +402,10 @@ static bool place_target(Builder *builder, Target *target, GError **error)
     const char *link = doubtful_link(builder, trace);
     const char *fault = fault_of(target);
 
-    if (rule->verb == RULE_SEED)
+    if (rule->verb == RULE_SEED) {
         keep_directory_private(builder, target);
+        builder_keep_private(builder, trace->name, rule);
+    }
     /* These show nothing by themselves. */
     if (rule->verb == RULE_SEED || rule->verb == RULE_LOCK || rule->verb == RULE_PROGRAMS)
         return true;

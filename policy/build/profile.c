@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "policy/base/text.h"
-#include "policy/profile-texts.h"
+#include "policy/profiles/texts.h"
 #include "policy/rules/rule.h"
 
 static const struct {

@@ -4,71 +4,11 @@
 
 #include "policy/base/text.h"
 #include "policy/build/builder.h"
-
-#define STORE(path, what)                                                                          \
-    {                                                                                              \
-        RULE_HIDE, "~/" path, RULE_BUILT_IN, what, .source = RULE_FROM_WSFS                        \
-    }
+#include "policy/rules/built_in.h"
+#include "policy/rules/variable.h"
 
 /* Hidden as if by a first line, so only a rule that names a store, or a path in it, shows it. */
-static const Rule CREDENTIAL_STORES[] = {
-    STORE(".ssh", "ssh keys"),
-    STORE(".gnupg", "OpenPGP keys"),
-    STORE(".password-store", "passwords"),
-    STORE(".local/share/keyrings", "the desktop's keyrings"),
-    STORE(".local/share/kwalletd", "the desktop's keyrings"),
-    STORE(".pki", "client certificates"),
-    STORE(".Xauthority", "the key to the display"),
-    STORE(".netrc", "passwords for servers"),
-    STORE(".pgpass", "database passwords"),
-    STORE(".my.cnf", "database passwords"),
-    STORE(".git-credentials", "git passwords"),
-    STORE(".config/git/credentials", "git passwords"),
-    STORE(".config/gh", "GitHub tokens"),
-    STORE(".config/glab-cli", "GitLab tokens"),
-    STORE(".aws", "cloud credentials"),
-    STORE(".azure", "cloud credentials"),
-    STORE(".oci", "cloud credentials"),
-    STORE(".config/gcloud", "cloud credentials"),
-    STORE(".config/rclone", "cloud credentials"),
-    STORE(".s3cfg", "cloud credentials"),
-    STORE(".kube", "cluster credentials"),
-    STORE(".vault-token", "a Vault token"),
-    STORE(".terraform.d/credentials.tfrc.json", "Terraform tokens"),
-    STORE(".config/sops", "keys to encrypted secrets"),
-    STORE(".config/op", "a password manager's session"),
-    STORE(".docker/config.json", "registry tokens"),
-    STORE(".config/containers/auth.json", "registry tokens"),
-    STORE(".npmrc", "registry tokens"),
-    STORE(".yarnrc.yml", "registry tokens"),
-    STORE(".pypirc", "registry tokens"),
-    STORE(".config/pypoetry/auth.toml", "registry tokens"),
-    STORE(".local/share/uv/credentials", "registry tokens"),
-    STORE(".cargo/credentials", "registry tokens"),
-    STORE(".cargo/credentials.toml", "registry tokens"),
-    STORE(".gem/credentials", "registry tokens"),
-    STORE(".local/share/gem/credentials", "registry tokens"),
-    STORE(".m2/settings.xml", "registry tokens"),
-    STORE(".gradle/gradle.properties", "registry tokens"),
-    STORE(".cache/huggingface/token", "a model hub's token"),
-    STORE(".cache/huggingface/stored_tokens", "a model hub's tokens"),
-    STORE(".claude/.credentials.json", "an agent's login"),
-    STORE(".codex/auth.json", "an agent's login"),
-    STORE(".mozilla", "a browser's cookies and passwords"),
-    STORE(".config/google-chrome", "a browser's cookies and passwords"),
-    STORE(".config/chromium", "a browser's cookies and passwords"),
-};
-
-/* A store is also hidden where one of these has moved it. */
-static const struct {
-    const char *variable;
-    const char *usual;
-} MOVED_BY[] = {
-    {"XDG_CONFIG_HOME", "~/.config"},   {"XDG_DATA_HOME", "~/.local/share"},
-    {"XDG_CACHE_HOME", "~/.cache"},     {"GNUPGHOME", "~/.gnupg"},
-    {"CARGO_HOME", "~/.cargo"},         {"DOCKER_CONFIG", "~/.docker"},
-    {"CLAUDE_CONFIG_DIR", "~/.claude"}, {"CODEX_HOME", "~/.codex"},
-};
+static const BuiltIn CREDENTIAL_STORES[] = {PROFILE_CREDENTIALS, PROFILE_LOGINS};
 
 static const Entry OWN_STATE_ENTRY = {&GUARDS[GUARD_OWN_STATE], .effect = EFFECT_RO};
 static const Entry PRIVATE_STATE_ENTRY = {&GUARDS[GUARD_PRIVATE_STATE], .effect = EFFECT_HIDE};
@@ -114,16 +54,49 @@ static void revoke_inferred(const Builder *builder, const char *store)
     }
 }
 
-static void hide_store_at(Builder *builder, const Rule *rule, const char *base, const char *path)
+/* The agent of this run has its own copy of such a file, or else needs the host's. */
+static bool is_seeded(const Builder *builder, const PathTrace *trace)
 {
-    g_autoptr(PathTrace) trace = path_trace(base, path, is_in_use, builder);
-    Entry entry = {rule, .effect = EFFECT_HIDE, .reach = REACH_GRANTED};
-    const Entry *added = builder_add_entry(builder, trace->real, entry);
+    for (unsigned i = 0; i < builder->targets->len; i++) {
+        const Target *target = builder->targets->pdata[i];
 
-    if (strcmp(trace->name, trace->real) != 0)
-        builder_add_entry(builder, trace->name, entry);
+        if (target->rule->verb == RULE_SEED && strcmp(target->trace->name, trace->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A copy needs a directory to be in, so those that the host lacks are private too. */
+static void keep_copy_private(Builder *builder, const char *path, const Rule *rule)
+{
+    g_autofree char *dir = g_path_get_dirname(path);
+
+    if (path_type(dir, ""))
+        builder_keep_private(builder, path, rule);
+    else
+        keep_copy_private(builder, dir, rule);
+}
+
+static void hide_store_at(Builder *builder, const BuiltIn *store, const char *place)
+{
+    const char *in_home = path_below(place, "~");
+    g_autoptr(PathTrace) trace =
+        path_trace(in_home ? builder->spec->home : "/", in_home ?: place, is_in_use, builder);
+
     table_node(builder->table, trace->name)->is_store = true;
     table_node(builder->table, trace->real)->is_store = true;
+    if (is_seeded(builder, trace))
+        return;
+
+    Rule *rule = builder_add_rule(builder, RULE_HIDE, place, store->reason);
+    if (builder->spec->copied &&
+        g_strv_contains((const char *const *)builder->spec->copied, trace->name))
+        keep_copy_private(builder, trace->name, rule);
+
+    Entry entry = {rule, .effect = EFFECT_HIDE, .reach = REACH_GRANTED};
+    const Entry *added = builder_add_entry(builder, trace->real, entry);
+    if (strcmp(trace->name, trace->real) != 0)
+        builder_add_entry(builder, trace->name, entry);
     revoke_inferred(builder, trace->real);
 
     g_auto(Match) match;
@@ -134,18 +107,14 @@ static void hide_store_at(Builder *builder, const Rule *rule, const char *base, 
         builder_pin(builder, trace, added);
 }
 
-static void hide_store(Builder *builder, const Rule *rule)
+static void hide_store(Builder *builder, const BuiltIn *store)
 {
-    hide_store_at(builder, rule, builder->spec->home, rule->value + 1);
-    for (size_t i = 0; i < G_N_ELEMENTS(MOVED_BY); i++) {
-        const char *rest = path_below(rule->value, MOVED_BY[i].usual);
-        const char *moved = rest ? g_getenv(MOVED_BY[i].variable) : NULL;
+    g_autofree char *usual = variable_usual_place(store->path);
+    g_autofree char *actual = variable_actual_place(store->path);
 
-        if (moved && *moved == '/') {
-            g_autofree char *path = g_build_filename(moved, rest, NULL);
-            hide_store_at(builder, rule, "/", path);
-        }
-    }
+    hide_store_at(builder, store, usual);
+    if (strcmp(actual, usual) != 0)
+        hide_store_at(builder, store, actual);
 }
 
 static void add_guard(Builder *builder, const char *path, const Entry *entry)

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from harness import checked, need, need_program
-from plan_support import link_of, on_other_machine, program, write
+from plan_support import link_of, on_other_machine, plan_of, program, write
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -72,6 +72,23 @@ def test_writable_path_entries_go_last(host):
     assert variables(host, env=env)["PATH"] == f"{host.home}/bin:/usr/bin:/bin:{writable}:/.wsfs.d/bin"
     assert host.run("ls README; only-here; touch .venv/bin/new", env=env) == "README\nfound\n"
     assert variables(host, "--rw", "~/bin", env=env)["PATH"].startswith("/usr/bin:/bin:")
+
+
+def test_the_start_says_that_a_venv_goes_last(host):
+    venv = program(host.project / ".venv/bin/python3", "").parent
+    env = {"PATH": f"{venv}:{SYSTEM_PATH}"}
+    assert plan_of(host, env=env)["warnings"] == []
+    (warning,) = plan_of(host, env={**env, "VIRTUAL_ENV": str(venv.parent)})["warnings"]
+    assert f"{venv} goes last" in warning
+
+
+def test_tools_outside_the_home(host):
+    kit = host.tmp / "kit"
+    write(kit / "bin/git", f"#!/bin/sh\ncat {kit}/share/version\n", 0o755)
+    write(kit / "share/version", "the other git\n")
+    write(kit / "notes")
+    script = f"git; test ! -w {kit}/bin -a ! -e {kit}/notes; touch /tmp/fresh"
+    assert host.run(script, env={"PATH": f"{kit}/bin:/tmp:/var:{SYSTEM_PATH}"}) == "the other git\n"
 
 
 @pytest.mark.parametrize("entry", ["{project}/.venv/bin", "{link}/.venv/bin", ".venv/bin"])

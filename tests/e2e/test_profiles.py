@@ -18,7 +18,7 @@ USER_SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/rules/defau
 PROJECT_SETTINGS = """
     .mcp.json a/.mcp.json .agents/skills/s/run .claude/settings.json a/.claude/settings.local.json .claude/hooks/h
     .claude/workflows/w.js .claude/scheduled_tasks.json .claude/launch.json .codex/config.toml .gemini/settings.json
-    .gemini/.env .opencode/plugins/p.js opencode.json .github/hooks/h.json .github/copilot/settings.json .pi/extensions/e.ts
+    .gemini/.env .env .opencode/plugins/p.js opencode.json tui.json a/tui.jsonc .github/hooks/h.json .github/copilot/settings.json .pi/extensions/e.ts
     .cursor/hooks.json .cursor/mcp.json .vscode/tasks.json .zed/tasks.json
 """.split()
 
@@ -119,11 +119,28 @@ def test_copy_is_made_in_a_home_that_a_run_has_closed(host):
     assert as_agent(host, "codex", "cat ~/.codex/config.toml") == "model\n"
 
 
+@pytest.mark.parametrize("grant", ["--ro", "--rw"])
+def test_a_grant_of_the_home_leaves_the_copy_in_place(host, grant):
+    state = write(host.home / ".claude.json", '{"theme": "dark", "projects": {}}')
+    assert json.loads(as_agent(host, "claude", "cat ~/.claude.json; echo {} >~/.claude.json", grant, "~")) == {"theme": "dark"}
+    assert "projects" in state.read_text()
+
+
 @pytest.mark.parametrize("grant, words", [("--ro", "cannot save"), ("--rw", "the host's agent starts")])
 def test_grant_that_displaces_the_copy_is_warned_of(host, grant, words):
-    (warning,) = plan_of(host, "--profile", "claude", grant, "~")["warnings"]
+    write(host.home / ".claude.json", "{}")
+    (warning,) = plan_of(host, "--profile", "claude", grant, "~/.claude.json")["warnings"]
     assert ".claude.json" in warning and words in warning
-    assert plan_of(host, "--profile", "codex", grant, "~")["warnings"] == []
+
+
+def test_a_grant_of_the_home_shows_no_login_or_history(host):
+    secrets = [*(LOGINS | MORE_LOGINS).values(), *""".claude.json .copilot/config.json .gemini/.env .gemini/gemini-credentials.json
+        .codex/config.toml moved/auth.json .bash_history .zsh_history .local/share/fish/fish_history .config/mozilla/firefox/p/key4.db
+        snap/firefox/common/.mozilla/key4.db .var/app/org.mozilla.firefox/key4.db .npmrc .config/pip/pip.conf""".split()]
+    for name in [*secrets, "notes"]:
+        write(host.home / name, "token")
+    script = f"cd; grep -ls token notes {' '.join(secrets)} || :; ls -lA >/dev/null"
+    assert host.run(script, "--ro", "~", env={"PI_CODING_AGENT_DIR": f"{host.home}/moved"}) == "notes\n"
 
 
 def test_variables_and_hosts(host):
