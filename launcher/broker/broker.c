@@ -10,6 +10,40 @@
 
 #define LOGGED_LIMIT 300
 
+#define COMMAND_KEYS                                                                               \
+    "^(core\\.(sshcommand|askpass)|credential\\..*helper|gpg\\..*(program|command))$"
+
+/* The paths in a command of the user's, which may be a shell's: "!sh /x", "ssh -F ~/y". */
+static bool check_command(const Plan *plan, const char *command, GError **error)
+{
+    g_auto(GStrv) words = g_strsplit_set(command, " \t\n!\"';", -1);
+
+    for (char **word = words; *word; word++) {
+        const char *in_home = path_below(*word, "~") ?: path_below(*word, "$HOME");
+
+        if ((in_home || **word == '/') &&
+            git_access_is_in_reach(plan, in_home ? plan->home : "/", in_home ?: *word))
+            return text_fail(error,
+                             "%s is writable: git's settings name it for use with your keys on "
+                             "the host; move it out of the run's reach",
+                             *word);
+    }
+    return true;
+}
+
+static bool check_commands(const Plan *plan, const HostGit *git, GError **error)
+{
+    static const char *const variables[] = {"GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS",
+                                            "SSH_ASKPASS"};
+    g_autofree char *settings =
+        host_git_text(git, GIT_ARGUMENTS("config", "--get-regexp", COMMAND_KEYS), NULL);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
+        if (!check_command(plan, g_getenv(variables[i]) ?: "", error))
+            return false;
+    return check_command(plan, settings ?: "", error);
+}
+
 HostGit *broker_begin(const Plan *plan, GError **error)
 {
     g_auto(GStrv) entries = g_strsplit(g_getenv("PATH") ?: "", ":", -1);
@@ -24,11 +58,14 @@ HostGit *broker_begin(const Plan *plan, GError **error)
     g_setenv("GIT_TERMINAL_PROMPT", "0", TRUE);
 
     /* Git would take a project that has no repository for a bare one, if the run made it so. */
-    HostGit *git = host_git_new(plan->git ? plan->git->top : plan->workspace->check_dir, error);
-    if (git && plan->git)
+    g_autoptr(HostGit) git =
+        host_git_new(plan->git ? plan->git->top : plan->workspace->check_dir, error);
+    if (!git || !check_commands(plan, git, error))
+        return NULL;
+    if (plan->git)
         git->program.environment =
             g_environ_setenv(git->program.environment, "GIT_DIR", plan->git->git_dir, TRUE);
-    return git;
+    return g_steal_pointer(&git);
 }
 
 GBytes *broker_read_input(size_t limit, GError **error)

@@ -4,7 +4,7 @@
 #include "launcher/session/requests.h"
 #include "launcher/store/git.h"
 
-/* Takes what the run can write out of this process's PATH, and returns the host's git. */
+/* The host's git, if no program that it would start is the run's to write. Narrows our PATH. */
 HostGit *broker_begin(const Plan *plan, GError **error);
 
 /* What the run sends on stdin. */

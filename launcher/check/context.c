@@ -292,8 +292,20 @@ bool context_same_rules(char *const *before, char *const *now)
     return g_strv_contains((const char *const *)before, *now);
 }
 
+/* A tool's cache is no input, but with these options pytest chooses the tests by its own. */
+static bool goes_by_last_run(const Plan *plan)
+{
+    g_autofree char *command = g_strjoinv(" ", plan->command);
+    g_autofree char *words =
+        g_strjoin(" ", command, g_environ_getenv(plan->environment, "PYTEST_ADDOPTS"), NULL);
+
+    return g_regex_match_simple("(^|\\s)--(lf|last-failed|sw|stepwise)\\b", words, G_REGEX_RAW, 0);
+}
+
 char *context_leak(const Plan *plan)
 {
+    if (goes_by_last_run(plan))
+        return g_strdup("the command chooses its tests by their last results");
     if (!plan->net.isolated || net_plan_needs_bridge(&plan->net))
         return g_strdup("the command has the network");
     for (guint i = 0; i < plan->mounts->len; i++) {

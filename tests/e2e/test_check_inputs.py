@@ -478,3 +478,11 @@ def test_system_programs_count(host, change, changed):
         (cd /usr/local; {change}); {check} --status {command}"""
     result = host.call("unshare", "--mount", "sh", "-ec", script)
     assert result.returncode == 1 and f"STALE: {changed}" in result.stdout, result.stdout + result.stderr
+
+
+def test_a_choice_of_tests_by_their_last_results_is_not_replayed(host):
+    host.sh("mkdir .pytest_cache; echo a >.pytest_cache/lastfailed")
+    check = Check(host, ["sh", "-c", "cat .pytest_cache/lastfailed", "pytest", "--lf"])
+    assert check.run().stdout == "a\n"
+    host.sh("echo b >.pytest_cache/lastfailed")
+    assert check.run().stdout == "b\n"

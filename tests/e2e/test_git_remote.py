@@ -125,6 +125,14 @@ def test_the_run_must_not_choose_the_hosts_programs(host, rule):
     refused(host.attempt("true", rule, "--rw", "~/.gitconfig"), ".gitconfig is writable")
 
 
+@pytest.mark.parametrize("setting, use", [("gpg.program ~/project/tool", f"{COMMIT} x -S"), ("core.sshCommand 'sh ~/project/tool'", "git fetch")])
+def test_a_program_that_the_run_can_write_is_not_started(host, setting, use):
+    host.sh(f"git config --global {setting}; git config --global ssh.variant simple; git remote add origin me@forge.invalid:r")
+    script = f"{HOOK} >tool; chmod +x tool; {use}"
+    result = host.attempt(script, "--sign", "--git-remote=fetch", "--net", "none")
+    assert "tool is writable" in result.stderr and not (host.home / "pwned").exists()
+
+
 def test_the_signer_is_not_one_that_the_run_has_made(host):
     """By a config in a project that has no repository, or by a symlink on PATH that leads to the private home."""
     plain = host.home / "plain"
