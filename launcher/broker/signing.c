@@ -161,8 +161,11 @@ int signing_answer(const Asker *asker, const Request *request, GError **error)
     g_autoptr(HostGit) git = payload ? broker_begin(asker->plan, error) : NULL;
     g_autofree char *ident =
         git ? host_git_text(git, GIT_ARGUMENTS("var", "GIT_COMMITTER_IDENT"), error) : NULL;
-    if (!ident)
+    if (!ident) {
+        /* Git does not always show what its signer says. */
+        broker_log_refusal(asker, "sign", "data", RULE_SIGN, (*error)->message);
         return -1;
+    }
 
     g_autofree char *user = g_strndup(ident, strcspn(ident, ">") + 1);
     return sign_if_allowed(&(Signer){asker, git, user}, request->words[1], payload, error) ? 0 : -1;

@@ -130,7 +130,7 @@ def test_a_program_that_the_run_can_write_is_not_started(host, setting, use):
     host.sh(f"git config --global {setting}; git config --global ssh.variant simple; git remote add origin me@forge.invalid:r")
     script = f"{HOOK} >tool; chmod +x tool; {use}"
     result = host.attempt(script, "--sign", "--git-remote=fetch", "--net", "none")
-    assert "tool is writable" in result.stderr and not (host.home / "pwned").exists()
+    assert "tool is writable" in result.stderr + str(log(host)) and not (host.home / "pwned").exists()
 
 
 def test_the_signer_is_not_one_that_the_run_has_made(host):
