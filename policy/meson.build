@@ -24,22 +24,28 @@ policy_sources = files(
   'git/format/pointer.c',
   'git/format/reflog.c',
   'git/format/reftable.c',
+  'git/format/reftable_write.c',
   'git/format/secrets.c',
   'git/format/signable.c',
   'git/guard.c',
   'git/keys.c',
   'git/layout.c',
   'git/leftover.c',
+  'git/names.c',
   'git/native.c',
   'git/owned.c',
+  'git/refs/changes.c',
+  'git/refs/read.c',
+  'git/refs/rewrite.c',
+  'git/refs/store.c',
   'git/repo.c',
   'git/role.c',
   'git/shared/item.c',
   'git/shared/objects.c',
+  'git/shared/protection.c',
   'git/shared/refs.c',
   'git/shared/shared.c',
   'git/shared/stash.c',
-  'git/shared/values.c',
   'git/shown.c',
   'git/validate.c',
   'git/worktree.c',
@@ -50,10 +56,12 @@ policy_sources = files(
   'rules/sibling.c',
   'rules/table.c',
   'rules/variable.c',
+  'undo.c',
 )
 
 subdir('profiles')
 
+zlib = dependency('zlib', include_type: 'system')
 policy_lib = static_library('policy', policy_sources,
   c_args: strict, include_directories: top, dependencies: [glib, zlib])
 policy = declare_dependency(link_with: policy_lib, include_directories: top, dependencies: [glib, zlib])

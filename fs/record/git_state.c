@@ -7,6 +7,7 @@
 #include "policy/git/disk.h"
 #include "policy/git/format/reflog.h"
 #include "policy/git/format/refs.h"
+#include "policy/git/format/reftable.h"
 #include "policy/policy.h"
 
 #define TABLES "reftable/tables.list"
@@ -86,17 +87,11 @@ static GHashTable *read_tables(const GitState *state, const char *git_dir)
 
     for (char **name = names; name && *name; name++) {
         g_autoptr(GBytes) content = git_file_follow(dir, *name, POLICY_INDEX_LIMIT);
-        g_autoptr(GHashTable) table =
-            content ? git_reftable_parse(content, git_hash_of_repository(state->common_dir)) : NULL;
-        GHashTableIter each;
-        void *ref, *value;
 
-        if (!table)
+        if (!content || !git_reftable_read(content, git_hash_of_repository(state->common_dir),
+                                           REFTABLE_REFS, NULL, refs))
             return NULL;
-        g_hash_table_iter_init(&each, table);
-        while (g_hash_table_iter_next(&each, &ref, &value))
-            if (!g_str_equal(ref, "ORIG_HEAD"))
-                g_hash_table_insert(refs, g_strdup(ref), g_strdup(value));
+        g_hash_table_remove(refs, "ORIG_HEAD");
     }
     return g_steal_pointer(&refs);
 }

@@ -30,6 +30,7 @@ static const struct {
 } roles[] = {
     [GIT_OUTSIDE] = {MAY_ALL, MAY_ALL, GUARD_GIT_POINTERS},
     [GIT_DATA] = {MAY_DATA, MAY_DATA, GUARD_GIT_POINTERS},
+    [GIT_SCRATCH] = {MAY_ALL, MAY_ALL, GUARD_GIT_POINTERS},
     [GIT_DIR] = {0, MAY_DIR | MAY_CHMOD | MAY_REMOVE | MAY_MOVE, GUARD_GIT_POINTERS},
     [GIT_FRAME] = {MAY_DIR, MAY_DIR | MAY_CHMOD | MAY_REMOVE, GUARD_GIT_POINTERS},
     [GIT_HEAD] = {MAY_WRITE | MAY_TAKE_FILE | VALIDATED, MAY_EDIT | MAY_MOVE, GUARD_GIT_POINTERS},
@@ -47,7 +48,7 @@ static const struct {
     [GIT_RERERE] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_POINTERS},
     [GIT_GC_PID] = {MAY_EDIT | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_SETTING] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_CONFIG},
-    /* Held, it would go on to remove the refs that the host has. */
+    /* It is refused and not held, or git would go on and delete the refs in the old format. */
     [GIT_MIGRATION] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_REFS},
     [GIT_HOOK] = {0, 0, GUARD_GIT_HOOKS},
     [GIT_SAMPLE] = {0, MAY_EDIT, GUARD_GIT_HOOKS},

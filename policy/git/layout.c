@@ -5,6 +5,7 @@
 
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
+#include "policy/git/refs/read.h"
 #include "policy/git/repo.h"
 
 #define ALTERNATES_DEPTH 5 /* git's own limit */
@@ -190,17 +191,11 @@ void git_layout_free(GitLayout *layout)
 
 char *git_layout_branch(const GitLayout *layout)
 {
-    static const char branch[] = "ref: refs/heads/";
-    g_autofree char *head = git_pointer_read(layout->git_dir, "HEAD", "");
+    g_autofree char *head = git_ref_read(layout->git_dir, "HEAD");
 
-    if (!head)
-        return NULL;
-    if (strspn(head, "0123456789abcdef") >= SHORT_ID)
+    if (head && git_starts_with_id(head, SHORT_ID))
         return g_strndup(head, SHORT_ID);
-    /* With reftable the file is a dummy that names this branch. */
-    if (!g_str_has_prefix(head, branch) || g_str_equal(head + strlen(branch), ".invalid"))
-        return NULL;
-    return g_strdup(head + strlen(branch));
+    return head ? g_strdup(path_below(head, GIT_SYMBOLIC "refs/heads")) : NULL;
 }
 
 GStrv git_user_files(const char *home)

@@ -4,136 +4,15 @@
 
 #include "policy/base/text.h"
 
-#define NEVER POLICY_CACHE_NEVER
-#define WATCHED POLICY_CACHE_WATCHED
-
-typedef struct {
-    const char *name; /* a final "*" stands for anything */
-    GitRole role;
-    GitRole among_refs; /* the role where the name may as well be that of a submodule's branch */
-    PolicyCache cache;
-} Row;
-
-/*
- * Of all that git 2.56 reads in a git directory, these are the names that can make it run a program
- * or touch another file. The rest is data, which docs/git.md lists. So is any name that git does
- * not know: git never lists a git directory for files to obey, except in those below that end with
- * "*".
- *
- * The first row that matches counts. A name is cached only if a stale answer loses no update.
- */
-static const Row rows[] = {
-    /* Without these, git skips the directory and uses the next that looks like a repository. */
-    {"HEAD", GIT_HEAD, GIT_DATA, POLICY_CACHE_AT_REST},
-    {"objects", GIT_FRAME, GIT_DATA, WATCHED},
-    {"refs", GIT_FRAME, GIT_DATA, NEVER},
-    /* Settings name programs. The host's git renames whatever is in the lock into place. */
-    {"config", GIT_CONFIG, GIT_CONFIG_OR_REF, NEVER},
-    {"config.worktree", GIT_CONFIG, GIT_CONFIG_OR_REF, NEVER},
-    {"config.lock", GIT_CONFIG_LOCK, GIT_CONFIG_OR_REF, NEVER},
-    {"config.worktree.lock", GIT_CONFIG_LOCK, GIT_CONFIG_OR_REF, NEVER},
-    /* Git follows the paths in an index wherever they lead. */
-    {"index", GIT_INDEX, GIT_INDEX_OR_REF, NEVER},
-    {"sharedindex.*", GIT_INDEX, GIT_INDEX_OR_REF, NEVER},
-    {"index.lock", GIT_INDEX_DRAFT, GIT_INDEX_DRAFT, NEVER},
-    {"index.lock.lock", GIT_INDEX_DRAFT, GIT_INDEX_DRAFT, NEVER},
-    {"index.stash.*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
-    {"next-index-*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
-    {"sharedindex_*", GIT_INDEX_DRAFT, GIT_DATA, NEVER},
-    {"MERGE_RR", GIT_RERERE, GIT_RERERE, NEVER},
-    {"MERGE_RR.lock", GIT_RERERE, GIT_RERERE, NEVER},
-    /* Process ids inside mean nothing outside. */
-    {"gc.pid", GIT_GC_PID, GIT_DATA, NEVER},
-    /* `git instaweb` starts and kills what these name, and with the last a server publishes it all.
-     */
-    {"gitweb", GIT_SETTING, GIT_DATA, WATCHED},
-    {"gitweb/*", GIT_SETTING, GIT_DATA, WATCHED},
-    {"pid", GIT_SETTING, GIT_DATA, WATCHED},
-    {"git-daemon-export-ok", GIT_SETTING, GIT_DATA, WATCHED},
-    /* `git refs migrate` starts here, and would swap the refs of all worktrees. */
-    {"ref_migration.*", GIT_MIGRATION, GIT_DATA, NEVER},
-    /* Programs. */
-    {"hooks", GIT_FRAME, GIT_DATA, WATCHED},
-    {"hooks/*", GIT_HOOK, GIT_DATA, WATCHED},
-    /* They move the config and the hooks, or the checkout. */
-    {"commondir", GIT_POINTER, GIT_POINTER, WATCHED},
-    {"gitdir", GIT_POINTER, GIT_DATA, WATCHED},
-    /* They choose filter programs and rewrite history, where no review sees it. */
-    {"info", GIT_FRAME, GIT_DATA, NEVER},
-    {"info/attributes", GIT_POINTER, GIT_POINTER, WATCHED},
-    {"info/grafts", GIT_POINTER, GIT_POINTER, WATCHED},
-    {"info/exclude", GIT_DATA, GIT_DATA, WATCHED},
-    /* They name more object stores, which a later run would mount. */
-    {"objects/info", GIT_FRAME, GIT_DATA, POLICY_CACHE_PRESENT},
-    {"objects/info/alternates", GIT_ALTERNATES, GIT_ALTERNATES, NEVER},
-    {"objects/info/alternates.lock", GIT_ALTERNATES, GIT_ALTERNATES, NEVER},
-    {"objects/info/http-alternates", GIT_POINTER, GIT_POINTER, WATCHED},
-    /* The old ways to define a remote. */
-    {"remotes", GIT_FRAME, GIT_DATA, WATCHED},
-    {"remotes/*", GIT_POINTER, GIT_DATA, WATCHED},
-    {"branches", GIT_FRAME, GIT_DATA, WATCHED},
-    {"branches/*", GIT_POINTER, GIT_DATA, WATCHED},
-    /* They hold more git directories. */
-    {"worktrees", GIT_FOREIGN, GIT_DATA, NEVER},
-    {"worktrees/*", GIT_FOREIGN, GIT_DATA, NEVER},
-    {GIT_OWNER_FILE, GIT_FOREIGN, GIT_DATA, NEVER},
-    {GIT_TASK_FILE, GIT_FOREIGN, GIT_DATA, NEVER},
-    {"modules", GIT_FRAME, GIT_DATA, NEVER},
-};
-
-/* What a linked worktree writes in the common dir. All else there is the main checkout's. */
-static const char *const shared_names[] = {
-    "objects/*",    "refs/*",   "logs",      "logs/refs",   "logs/refs/*", "reftable/*",
-    "packed-refs*", "shallow*", "rr-cache*", "lfs*",        "lost-found*", "gc.pid*",
-    "gc.log*",      "common*",  "info/*",    "description", NULL,
-};
-
-/* Refs that each worktree has for itself. */
-static const char *const private_names[] = {
-    "refs/bisect",           "refs/bisect/*",
-    "refs/worktree",         "refs/worktree/*",
-    "refs/rewritten",        "refs/rewritten/*",
-    "logs/refs/bisect/*",    "logs/refs/worktree/*",
-    "info/sparse-checkout*", NULL,
-};
-
-/* clang-format off */
-const char *const git_hook_names[] = {
-    "applypatch-msg", "commit-msg", "fsmonitor-watchman", "p4-changelist", "p4-post-changelist",
-    "p4-pre-submit", "p4-prepare-changelist", "post-applypatch", "post-checkout", "post-commit",
-    "post-index-change", "post-merge", "post-receive", "post-rewrite", "post-update",
-    "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push", "pre-rebase",
-    "pre-receive", "prepare-commit-msg", "proc-receive", "push-to-checkout",
-    "reference-transaction", "sendemail-validate", "update", NULL,
-};
-/* clang-format on */
-
-/* Case is ignored, as the filesystem may ignore it. */
-static bool matches(const char *name, const char *pattern)
-{
-    while (*pattern && *pattern != '*' && g_ascii_tolower(*name) == g_ascii_tolower(*pattern)) {
-        name++;
-        pattern++;
-    }
-    return *pattern == '*' || (!*pattern && !*name);
-}
-
-static bool matches_any(const char *name, const char *const *patterns)
-{
-    while (*patterns && !matches(name, *patterns))
-        patterns++;
-    return *patterns != NULL;
-}
-
 /* What follows the first component that is `.git`, or NULL. */
 static const char *below_dot_git(const char *path)
 {
     for (const char *dot = strchr(path, '.'); dot; dot = strchr(dot + 1, '.')) {
         if (dot != path && dot[-1] != '/')
             continue;
-        if (matches(dot, ".git"))
+        if (git_name_matches(dot, ".git"))
             return dot + strlen(".git");
-        if (matches(dot, ".git/*"))
+        if (git_name_matches(dot, ".git/*"))
             return dot + strlen(".git/");
     }
     return NULL;
@@ -142,21 +21,10 @@ static const char *below_dot_git(const char *path)
 static GitRole hook_role(const char *name, bool among_refs)
 {
     if (among_refs)
-        return matches_any(name, git_hook_names) ? GIT_HOOK : GIT_DATA;
+        return git_name_is_hook(name) ? GIT_HOOK : GIT_DATA;
     /* The second is in the template of gitoxide, which jj uses. */
     bool is_sample = g_str_has_suffix(name, ".sample") || g_str_equal(name, "docs.url");
     return is_sample && !strchr(name, '/') ? GIT_SAMPLE : GIT_HOOK;
-}
-
-static bool is_stored_object(const char *name)
-{
-    if (g_str_has_suffix(name, ".lock"))
-        return false;
-    if (!matches(name, "objects/*"))
-        return matches(name, "lfs/objects/*");
-    name += strlen("objects/");
-    return matches(name, "pack*") || matches(name, "info/*") ||
-           (g_ascii_isxdigit(name[0]) && g_ascii_isxdigit(name[1]) && (!name[2] || name[2] == '/'));
 }
 
 /* JGit links a lock to LOCK.UUID and counts its names. Only the locks of guarded files matter. */
@@ -166,29 +34,25 @@ static bool is_lock_token(const char *name)
 
     /* It drops the leading zeros of both halves of the 32 digits. */
     return id && !strchr(name, '/') && strlen(id) >= strlen(".lock.") + 16 &&
-           (matches(name, "index.*") || matches(name, "config.*"));
+           (git_name_matches(name, "index.*") || git_name_matches(name, "config.*"));
 }
 
 /* Takes `name` as relative to a git directory. */
 static void classify(GitPath *at, const char *name, bool among_refs)
 {
-    for (const Row *row = rows; row < rows + G_N_ELEMENTS(rows); row++) {
-        /* Below modules/, such a name is more likely part of a submodule's. */
-        if (!matches(name, row->name) || (row->role == GIT_SETTING && at->in_module))
-            continue;
-        at->role = among_refs ? row->among_refs : row->role;
-        if (row->role == GIT_HOOK)
-            at->role = hook_role(name + strlen("hooks/"), among_refs);
-        if (!among_refs)
-            at->cache = row->cache;
+    const GitName *row = git_name_find(name);
+
+    /* Below modules/, such a name is more likely part of a submodule's. */
+    if (at->in_module && (row->role == GIT_SETTING || row->role == GIT_SCRATCH))
         return;
-    }
-    if (!at->in_module && matches(name, "refs/*") && !g_str_has_suffix(name, ".lock"))
-        at->cache = POLICY_CACHE_AT_REST;
-    if (!among_refs && is_lock_token(name))
+    at->role = among_refs ? row->among_refs : row->role;
+    if (row->role == GIT_HOOK)
+        at->role = hook_role(name + strlen("hooks/"), among_refs);
+    if (row->role == GIT_DATA && !among_refs && is_lock_token(name))
         at->role = GIT_LOCK_TOKEN;
-    if (!among_refs && is_stored_object(name))
-        at->cache = POLICY_CACHE_PRESENT;
+    /* Below modules/, each end of the name is tried, and most are not in the table. */
+    if (!among_refs && !g_str_equal(row->glob, "*"))
+        at->cache = at->in_module && row->item == ITEM_REF ? POLICY_CACHE_NEVER : row->cache;
 }
 
 /*
@@ -206,9 +70,9 @@ static void classify_in_module(GitPath *at, const char *name, bool is_dir)
     while (at->role == GIT_DATA && (name = strchr(name, '/'))) {
         classify(at, ++name, among_refs);
         /* Gc writes this file, which is not the `refs` of a submodule called "info". */
-        if (!is_dir && matches(name, "info/refs"))
+        if (!is_dir && git_name_matches(name, "info/refs"))
             break;
-        among_refs |= matches(name, "refs/*") || matches(name, "logs/*");
+        among_refs |= git_name_matches(name, "refs/*") || git_name_matches(name, "logs/*");
     }
     if (is_dir && at->role != GIT_HOOK && at->role != GIT_SAMPLE && at->role != GIT_POINTER &&
         at->role != GIT_FOREIGN && at->role != GIT_MIGRATION)
@@ -217,13 +81,13 @@ static void classify_in_module(GitPath *at, const char *name, bool is_dir)
 
 GitPath git_path_within(const char *path, const char *rest, bool is_dir)
 {
-    GitPath at = {path, .role = GIT_DATA, .cache = NEVER, .rest = rest};
+    GitPath at = {path, .role = GIT_DATA, .cache = POLICY_CACHE_NEVER, .rest = rest};
 
     if (!*rest)
         at.role = GIT_DIR;
     else if (below_dot_git(rest))
         at.role = GIT_POINTER;
-    else if (matches(rest, "modules/*"))
+    else if (git_name_matches(rest, "modules/*"))
         classify_in_module(&at, rest + strlen("modules/"), is_dir);
     else
         classify(&at, rest, false);
@@ -233,10 +97,10 @@ GitPath git_path_within(const char *path, const char *rest, bool is_dir)
 static bool is_main_checkouts(const GitPath *at)
 {
     if (at->in_module || at->role == GIT_HEAD || at->role == GIT_INDEX ||
-        at->role == GIT_INDEX_DRAFT || at->role == GIT_RERERE || matches(at->rest, "modules"))
+        at->role == GIT_INDEX_DRAFT || at->role == GIT_RERERE ||
+        git_name_matches(at->rest, "modules"))
         return true;
-    return at->role == GIT_DATA &&
-           (!matches_any(at->rest, shared_names) || matches_any(at->rest, private_names));
+    return (at->role == GIT_DATA || at->role == GIT_SCRATCH) && !git_name_is_shared(at->rest);
 }
 
 static GitPath find_in_common_dir(const GitSite *site, const char *path, const char *rest,
@@ -247,7 +111,7 @@ static GitPath find_in_common_dir(const GitSite *site, const char *path, const c
 
     at.rest = rest;
     at.own = !at.in_module;
-    if (in_own ? matches(in_own, "locked") : is_main_checkouts(&at))
+    if (in_own ? git_name_matches(in_own, "locked") : is_main_checkouts(&at))
         at.role = GIT_FOREIGN;
     return at;
 }
@@ -267,13 +131,14 @@ static GitPath find_by_name(const GitSite *site, const char *path, bool is_dir)
 
     /* Where case is ignored, another spelling is a second way into the workspace's own. */
     if (strncmp(rest - strlen(rest[-1] == '/' ? ".git/" : ".git"), ".git", strlen(".git")) != 0)
-        return (GitPath){path, .role = GIT_POINTER, .cache = NEVER, .own = true, .rest = rest};
+        return (GitPath){path, .role = GIT_POINTER, .cache = POLICY_CACHE_NEVER, .own = true,
+                         .rest = rest};
 
     GitPath at = git_path_within(path, rest, is_dir);
     if (!*rest) {
         at.role = is_dir ? GIT_DIR : GIT_FILE;
-        at.cache = is_dir ? NEVER : WATCHED;
-        at.own = site->git_dir && in_workspace && matches(in_workspace, ".git");
+        at.cache = is_dir ? POLICY_CACHE_NEVER : POLICY_CACHE_WATCHED;
+        at.own = site->git_dir && in_workspace && git_name_matches(in_workspace, ".git");
     }
     return at;
 }
@@ -289,8 +154,8 @@ static GitPath find_in_made_entry(GitPath outer, const char *name, bool is_dir)
         at.role = GIT_ENTRY;
     } else if (g_str_equal(name, "gitdir") || g_str_equal(name, "commondir")) {
         at.role = GIT_ENTRY_POINTER;
-        at.cache = NEVER;
-    } else if (matches(name, "objects")) {
+        at.cache = POLICY_CACHE_NEVER;
+    } else if (git_name_matches(name, "objects")) {
         /* With it and without `commondir`, the entry would be a repository of its own. */
         at.role = GIT_FOREIGN;
     }

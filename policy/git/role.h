@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "policy/git/names.h"
 #include "policy/git/owned.h"
-#include "policy/rules/types.h"
 
 /* Where the sandbox is. Paths are real. */
 typedef struct {
@@ -23,35 +23,6 @@ typedef struct {
     GuardSet lifted;
     bool sealed; /* git must find no repository: `wsfs check` */
 } GitSite;
-
-typedef enum {
-    GIT_OUTSIDE, /* not in a git directory */
-    GIT_DATA,    /* objects, refs and all else that git only reads as data */
-    GIT_DIR,
-    GIT_FRAME, /* a directory that guarded names, or the repository's validity, depend on */
-    GIT_HEAD,
-    GIT_CONFIG,
-    GIT_CONFIG_OR_REF, /* below modules/, a branch called "config" cannot be told from a config */
-    GIT_CONFIG_LOCK,
-    GIT_INDEX, /* or the shared part of a split one */
-    GIT_INDEX_OR_REF,
-    GIT_INDEX_DRAFT, /* where git writes an index that it then renames, or reads again */
-    GIT_LOCK_TOKEN,  /* a second name of a lock, through which nothing can be changed */
-    GIT_ALTERNATES,  /* or its lock */
-    GIT_FILE,        /* a `.git` that is no directory */
-    GIT_POINTER,     /* any other file that makes git look elsewhere */
-    GIT_RERERE,      /* MERGE_RR or its lock: paths that git opens unchecked */
-    GIT_GC_PID,
-    GIT_SETTING,   /* a setting that is a file of its own */
-    GIT_MIGRATION, /* of the refs to another format */
-    GIT_HOOK,
-    GIT_SAMPLE,
-    GIT_FOREIGN, /* the state of another worktree, or the registration of any */
-    /* With the rule `worktrees`: */
-    GIT_ENTRIES,       /* worktrees/, or a name in it that is not this workspace's */
-    GIT_ENTRY,         /* one that is */
-    GIT_ENTRY_POINTER, /* its `gitdir` or `commondir` */
-} GitRole;
 
 typedef struct {
     const char *path;
@@ -79,9 +50,6 @@ const char *git_path_in_entry(const GitPath *at);
 
 /* The path of that entry, or NULL. */
 char *git_path_entry(const GitPath *at);
-
-/* The names of the hooks that git runs, ending with NULL. */
-extern const char *const git_hook_names[];
 
 /* Whether the last component is `name`. Case is ignored, as the filesystem may ignore it. */
 bool git_is_named(const char *path, const char *name);

@@ -247,9 +247,9 @@ def test_migrating_refs_fails_before_it_starts(host, formats):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("new_git", [False, True])
-def test_each_workspace_has_its_own_stash(host, new_git):
-    repo = checkout(host, "linked", "new" if new_git else "files")
+@pytest.mark.parametrize("storage", ["files", "new", "reftable"])
+def test_each_workspace_has_its_own_stash(host, storage):
+    repo = checkout(host, "linked", storage)
     one, two = repo.start(), host.start(cwd=repo.sibling)
     push, names = "echo {0} >README; git stash -qm {0}".format, "git stash list --format=%gs | sed 's/.* //'"
 

@@ -4,6 +4,7 @@
 #include "policy/git/format/refs.h"
 
 #define HEADER "# pack-refs with:"
+#define SCAN_SIZE 1024 /* where a search stops halving */
 
 bool git_ref_name_is_valid(const char *name)
 {
@@ -50,6 +51,38 @@ GHashTable *git_packed_refs_parse(GBytes *content, GitHash hash)
         may_peel = true;
     }
     return g_steal_pointer(&refs);
+}
+
+/* Where the line around `at` begins, or the ref's line if that holds its peeled id. */
+static size_t start_of_record(const char *data, size_t low, size_t at)
+{
+    while (at > low && (data[at - 1] != '\n' || data[at] == '^'))
+        at--;
+    return at;
+}
+
+char *git_packed_refs_find(GBytes *content, GitHash hash, const char *name)
+{
+    size_t size, digits = 2 * (size_t)hash, low = 0;
+    const char *data = g_bytes_get_data(content, &size) ?: "";
+    const char *first_end = memchr(data, '\n', size);
+    bool is_sorted = first_end && *data == '#' && memmem(data, first_end - data, " sorted", 7);
+    g_autofree char *wanted = g_strconcat(" ", name, "\n", NULL);
+    size_t high = size, length = strlen(wanted);
+
+    while (is_sorted && high - low > SCAN_SIZE) {
+        size_t middle = start_of_record(data, low, low + (high - low) / 2);
+
+        if (middle == low || middle + digits > size)
+            break;
+        if (memcmp(data + middle + digits, wanted, MIN(length, size - middle - digits)) <= 0)
+            low = middle;
+        else
+            high = middle;
+    }
+
+    const char *found = memmem(data + low, high - low, wanted, length);
+    return found && found >= data + digits ? g_strndup(found - digits, digits) : g_strdup("");
 }
 
 GBytes *git_packed_refs_set(GBytes *content, GitHash hash, const char *name, const char *id)

@@ -1,14 +1,20 @@
 /*
- * Only the blocks of refs and their index are read. Git searches by the index and by each block's
- * restart points, so both must agree with the records.
+ * A section is a row of blocks with sorted records, and then perhaps the blocks of its index. Git
+ * searches by the index and by each block's restart points, so a scan checks both against the
+ * records.
  */
+#include "policy/git/format/reftable.h"
+
 #include <string.h>
+#include <zlib.h>
 
 #include "policy/git/format/pointer.h"
-#include "policy/git/format/refs.h"
 
 #define FOOTER_TAIL 44 /* five positions and a CRC follow the copy of the header */
+#define BLOCK_HEADER 4 /* a type, and a size of three bytes */
 #define NAME_LIMIT 4096
+#define LOG_KEY_TAIL 9 /* a NUL and the inverted number of the update */
+#define INFLATED_LIMIT ((size_t)1024 * 1024 * 1024)
 
 enum {
     VALUE_DELETED,
@@ -17,20 +23,39 @@ enum {
     VALUE_SYMBOLIC
 };
 
-/* A block that has been read, as an index has to name it. */
+enum {
+    BLOCK_REFS = 'r',
+    BLOCK_LOGS = 'g',
+    BLOCK_INDEX = 'i'
+};
+
+/* Bytes being read. After a failure, `at` is past `end`. */
+typedef struct {
+    const guint8 *data;
+    size_t at, end;
+} Cursor;
+
+/* A block that has been scanned, as an index has to name it. */
 typedef struct {
     size_t position;
-    char *last_name;
-} Block;
+    GString *last_key;
+} Scanned;
 
 typedef struct {
     const guint8 *data;
-    size_t at, end; /* of what is being read; `at` is past `end` after a failure */
+    size_t header, footer; /* the size of the one, and the position of the other */
     GitHash hash;
-    GString *name; /* of the last record */
-    GHashTable *refs;
-    GArray *blocks;
-    unsigned indexed; /* how many of the blocks an index has named */
+    const char *only;
+    GHashTable *records;
+
+    size_t position, next; /* of the block being read, and of the one to read after it */
+    size_t end;            /* an index names only blocks before itself */
+    guint8 type;           /* of the block being read */
+    GString *key;          /* of the last record */
+    bool leaves_block;     /* a seek needs no more of it */
+    size_t inflated;
+    GArray *scanned;
+    unsigned indexed; /* how many of those an index has named */
 } Reader;
 
 static guint64 number_at(const guint8 *data, size_t size)
@@ -42,21 +67,21 @@ static guint64 number_at(const guint8 *data, size_t size)
     return number;
 }
 
-static const guint8 *take(Reader *reader, guint64 size)
+static const guint8 *take(Cursor *cursor, guint64 size)
 {
-    if (reader->at > reader->end || size > reader->end - reader->at) {
-        reader->at = reader->end + 1;
+    if (cursor->at > cursor->end || size > cursor->end - cursor->at) {
+        cursor->at = cursor->end + 1;
         return NULL;
     }
-    reader->at += size;
-    return reader->data + reader->at - size;
+    cursor->at += size;
+    return cursor->data + cursor->at - size;
 }
 
-static guint64 take_varint(Reader *reader)
+static guint64 take_varint(Cursor *cursor)
 {
     guint64 value = 0;
 
-    for (const guint8 *byte; (byte = take(reader, value >> 56 ? G_MAXUINT64 : 1)); value++) {
+    for (const guint8 *byte; (byte = take(cursor, value >> 56 ? G_MAXUINT64 : 1)); value++) {
         value = value << 7 | (*byte & 0x7f);
         if (!(*byte & 0x80))
             break;
@@ -64,131 +89,262 @@ static guint64 take_varint(Reader *reader)
     return value;
 }
 
-static char *take_value(Reader *reader, unsigned type)
+/* As for git, a NUL ends the text. */
+static void take_text(Cursor *cursor, const char *prefix, GString *into)
 {
-    guint64 size = type == VALUE_SYMBOLIC ? take_varint(reader) : (guint64)type * reader->hash;
-    const guint8 *bytes = take(reader, size);
+    guint64 size = take_varint(cursor);
+    const char *text = (const char *)take(cursor, size);
 
-    if (!bytes || type > VALUE_SYMBOLIC || size > NAME_LIMIT)
-        return NULL;
+    if (text)
+        g_string_append_len(g_string_append(into, prefix), text, (gssize)strnlen(text, size));
+}
+
+static void take_id(Cursor *cursor, GitHash hash, GString *into)
+{
+    const guint8 *id = take(cursor, hash);
+
+    for (size_t i = 0; id && i < 2 * (size_t)hash; i++)
+        g_string_append_c(into, "0123456789abcdef"[i % 2 ? id[i / 2] & 0xf : id[i / 2] >> 4]);
+}
+
+static bool take_ref(Cursor *cursor, GitHash hash, unsigned type, GString *value)
+{
+    take_varint(cursor); /* the number of the update */
     if (type == VALUE_SYMBOLIC)
-        return g_strdup_printf("ref: %.*s", (int)size, size ? (const char *)bytes : "");
-
-    char *id = g_malloc0(2 * (size_t)reader->hash + 1);
-    for (size_t i = 0; type != VALUE_DELETED && i < 2 * (size_t)reader->hash; i++)
-        id[i] = "0123456789abcdef"[i % 2 ? bytes[i / 2] & 0xf : bytes[i / 2] >> 4];
-    return id;
+        take_text(cursor, "ref: ", value);
+    else if (type != VALUE_DELETED)
+        take_id(cursor, hash, value);
+    if (type == VALUE_ID_AND_PEELED)
+        take(cursor, hash);
+    return type <= VALUE_SYMBOLIC;
 }
 
-static bool read_record(Reader *reader, bool of_index, bool restarts)
+static bool take_log(Cursor *cursor, GitHash hash, unsigned type, GString *line)
 {
-    guint64 prefix = take_varint(reader), packed = take_varint(reader), length = packed >> 3;
-    const char *suffix = (const char *)take(reader, length);
-    guint64 number = take_varint(reader); /* a block's position, or a ref's update index */
-    GString *name = reader->name;
+    static const guint8 no_ids[2 * GIT_HASH_SHA256];
 
-    if (reader->at > reader->end || prefix > (restarts ? 0 : name->len) || length == 0 ||
-        prefix + length > NAME_LIMIT || memchr(suffix, '\0', length) ||
-        (!of_index && strncmp(suffix, name->str + prefix, length) <= 0))
+    if (type != VALUE_ID)
+        return type == VALUE_DELETED;
+
+    const guint8 *ids = take(cursor, hash);
+    take_id(cursor, hash, line);
+    take_text(cursor, " ", line);
+    take_text(cursor, " <", line);
+    guint64 time = take_varint(cursor);
+    const guint8 *zone = take(cursor, 2);
+    if (!zone)
         return false;
-    g_string_append_len(g_string_truncate(name, prefix), suffix, (gssize)length);
-    if (of_index) {
-        if (reader->indexed == reader->blocks->len)
-            return false;
-
-        const Block *block = &g_array_index(reader->blocks, Block, reader->indexed++);
-        return block->position == number && g_str_equal(block->last_name, name->str);
-    }
-
-    char *value = take_value(reader, packed & 7);
-    return value && g_hash_table_insert(reader->refs, g_strdup(name->str), value);
+    g_string_append_printf(line, "> %" G_GUINT64_FORMAT " %+05d", time, (gint16)number_at(zone, 2));
+    take_text(cursor, "\t", line);
+    g_string_truncate(line, line->len - (line->str[line->len - 1] == '\n'));
+    g_string_truncate(line, line->len - (line->str[line->len - 1] == '\t'));
+    g_strdelimit(line->str, "\n", ' ');
+    /* Such a record only says that the reflog exists. */
+    if (memcmp(ids, no_ids, 2 * (size_t)hash) == 0)
+        g_string_truncate(line, 0);
+    return true;
 }
 
-/* The block is `size` bytes from `position`, and its type is at `start`. */
-static bool read_block(Reader *reader, size_t position, size_t start, size_t size)
+/* A key has a prefix in common with the one before it, and in a leaf it has to be greater. */
+static bool take_key(Reader *reader, Cursor *cursor, bool restarts, unsigned *type)
 {
-    const guint8 *end = reader->data + position + size - 2;
+    GString *key = reader->key;
+    guint64 prefix = take_varint(cursor), packed = take_varint(cursor), length = packed >> 3;
+    const char *suffix = (const char *)take(cursor, length);
+
+    if (!suffix || prefix > (restarts ? 0 : key->len) || length == 0 ||
+        prefix + length > NAME_LIMIT)
+        return false;
+
+    int order = memcmp(suffix, key->str + prefix, MIN(length, key->len - prefix));
+    bool is_greater = order > 0 || (order == 0 && prefix + length > key->len);
+    g_string_append_len(g_string_truncate(key, prefix), suffix, (gssize)length);
+    *type = packed & 7;
+    return is_greater || reader->type == BLOCK_INDEX;
+}
+
+static bool read_index_record(Reader *reader, Cursor *cursor)
+{
+    guint64 position = take_varint(cursor);
+
+    if (reader->only) {
+        reader->leaves_block = strcmp(reader->key->str, reader->only) >= 0;
+        if (reader->leaves_block) {
+            reader->next = position;
+            reader->end = reader->position;
+            g_string_truncate(reader->key, 0);
+        }
+        return true;
+    }
+    if (reader->indexed == reader->scanned->len)
+        return false;
+
+    const Scanned *block = &g_array_index(reader->scanned, Scanned, reader->indexed++);
+    return block->position == position && g_string_equal(block->last_key, reader->key);
+}
+
+static bool read_leaf_record(Reader *reader, Cursor *cursor, unsigned type, GString *value)
+{
+    const char *name = reader->key->str;
+    bool is_log = reader->type == BLOCK_LOGS;
+    int order = reader->only ? strcmp(name, reader->only) : 0;
+
+    g_string_truncate(value, 0);
+    if (strlen(name) + (is_log ? LOG_KEY_TAIL : 0) != reader->key->len ||
+        !(is_log ? take_log : take_ref)(cursor, reader->hash, type, value))
+        return false;
+    if (order > 0) {
+        reader->leaves_block = true;
+        reader->next = reader->footer;
+    }
+    if (order != 0)
+        return true;
+
+    guint64 update = is_log ? ~number_at((const guint8 *)strchr(name, '\0') + 1, 8) : 0;
+    char *key =
+        is_log ? g_strdup_printf("%s %016" G_GINT64_MODIFIER "x", name, update) : g_strdup(name);
+    g_hash_table_insert(reader->records, key, g_strdup(value->str));
+    return reader->only || update <= number_at(reader->data + 16, 8);
+}
+
+/* `block` has `size` bytes, with the first record at `first`. */
+static bool read_records(Reader *reader, const guint8 *block, size_t first, size_t size)
+{
+    const guint8 *end = block + size - 2;
     size_t restarts = 3 * number_at(end, 2);
 
-    if (start + 4 + restarts + 2 >= position + size)
+    if (first + restarts + 2 >= size)
         return false;
 
     const guint8 *restart = end - restarts;
-    reader->at = start + 4;
-    reader->end = restart - reader->data;
-    for (bool first = true; reader->at < reader->end; first = false) {
-        bool here = restart < end && number_at(restart, 3) == reader->at - position;
+    Cursor cursor = {block, first, restart - block};
+    g_autoptr(GString) value = g_string_new(NULL);
+    for (reader->leaves_block = false; cursor.at < cursor.end && !reader->leaves_block;) {
+        bool here = restart < end && number_at(restart, 3) == cursor.at;
+        unsigned type;
 
         restart += here ? 3 : 0;
-        if (!read_record(reader, reader->data[start] == 'i', here || first))
+        if (!take_key(reader, &cursor, here || cursor.at == first, &type) ||
+            !(reader->type == BLOCK_INDEX ? read_index_record(reader, &cursor)
+                                          : read_leaf_record(reader, &cursor, type, value)))
             return false;
     }
-
-    Block block = {position, g_strdup(reader->name->str)};
-    g_array_append_val(reader->blocks, block);
-    return restart == end;
+    return cursor.at <= cursor.end && (reader->only || restart == end);
 }
 
-static bool read_blocks(Reader *reader, size_t header, size_t footer)
+/* The first block includes the file's header, so its own header ends at `first`. */
+static bool read_block(Reader *reader, size_t first)
 {
-    const guint8 *data = reader->data;
-    size_t aligned = number_at(data + 5, 3);
-    guint64 index = number_at(data + footer + header, 8);
-    guint8 type = 'r';
+    const guint8 *block = reader->data + reader->position;
+    size_t size = number_at(block + first - 3, 3), room = reader->footer - reader->position;
+    size_t aligned = number_at(reader->data + 5, 3);
 
-    for (size_t position = 0, start = header; start + 6 <= footer; start = position) {
-        size_t size = number_at(data + start + 1, 3);
+    if (size < first + 2)
+        return false;
+    if (reader->type != BLOCK_LOGS) {
+        if (size > room || (aligned && size > aligned))
+            return false;
+        reader->next = reader->position + (aligned && block[size] == 0 ? aligned : size);
+        return read_records(reader, block, first, size);
+    }
 
-        if (data[start] != type && data[start] != 'i')
+    g_autofree guint8 *plain = g_malloc(size);
+    uLong length = size - first, used = room - first;
+    reader->inflated += size;
+    if (reader->inflated > INFLATED_LIMIT ||
+        uncompress2(plain + first, &length, block + first, &used) != Z_OK || length != size - first)
+        return false;
+    reader->next = reader->position + first + used;
+    return read_records(reader, plain, first, size);
+}
+
+/* A seek goes from the index down to the leaves, and a scan from the leaves on to the index. */
+static bool read_blocks(Reader *reader, guint8 from, guint8 to)
+{
+    for (reader->type = from; reader->next < reader->end;) {
+        size_t start = reader->next == 0 ? reader->header : 0;
+
+        if (reader->next + start + BLOCK_HEADER > reader->footer)
             break;
-        type = data[start];
-        if (size < 6 || size > footer - position || (aligned && size > aligned) ||
-            !read_block(reader, position, start, size))
+
+        guint8 type = reader->data[reader->next + start];
+        if (type != reader->type && type != to)
+            break;
+        reader->type = type;
+        reader->position = reader->next;
+        if (!read_block(reader, start + BLOCK_HEADER))
             return false;
-        position += aligned && data[position + size] == 0 ? aligned : size;
+        if (!reader->only) {
+            Scanned block = {reader->position,
+                             g_string_new_len(reader->key->str, (gssize)reader->key->len)};
+
+            g_array_append_val(reader->scanned, block);
+        }
     }
-    /* The search starts at the blocks that no index names. */
-    return index == 0 ||
-           (reader->indexed < reader->blocks->len && data[MIN(index, footer)] == 'i' &&
-            g_array_index(reader->blocks, Block, reader->indexed).position == index);
+    return true;
 }
 
-static guint32 crc32_of(const guint8 *data, size_t size)
+static void scanned_clear(void *block)
 {
-    guint32 crc = ~0U;
-
-    for (size_t i = 0; i < 8 * size; i++)
-        crc = crc >> 1 ^ ((crc ^ data[i / 8] >> i % 8) & 1 ? 0xedb88320 : 0);
-    return ~crc;
+    g_string_free(((Scanned *)block)->last_key, TRUE);
 }
 
-static void block_clear(void *block)
-{
-    g_free(((Block *)block)->last_name);
-}
-
-GHashTable *git_reftable_parse(GBytes *content, GitHash hash)
+static bool read_frame(Reader *reader, GBytes *table)
 {
     size_t size = 0;
-    const guint8 *data = g_bytes_get_data(content, &size);
-    size_t header = size > 4 && data[4] == 2 ? 28 : 24;
+    const guint8 *data = reader->data = g_bytes_get_data(table, &size);
+    size_t header = reader->header = size > 4 && data[4] == 2 ? 28 : 24;
 
     if (size < 2 * header + FOOTER_TAIL || memcmp(data, header == 24 ? "REFT\1" : "REFT\2", 5) != 0)
-        return NULL;
+        return false;
+    reader->footer = reader->end = size - FOOTER_TAIL - header;
 
-    size_t footer = size - FOOTER_TAIL - header;
-    const void *named = header == 24 ? "sha1" : (const void *)(data + 24);
-    if (!hash || memcmp(named, hash == GIT_HASH_SHA1 ? "sha1" : "s256", 4) != 0 ||
-        memcmp(data, data + footer, header) != 0 ||
-        crc32_of(data + footer, size - footer - 4) != number_at(data + size - 4, 4))
-        return NULL;
+    const guint8 *footer = data + reader->footer;
+    const void *hash = header == 24 ? "sha1" : (const void *)(data + 24);
+    return reader->hash && memcmp(hash, reader->hash == GIT_HASH_SHA1 ? "sha1" : "s256", 4) == 0 &&
+           memcmp(data, footer, header) == 0 &&
+           crc32_z(0, footer, header + FOOTER_TAIL - 4) == number_at(data + size - 4, 4);
+}
 
-    g_autoptr(GHashTable) refs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(GString) name = g_string_new(NULL);
-    g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(Block));
-    Reader reader = {data, .hash = hash, .name = name, .refs = refs, .blocks = blocks};
-    g_array_set_clear_func(blocks, block_clear);
-    return read_blocks(&reader, header, footer) ? g_steal_pointer(&refs) : NULL;
+bool git_reftable_read(GBytes *table, GitHash hash, ReftableSection section, const char *only,
+                       GHashTable *records)
+{
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_autoptr(GArray) scanned = g_array_new(FALSE, FALSE, sizeof(Scanned));
+    Reader reader = {
+        .hash = hash, .only = only, .records = records, .key = key, .scanned = scanned};
+
+    g_array_set_clear_func(scanned, scanned_clear);
+    if (!read_frame(&reader, table))
+        return false;
+
+    const guint8 *positions = reader.data + reader.footer + reader.header;
+    guint8 leaf = section == REFTABLE_LOGS ? BLOCK_LOGS : BLOCK_REFS;
+    guint64 index = number_at(positions + (section == REFTABLE_LOGS ? 32 : 0), 8);
+    if (only && index) {
+        reader.next = index;
+        return read_blocks(&reader, BLOCK_INDEX, leaf);
+    }
+    reader.next = section == REFTABLE_LOGS ? number_at(positions + 24, 8) : 0;
+    if (!read_blocks(&reader, leaf, only ? leaf : BLOCK_INDEX))
+        return false;
+    /* The search starts at the blocks that no index names. */
+    return index == 0 || (reader.indexed < scanned->len &&
+                          reader.data[MIN(index, reader.footer)] == BLOCK_INDEX &&
+                          g_array_index(scanned, Scanned, reader.indexed).position == index);
+}
+
+guint64 git_reftable_last_update(GBytes *table)
+{
+    size_t size;
+    const guint8 *data = g_bytes_get_data(table, &size);
+
+    return size < 24 ? 0 : number_at(data + 16, 8);
+}
+
+guint64 git_reftable_update_of(const char *key)
+{
+    return g_ascii_strtoull(strrchr(key, ' ') + 1, NULL, 16);
 }
 
 GStrv git_reftable_list_parse(GBytes *content)

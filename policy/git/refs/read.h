@@ -12,14 +12,7 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-
-#define GIT_SYMBOLIC "ref: "
-#define GIT_STASH "refs/stash"
-
-/* The value of a loose ref whose file git cannot make sense of. */
-#define GIT_REF_BROKEN "broken"
+#include "policy/git/format/refs.h"
 
 /* The value of a ref or of an entry; NULL if it cannot be read. */
 char *git_ref_read(const char *git_dir, const char *name);

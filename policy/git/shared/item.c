@@ -1,53 +1,13 @@
 #include "policy/git/shared/item.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-/* The first row that matches counts. A star also stands for slashes. */
-static const struct {
-    const char *glob;
-    GitItemKind kind;
-} rows[] = {
-    {"refs/*.lock", ITEM_LOCK},
-    {"refs/*/.*", ITEM_NONE}, /* no ref has such a name */
-    {"refs/*", ITEM_REF},
-    {"logs/refs/*.lock", ITEM_LOCK},
-    {"logs/refs/.tmp-renamed-log", ITEM_NONE},
-    {"logs/refs/*", ITEM_REFLOG},
-    /* What is still being written has another name, in each of git's implementations. */
-    {"objects/?\?/*[!0-9a-f]*", ITEM_NONE},
-    {"objects/?\?/*", ITEM_OBJECT},
-    {"objects/pack/.*", ITEM_NONE},
-    {"objects/pack/tmp*", ITEM_NONE},
-    {"objects/pack/*.pack", ITEM_OBJECT},
-    {"objects/pack/*.idx", ITEM_OBJECT},
-    {"objects/pack/*.promisor", ITEM_PROMISOR},
-    {"objects/pack/*.keep", ITEM_KEEP},
-    {"lfs/objects/?\?/?\?/*[!0-9a-f]*", ITEM_NONE},
-    {"lfs/objects/?\?/?\?/*", ITEM_OBJECT},
-    {"packed-refs", ITEM_PACKED_REFS},
-    {"packed-refs.lock", ITEM_LOCK},
-    {"packed-refs.new", ITEM_LOCK},
-    {"reftable/tables.list", ITEM_TABLE_LIST},
-    {"reftable/tables.list.lock", ITEM_LOCK},
-    {"reftable/*.ref", ITEM_TABLE},
-    {"reftable/*.log", ITEM_TABLE},
-    {"shallow", ITEM_SHALLOW},
-    {"shallow.lock", ITEM_LOCK},
-};
-
-/* Case is ignored, as the filesystem may ignore it. */
 static GitItem classify(const char *path, const char *name, bool own)
 {
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(rows); i++)
-        if (*rows[i].glob == *lower && fnmatch(rows[i].glob, lower, 0) == 0)
-            return (GitItem){rows[i].kind, path, name, own};
-    return (GitItem){.path = path};
+    return (GitItem){git_name_find(name)->item, path, name, own};
 }
 
 static GitItem find_in_bare(GitDiscovery *git, const char *path)
@@ -94,6 +54,11 @@ GitItem git_item_find(GitDiscovery *git, const char *path)
 char *git_item_beside(const GitItem *item, const char *name)
 {
     return g_strdup_printf("%.*s%s", (int)(item->name - item->path), item->path, name);
+}
+
+char *git_item_git_dir(const GitItem *item)
+{
+    return g_strndup(item->path, item->name - item->path - 1);
 }
 
 bool git_item_moves_along(const GitItem *from, const GitItem *to)

@@ -7,20 +7,6 @@
 
 #include "policy/git/discovery.h"
 
-typedef enum {
-    ITEM_NONE,
-    ITEM_OBJECT,   /* a loose object, a pack, its index, or an object of LFS */
-    ITEM_PROMISOR, /* says that what a pack lacks can be fetched */
-    ITEM_KEEP,     /* keeps git from repacking a pack */
-    ITEM_REF,      /* a loose one */
-    ITEM_REFLOG,
-    ITEM_PACKED_REFS,
-    ITEM_TABLE_LIST,
-    ITEM_TABLE,
-    ITEM_SHALLOW,
-    ITEM_LOCK, /* of one of these, or the draft of packed-refs */
-} GitItemKind;
-
 typedef struct {
     GitItemKind kind;
     const char *path;
@@ -33,6 +19,8 @@ GitItem git_item_find(GitDiscovery *git, const char *path);
 
 /* The path of `name` in the item's git directory. */
 char *git_item_beside(const GitItem *item, const char *name);
+
+char *git_item_git_dir(const GitItem *item);
 
 /* For what a directory carries: whether it goes with its whole repository, and keeps its name. */
 bool git_item_moves_along(const GitItem *from, const GitItem *to);

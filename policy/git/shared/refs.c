@@ -3,14 +3,16 @@
 #include <string.h>
 
 #include "policy/git/disk.h"
-#include "policy/git/format/refs.h"
+#include "policy/git/refs/changes.h"
+#include "policy/git/refs/read.h"
+#include "policy/git/refs/store.h"
 
 #define LOCK ".lock"
 #define UNLOCKED "git changes it only under its lock"
 
 struct GitRefs {
     const GitSite *site;
-    GitValues *values;
+    GitProtection *protection;
     GMutex lock;      /* over `made`; no other lock is taken under it */
     GHashTable *made; /* made_key() of each lock, ref, table and directory that the run made */
 };
@@ -42,11 +44,6 @@ static bool is_lock_of(const GitItem *lock, const GitItem *item)
            g_str_equal(lock->path + strlen(item->path), LOCK);
 }
 
-static char *git_dir_of(const GitItem *item)
-{
-    return g_strndup(item->path, item->name - item->path - 1);
-}
-
 /* The ref that a loose ref, a reflog or the lock of either is about; else NULL. */
 static char *ref_name(const GitItem *item)
 {
@@ -57,18 +54,42 @@ static char *ref_name(const GitItem *item)
     return g_strndup(name, strlen(name) - (item->kind == ITEM_LOCK ? strlen(LOCK) : 0));
 }
 
-static const char *protection(GitRefs *refs, const GitItem *item)
+static const char *why_protected(GitRefs *refs, const GitItem *item)
 {
     g_autofree char *name = item->own ? ref_name(item) : NULL;
 
-    return name ? git_values_protection(refs->values, name) : NULL;
+    return name ? git_protection_of(refs->protection, name) : NULL;
 }
 
-static char *packed_value(GitRefs *refs, const GitItem *item, const char *name)
+/* A packed-refs that cannot be read may have any ref. */
+static bool is_packed(const GitItem *ref)
 {
-    g_autofree char *git_dir = git_dir_of(item);
+    g_autofree char *git_dir = git_item_git_dir(ref);
+    g_auto(GitStore) store = git_store_open(git_dir);
+    g_autofree char *id = git_store_packed_value(&store, ref->name);
 
-    return git_values_packed(refs->values, git_dir, name);
+    return !id || *id;
+}
+
+/* Whether that `file` in the item's git directory may get `after`. If not, `why` is set. */
+static bool allow_moves(GitRefs *refs, const GitItem *item, const char *file, GBytes *after,
+                        GString *why)
+{
+    g_autofree char *git_dir = git_item_git_dir(item);
+    g_autoptr(GPtrArray) moves = git_ref_changes(git_dir, file, after);
+
+    if (!moves)
+        g_string_printf(why, "the old or the new %s cannot be read as git's refs", file);
+    for (unsigned i = 0; moves && i < moves->len; i++) {
+        const GitRefMove *move = moves->pdata[i];
+        const char *reason = git_protection_against(refs->protection, move);
+
+        if (reason) {
+            g_string_printf(why, "%.*s: %s", (int)strcspn(move->name, " "), move->name, reason);
+            return false;
+        }
+    }
+    return moves != NULL;
 }
 
 /*
@@ -77,21 +98,20 @@ static char *packed_value(GitRefs *refs, const GitItem *item, const char *name)
  */
 static const char *against_unlocked(GitRefs *refs, const GitItem *ref)
 {
-    const char *reason = protection(refs, ref);
+    const char *reason = why_protected(refs, ref);
 
     if (reason || was_made(refs, ref->path) || holds_lock(refs, ref, ref->name))
         return reason;
 
-    g_autofree char *git_dir = git_dir_of(ref);
-    g_autofree char *branch = git_values_branch(ref->own ? refs->site->git_dir : git_dir);
-    g_autofree char *packed = packed_value(refs, ref, ref->name);
-    bool is_new = !packed && !path_type(ref->path, "");
+    g_autofree char *git_dir = git_item_git_dir(ref);
+    g_autofree char *branch = git_ref_branch(ref->own ? refs->site->git_dir : git_dir);
+    bool is_new = !path_type(ref->path, "") && !is_packed(ref);
     return is_new || g_strcmp0(branch, ref->name) == 0 ? NULL : UNLOCKED;
 }
 
 static const char *against_removing_ref(GitRefs *refs, const GitItem *ref)
 {
-    const char *reason = protection(refs, ref);
+    const char *reason = why_protected(refs, ref);
 
     if (!holds_lock(refs, ref, ref->name) && !was_made(refs, ref->path))
         return UNLOCKED;
@@ -99,15 +119,14 @@ static const char *against_removing_ref(GitRefs *refs, const GitItem *ref)
         return NULL;
 
     /* Packing a ref is no change. */
-    g_autofree char *loose = git_pointer_read(ref->path, "", "");
-    g_autofree char *packed = packed_value(refs, ref, ref->name);
-    return packed && g_strcmp0(loose, packed) == 0 ? NULL : reason;
+    g_autoptr(GString) why = g_string_new(NULL);
+    return allow_moves(refs, ref, ref->name, NULL, why) ? NULL : reason;
 }
 
 static const char *against_changing_table(const GitItem *table)
 {
-    g_autofree char *git_dir = git_dir_of(table);
-    g_auto(GStrv) listed = git_values_tables(git_dir);
+    g_autofree char *git_dir = git_item_git_dir(table);
+    g_auto(GStrv) listed = git_stack_names(git_dir);
     g_autofree char *name = g_ascii_strdown(strrchr(table->path, '/') + 1, -1);
 
     return listed && !g_strv_contains((const char **)listed, name) ? NULL : "tables.list names it";
@@ -130,7 +149,7 @@ static const char *against_changing(GitRefs *refs, PolicyOp op, const GitItem *i
         /* Git appends to it, and moves it before it renames the branch, without the ref's lock. */
         if (removes && !holds_lock(refs, item, item->name + strlen("logs/")))
             return UNLOCKED;
-        return protection(refs, item);
+        return why_protected(refs, item);
     case ITEM_TABLE:
         if (op == POLICY_LINK || (op == POLICY_WRITE && !was_made(refs, item->path)))
             return "a table is written once";
@@ -164,7 +183,7 @@ static const char *against_locking(const GitItem *lock)
     if (g_ascii_strcasecmp(lock->name, "shallow" LOCK) != 0)
         return NULL;
 
-    g_autofree char *git_dir = git_dir_of(lock);
+    g_autofree char *git_dir = git_item_git_dir(lock);
     return path_type(git_dir, "shallow") || !has_objects(git_dir)
                ? NULL
                : "it would cut the history short; fetch without --depth";
@@ -183,7 +202,7 @@ static const char *against_naming(GitRefs *refs, PolicyOp op, const GitItem *fro
             return "not a ref's name";
         return is_lock_of(from, to) ? NULL : against_unlocked(refs, to);
     case ITEM_REFLOG:
-        return op != POLICY_RENAME ? NULL : protection(refs, to);
+        return op != POLICY_RENAME ? NULL : why_protected(refs, to);
     case ITEM_TABLE:
         return against_changing_table(to);
     case ITEM_PACKED_REFS:
@@ -242,11 +261,11 @@ static PolicyValidation validation_of(GitRefs *refs, const GitItem *from, const 
     switch (item->kind) {
     case ITEM_LOCK:
         /* Refused here, git gives up before it has logged or changed anything. */
-        return g_ascii_tolower(*item->name) == 'r' && protection(refs, item) ? VALIDATE_CONTENT
-                                                                             : VALIDATE_NOTHING;
+        return g_ascii_tolower(*item->name) == 'r' && why_protected(refs, item) ? VALIDATE_CONTENT
+                                                                                : VALIDATE_NOTHING;
     case ITEM_REF:
-        return from->kind != ITEM_LOCK || protection(refs, item) ? VALIDATE_CONTENT
-                                                                 : VALIDATE_NOTHING;
+        return from->kind != ITEM_LOCK || why_protected(refs, item) ? VALIDATE_CONTENT
+                                                                    : VALIDATE_NOTHING;
     case ITEM_TABLE_LIST:
         return item->own ? VALIDATE_CONTENT : VALIDATE_NOTHING;
     case ITEM_PACKED_REFS:
@@ -277,32 +296,9 @@ bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *f
     return true;
 }
 
-static const char *against_value(GitRefs *refs, const GitItem *item, GBytes *after)
-{
-    g_autofree char *value = git_pointer_parse(after, "");
-    g_autofree char *name = ref_name(item);
-    const char *reason = protection(refs, item);
-
-    if (!value)
-        return item->kind == ITEM_LOCK && g_bytes_get_size(after) == 0 ? NULL : "not a ref's value";
-    if (!reason) {
-        size_t length = strlen(value);
-        bool is_id = (length == 2 * GIT_HASH_SHA1 || length == 2 * GIT_HASH_SHA256) &&
-                     git_starts_with_id(value, length);
-
-        return is_id || g_str_has_prefix(value, "ref: refs/") ? NULL : "not a ref's value";
-    }
-
-    /* A loose ref that a mode keeps us from reading still overrides the packed one. */
-    const char *git_dir = refs->site->common_dir;
-    g_autofree char *now = path_type(git_dir, name) == S_IFREG ? git_pointer_read(git_dir, name, "")
-                                                               : packed_value(refs, item, name);
-    return g_strcmp0(value, now) == 0 ? NULL : reason;
-}
-
 static bool allow_table_list(GitRefs *refs, const GitItem *list, GBytes *after, GString *why)
 {
-    g_autofree char *git_dir = git_dir_of(list);
+    g_autofree char *git_dir = git_item_git_dir(list);
     g_auto(GStrv) tables = git_reftable_list_parse(after);
 
     for (char **table = tables; table && *table; table++) {
@@ -313,7 +309,7 @@ static bool allow_table_list(GitRefs *refs, const GitItem *list, GBytes *after, 
             return false;
         }
     }
-    return git_values_allow_tables(refs->values, git_dir, tables, why);
+    return allow_moves(refs, list, GIT_TABLE_LIST, after, why);
 }
 
 bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, PolicyDecision *decision)
@@ -322,12 +318,13 @@ bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, Policy
     bool allowed = true;
 
     if (item->kind == ITEM_PACKED_REFS) {
-        allowed = git_values_allow_packed(refs->values, after, why);
+        allowed = allow_moves(refs, item, "packed-refs", after, why);
     } else if (item->kind == ITEM_TABLE_LIST) {
         allowed = allow_table_list(refs, item, after, why);
-    } else if (item->kind == ITEM_REF || item->kind == ITEM_LOCK) {
-        g_string_assign(why, against_value(refs, item, after) ?: "");
-        allowed = why->len == 0;
+    } else if (item->kind == ITEM_REF || (item->kind == ITEM_LOCK && g_bytes_get_size(after) > 0)) {
+        g_autofree char *name = ref_name(item);
+
+        allowed = !name || allow_moves(refs, item, name, after, why);
     }
     return allowed || git_item_refuse(decision, GUARD_GIT_REFS, why->str);
 }
@@ -343,8 +340,7 @@ void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *fro
         return;
 
     /* A loose ref may stand for a packed one that the run did not make. */
-    g_autofree char *packed =
-        fresh && fresh->kind == ITEM_REF ? packed_value(refs, fresh, fresh->name) : NULL;
+    bool packed = fresh && fresh->kind == ITEM_REF && !S_ISDIR(change->type) && is_packed(fresh);
     g_autofree char *key = made_key(change, fresh ?: from);
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
     if (!fresh)
@@ -353,12 +349,12 @@ void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *fro
         g_hash_table_add(refs->made, g_steal_pointer(&key));
 }
 
-GitRefs *git_refs_new(const GitSite *site, GitValues *values)
+GitRefs *git_refs_new(const GitSite *site, GitProtection *protection)
 {
     GitRefs *refs = g_new0(GitRefs, 1);
 
     refs->site = site;
-    refs->values = values;
+    refs->protection = protection;
     g_mutex_init(&refs->lock);
     refs->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return refs;

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "policy/git/shared/item.h"
-#include "policy/git/shared/values.h"
+#include "policy/git/shared/protection.h"
 
 typedef struct GitRefs GitRefs;
 
 /* Both arguments have to outlive it. */
-GitRefs *git_refs_new(const GitSite *site, GitValues *values);
+GitRefs *git_refs_new(const GitSite *site, GitProtection *protection);
 void git_refs_free(GitRefs *refs);
 
 /* Narrows a decision that allows the change. A change with one path has an ITEM_NONE for `to`. */

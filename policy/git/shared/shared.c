@@ -1,12 +1,15 @@
 #include "policy/git/shared/shared.h"
 
+#include <string.h>
+
+#include "policy/git/format/refs.h"
 #include "policy/git/shared/objects.h"
 #include "policy/git/shared/refs.h"
 #include "policy/git/shared/stash.h"
 
 struct GitShared {
     GitDiscovery *git;
-    GitValues *values;
+    GitProtection *protection;
     bool keeps_objects;
     GitRefs *refs; /* NULL when the guard is lifted */
     GitStash stash;
@@ -15,13 +18,13 @@ struct GitShared {
 GitShared *git_shared_new(GitDiscovery *git, const GPtrArray *rules)
 {
     const GitSite *site = &git->site;
-    GitValues *values = git_values_new(site, rules);
+    GitProtection *protection = git_protection_new(site, rules);
     GitShared shared = {
         .git = git,
-        .values = values,
+        .protection = protection,
         .keeps_objects = !site->lifted.has[GUARD_GIT_OBJECTS],
-        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, values),
-        .stash = git_stash_start(site, values),
+        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, protection),
+        .stash = git_stash_start(site, protection),
     };
 
     return g_memdup2(&shared, sizeof shared);
@@ -31,7 +34,7 @@ void git_shared_free(GitShared *shared)
 {
     g_clear_pointer(&shared->refs, git_refs_free);
     git_stash_clear(&shared->stash);
-    git_values_free(shared->values);
+    git_protection_free(shared->protection);
     g_free(shared);
 }
 
@@ -91,4 +94,22 @@ void git_shared_commit(GitShared *shared, const PolicyChange *change)
     GitItem from = git_item_find(shared->git, change->path);
     GitItem to = git_item_find(shared->git, change->to);
     git_refs_note(shared->refs, change, &from, &to);
+}
+
+const char *git_shared_against_move(GitShared *shared, const GitRefMove *move)
+{
+    const char *branch =
+        g_str_equal(move->name, "HEAD") && g_str_has_prefix(move->new, GIT_SYMBOLIC)
+            ? move->new + strlen(GIT_SYMBOLIC)
+            : NULL;
+
+    if (!git_stash_allows(&shared->stash, move))
+        return "it is not this workspace's entry of the stash";
+    if (!shared->refs)
+        return NULL;
+    /* Git lets a run do that, but the two worktrees would then commit over each other. */
+    if (branch && g_strcmp0(move->repository, shared->git->site.git_dir) == 0 &&
+        git_protection_is_checked_out(shared->protection, branch))
+        return "another worktree has its branch checked out";
+    return git_protection_against(shared->protection, move);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policy/git/discovery.h"
+#include "policy/git/format/moves.h"
 
 typedef struct GitShared GitShared;
 
@@ -22,3 +23,5 @@ void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
                          PolicyDecision *decision);
 
 void git_shared_commit(GitShared *shared, const PolicyChange *change);
+
+const char *git_shared_against_move(GitShared *shared, const GitRefMove *move);
