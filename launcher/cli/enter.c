@@ -4,6 +4,7 @@
 #include "launcher/session/enter_socket.h"
 #include "launcher/session/job.h"
 #include "launcher/session/relay.h"
+#include "launcher/session/streams.h"
 #include "launcher/store/store.h"
 
 static const int stdio[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
@@ -106,12 +107,17 @@ static int enter(const Workspace *workspace, pid_t pid, char **command, GError *
         tell_choice(workspace, live);
 
     g_auto(GStrv) variables = terminal_variables();
+    g_auto(Streams) streams;
+    if (!streams_open(&streams, stdio, error))
+        return -1;
+
     g_auto(Job) job;
-    if (!job_begin(&job, stdio, error) ||
-        !enter_socket_send(channel, workspace, variables, command, stdio, error))
+    if (!job_begin(&job, streams.fds, error) ||
+        !enter_socket_send(channel, workspace, variables, command, streams.fds, error))
         return -1;
     job.channel = channel;
-    return attend(&job, workspace->name, error);
+    int status = attend(&job, workspace->name, error);
+    return streams_finish(&streams, status < 0 ? NULL : error) ? status : -1;
 }
 
 static int run_enter(const Options *options, GError **error)

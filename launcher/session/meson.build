@@ -14,6 +14,7 @@ launcher_sources += files(
   'request.c',
   'requests.c',
   'session.c',
+  'streams.c',
   'supervisor.c',
   'worker_process.c',
   'worker_rights.c',

@@ -6,6 +6,7 @@
 #include "launcher/session/held_changes.h"
 #include "launcher/session/home.h"
 #include "launcher/session/recorder.h"
+#include "launcher/session/streams.h"
 #include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"
@@ -62,7 +63,10 @@ bool session_run(const Plan *plan, ServerHooks hooks, RequestHandler handler, co
                          .asker = {plan, recorder_number(recorder), hooks.journal_fd, getpid()},
                          .listener = -1};
     gint64 start = g_get_real_time();
-    bool ran = supervisor_run(plan, &hooks, &requests, stdio, result, error);
+    g_auto(Streams) streams;
+    bool ran = streams_open(&streams, stdio, error) &&
+               supervisor_run(plan, &hooks, &requests, streams.fds, result, error);
+    ran = streams_finish(&streams, ran ? error : NULL) && ran;
     if (ran && plan->mode == PLAN_RUN)
         held_changes_accept_trusted(plan, hooks.run, hooks.journal_fd, start);
     recorder_end(recorder, ran ? result->status : EXIT_WSFS);
