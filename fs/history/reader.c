@@ -207,7 +207,6 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
     g_autofree char *mark = g_strdup_printf(LOG_INCOMPLETE, number);
     LogRun *run = g_new0(LogRun, 1);
     g_auto(Frames) frames;
-    LogLengths now;
 
     run->number = number;
     run->is_live = is_live;
@@ -219,7 +218,7 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
     frames_open(&frames, dir, number, LOG_STEPS, ended.steps);
     while (next_frame(&frames) && take_step(&frames, run))
         continue;
-    if (frames.fd == -ENOENT && !is_live && space_lengths(dir, number, &now) && now.log > 0)
+    if (frames.fd == -ENOENT && !is_live && space_log_length(dir, number) > 0)
         frames.fault = FAULT_CUT;
     run->damage = faults[frames.fault];
     return run;

@@ -72,11 +72,16 @@ static struct stat stat_in_run(int dir, unsigned run, const char *name)
     return st;
 }
 
+guint64 space_log_length(int dir, unsigned run)
+{
+    return (guint64)stat_in_run(dir, run, LOG_FILE).st_size;
+}
+
 bool space_lengths(int dir, unsigned run, LogLengths *lengths)
 {
     g_autofree char *mark = g_strdup_printf(LOG_INCOMPLETE, run);
 
-    lengths->log = (guint64)stat_in_run(dir, run, LOG_FILE).st_size;
+    lengths->log = space_log_length(dir, run);
     lengths->steps = (guint64)stat_in_run(dir, run, LOG_STEPS).st_size;
     return lengths->log > 0 || stat_in_run(dir, run, LOG_CHECKPOINTS).st_size > 0 ||
            file_entry_type(dir, mark, 0);

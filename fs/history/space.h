@@ -36,6 +36,8 @@ Fd space_open(const char *workspace_dir, bool make);
 /* The runs that have a directory: of unsigned, ascending. */
 GArray *space_runs(int dir);
 
+guint64 space_log_length(int dir, unsigned run);
+
 /* Returns whether the run has left anything. */
 bool space_lengths(int dir, unsigned run, LogLengths *lengths);
 

@@ -20,7 +20,7 @@ typedef enum {
     RECORD_BEGIN = 'B',    /* format, time */
     RECORD_ARGUMENT = 'A', /* a word of the command */
     RECORD_NATIVE = 'N',   /* a path that the journal cannot see */
-    RECORD_END = 'E',      /* status, time */
+    RECORD_END = 'E',      /* status, time, LogLengths */
     RECORD_GAP = 'G',      /* one of the words below */
     RECORD_REFUSAL = 'R',  /* time, count, operation, subject, rule, origin, detail, remedy, from */
     RECORD_BROKERED = 'S', /* time, "signed" or "pushed", subject, detail */

@@ -1,34 +1,52 @@
 /* `wsfs checkpoint` */
+#include "fs/history/checkpoint.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/common/output.h"
 #include "launcher/history/timeline.h"
+#include "launcher/session/worker_process.h"
+#include "launcher/store/runs.h"
 #include "launcher/store/store.h"
+#include "launcher/worker/jobs.h"
 #include "policy/base/text.h"
 
-static int mark(const Workspace *workspace, unsigned run, const Options *options, GError **error)
+static bool check_label(const Options *options, GError **error)
 {
     const char *label = options->arguments[0];
 
-    if (label && options->arguments[1]) {
-        text_fail(error, "checkpoint: unexpected argument '%s'; quote a label that has spaces",
-                  options->arguments[1]);
-        return -1;
-    }
-    return history_checkpoint(workspace, label, run, error) ? 0 : -1;
+    if (label && options->arguments[1])
+        return text_fail(error,
+                         "checkpoint: unexpected argument '%s'; quote a label that has spaces",
+                         options->arguments[1]);
+    if (label && strlen(label) > CHECKPOINT_LABEL_LIMIT)
+        return text_fail(error, "checkpoint: the label is longer than %d bytes",
+                         CHECKPOINT_LABEL_LIMIT);
+    if (label && *label && !label[strspn(label, "0123456789.@")])
+        return text_fail(error, "checkpoint %s: that would be taken for a step's id; add a letter",
+                         label);
+    return true;
 }
 
 static int run_checkpoint(const Options *options, GError **error)
 {
+    if (!check_label(options, error))
+        return -1;
+
     g_autoptr(Workspace) workspace =
         store_resolve(options->request.workspace, options->request.directory, STORE_USE, error);
-
-    return workspace ? mark(workspace, 0, options, error) : -1;
+    if (!workspace || !history_checkpoint(workspace, options->arguments[0], 0, error))
+        return -1;
+    return runs_add_checkpoint(workspace, 0, options->arguments[0], error) ? 0 : -1;
 }
 
 static int answer_checkpoint(const Asker *asker, G_GNUC_UNUSED const Request *request,
                              const Options *options, GError **error)
 {
-    return mark(asker->plan->workspace, asker->number, options, error);
+    const Work work = {checkpoint_work, WORK_TIDIES, asker->plan->workspace, .options = options,
+                       .data = &asker->number};
+
+    if (!check_label(options, error) ||
+        !history_checkpoint(work.workspace, options->arguments[0], asker->number, error))
+        return -1;
+    return worker_run(&work, NULL, error);
 }
 
 const Subcommand cmd_checkpoint = {

@@ -132,6 +132,8 @@ static bool take_record(HistoryRun *run, GHashTable *seen, const Record *record)
         break;
     case RECORD_END:
         run->status = (int)number_in(first, 10);
+        run->lengths =
+            (LogLengths){number_in(record->fields[2], 10), number_in(record->fields[3], 10)};
         break;
     case RECORD_GAP:
         take_gap(run, first);

@@ -1,6 +1,7 @@
 /* Reading a run's journal. */
 #pragma once
 
+#include "fs/history/log.h"
 #include "launcher/store/runs.h"
 
 /* Paths are absolute. Strings are never NULL; one that does not apply is empty. */
@@ -42,6 +43,7 @@ typedef struct {
     gint64 started;
     int status; /* -1 when it has not ended, or wsfs was killed */
     bool live;
+    LogLengths lengths;      /* for log_run_read() */
     GPtrArray *command;      /* of const char * */
     GPtrArray *native;       /* of const char * */
     GArray *changes;         /* of HistoryChange, in order */

@@ -308,13 +308,15 @@ bool root_seal(GError **error)
 /* Keeps no descriptor of the connection, so that the server's death ends it. */
 Fd root_mount_view(int server, GError **error)
 {
+    static const char *const proc_options[] = {"source", "proc", "subset", "pid", NULL};
     g_auto(Fd) channel = server;
     g_auto(Fd) fuse = -1;
     g_auto(Fd) view = tree_new_fuse(&fuse, error);
     g_auto(Fd) spare = view < 0 ? -1 : tree_open_fuse_device(error);
-    const int fds[] = {fuse, spare, view};
+    g_auto(Fd) proc = tree_new("proc", proc_options, TREE_READ_ONLY | MOUNT_ATTR_NOEXEC);
+    const int fds[] = {fuse, spare, view, proc};
 
-    if (spare < 0 || !channel_send_fds(channel, MESSAGE_VIEW, 0, fds, G_N_ELEMENTS(fds), error))
+    if (spare < 0 || !channel_send_fds(channel, MESSAGE_VIEW, 0, fds, proc < 0 ? 3 : 4, error))
         return -1;
     return g_steal_fd(&view);
 }

@@ -233,7 +233,7 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
     if (!channel_receive(from_init, &view))
         return !channel_receive(supervisor, &view);
     server->rules = from_init;
-    if (view.fd_count != 3)
+    if (view.fd_count < 3)
         return text_fail(error, "receive the view: too many open files");
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
            serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);

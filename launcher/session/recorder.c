@@ -17,6 +17,8 @@
 #define ARGUMENT_COUNT_LIMIT 32
 #define ARGUMENT_LENGTH_LIMIT 256
 
+#define PRUNE_EVERY 20
+
 struct Recorder {
     const Workspace *workspace;
     Fd live;
@@ -44,7 +46,7 @@ static bool open_journal(Recorder *run, GError **error)
     if (!numbers || (numbers->len == 0 && !store_make_dir(dir, error)))
         return false;
     /* Runs prune as they end. This is for a series of them that were killed. */
-    if (numbers->len > HISTORY_RUN_LIMIT)
+    if (numbers->len > HISTORY_RUN_LIMIT && numbers->len % PRUNE_EVERY == 1)
         runs_prune(run->workspace);
 
     run->number = numbers->len > 0 ? g_array_index(numbers, unsigned, numbers->len - 1) : 0;
@@ -124,8 +126,11 @@ unsigned recorder_number(const Recorder *run)
 void recorder_end(Recorder *run, int status)
 {
     g_autoptr(GString) record = g_string_new(NULL);
+    LogLengths lengths;
 
-    record_add(record, RECORD_END, "uu", (guint64)status, (guint64)time(NULL));
+    runs_lengths(run->workspace, run->number, &lengths);
+    record_add(record, RECORD_END, "uuuu", (guint64)status, (guint64)time(NULL), lengths.log,
+               lengths.steps);
     if (!write_own(run, record)) {
         g_autofree char *path = runs_end_path(run->workspace, run->number);
         g_autofree char *text = g_strdup_printf("%d", status);
@@ -147,7 +152,8 @@ bool recorder_has_news(const Recorder *run)
 /* A run with nothing to tell is not kept, so that no number of them pushes out one that has. */
 static void close_journal(Recorder *run)
 {
-    bool idle = !run->must_keep && !recorder_has_news(run);
+    bool idle = !run->must_keep && !recorder_has_news(run) &&
+                !runs_lengths(run->workspace, run->number, &(LogLengths){0});
 
     /* The journal has no word of a change to git's index. A run's first step adds a moment. */
     if (idle && run->began && count_moments(run->workspace) != run->moments)

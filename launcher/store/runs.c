@@ -3,9 +3,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "fs/history/checkpoint.h"
+#include "fs/history/space.h"
 #include "fs/record/steps.h"
 #include "launcher/store/live.h"
+#include "launcher/store/subtree.h"
 #include "policy/base/fd.h"
+#include "policy/base/path.h"
+#include "policy/base/text.h"
 
 char *runs_dir(const Workspace *workspace)
 {
@@ -68,17 +73,23 @@ bool runs_has_steps(const Workspace *workspace, unsigned number)
     return false;
 }
 
-/* With all before them, since undo cannot pass over a step. */
-static void drop_steps(const Workspace *workspace, unsigned number)
+bool runs_lengths(const Workspace *workspace, unsigned number, LogLengths *lengths)
 {
-    g_auto(Fd) dir = open_steps(workspace);
-    g_autoptr(GArray) steps = steps_list(dir);
-    guint end = steps->len;
+    g_auto(Fd) dir = space_open(workspace->dir, false);
 
-    while (end > 0 && g_array_index(steps, StepId, end - 1).run != number)
-        end--;
-    for (guint i = 0; i < end; i++)
-        step_drop(dir, &g_array_index(steps, StepId, i));
+    return space_lengths(dir, number, lengths);
+}
+
+bool runs_add_checkpoint(const Workspace *workspace, unsigned number, const char *label,
+                         GError **error)
+{
+    g_auto(Fd) dir = sys(open(workspace->dir, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    gint64 moment = dir < 0 ? dir : checkpoint_add(dir, number, label);
+
+    if (moment == -EDQUOT && number > 0)
+        return text_fail(error, "checkpoint: this run has made as many as it may");
+    errno = (int)-moment;
+    return moment >= 0 || text_fail_errno(error, "write a checkpoint in %s", workspace->dir);
 }
 
 void runs_remove(const Workspace *workspace, unsigned number)
@@ -86,8 +97,10 @@ void runs_remove(const Workspace *workspace, unsigned number)
     g_autofree char *journal = runs_journal_path(workspace, number);
     g_autofree char *grants = runs_grants_path(workspace, number);
     g_autofree char *end = runs_end_path(workspace, number);
+    g_auto(Fd) dir = space_open(workspace->dir, false);
 
     /* The journal goes last: another run can then take the number. */
+    space_remove_run(dir, number);
     unlink(grants);
     unlink(end);
     unlink(journal);
@@ -99,15 +112,35 @@ static void drop_run(const Workspace *workspace, unsigned number)
     g_autofree char *mark = pruned_mark(workspace);
     g_auto(Fd) fd = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
-    if (fd < 0)
-        return;
-    drop_steps(workspace, number);
-    runs_remove(workspace, number);
+    if (fd >= 0)
+        runs_remove(workspace, number);
+}
+
+/*
+ * Earlier versions saved steps in `undo`. That stays, with their journals, until it has not changed
+ * for as long as originals are kept. Returns whether it does.
+ */
+static bool keep_old_steps(const Workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
+    struct stat st;
+
+    if (lstat(path, &st) < 0)
+        return false;
+    if (time(NULL) - st.st_ctime < SPACE_KEEP_SECONDS)
+        return true;
+
+    g_autofree char *real = path_resolve("/", path);
+    subtree_remove(real, NULL);
+    return false;
 }
 
 void runs_prune(const Workspace *workspace)
 {
     g_autoptr(GArray) numbers = runs_list(workspace, NULL);
+    g_auto(Fd) dir = space_open(workspace->dir, false);
+    bool has_old_steps = keep_old_steps(workspace);
+    guint64 logs = 0;
     gint64 size = 0;
 
     for (guint kept = 1; numbers && kept <= numbers->len; kept++) {
@@ -117,8 +150,11 @@ void runs_prune(const Workspace *workspace)
 
         if (stat(path, &st) == 0)
             size += st.st_size;
-        if (kept > 1 && (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT) &&
-            !live_test(workspace->dir, number))
+        logs += space_log_length(dir, number);
+        if (kept > 1 &&
+            (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT || logs > HISTORY_LOG_LIMIT) &&
+            !space_must_keep(dir, number) && !live_test(workspace->dir, number) &&
+            !(has_old_steps && runs_has_steps(workspace, number)))
             drop_run(workspace, number);
     }
 }

@@ -1,10 +1,12 @@
 /* The runs that a workspace keeps, each with a journal and its grants: listing and pruning them. */
 #pragma once
 
+#include "fs/history/log.h"
 #include "launcher/store/workspace.h"
 
 #define HISTORY_RUN_LIMIT 200U
-#define HISTORY_SIZE_LIMIT ((gint64)128 * 1024 * 1024)
+#define HISTORY_SIZE_LIMIT ((gint64)128 * 1024 * 1024) /* of the journals */
+#define HISTORY_LOG_LIMIT ((guint64)1024 * 1024 * 1024)
 
 char *runs_dir(const Workspace *workspace);
 char *runs_journal_path(const Workspace *workspace, unsigned number);
@@ -19,10 +21,17 @@ GArray *runs_list(const Workspace *workspace, GError **error);
 /* Whether anything of the run is saved for undo. */
 bool runs_has_steps(const Workspace *workspace, unsigned number);
 
-/* Removes the run's journal and grants. */
+/* Returns whether the run has anything in the workspace's history. */
+bool runs_lengths(const Workspace *workspace, unsigned number, LogLengths *lengths);
+
+/* For the user if `number` is 0, and else for that run. `label` may be NULL. */
+bool runs_add_checkpoint(const Workspace *workspace, unsigned number, const char *label,
+                         GError **error);
+
+/* Removes the run's journal, grants and history. */
 void runs_remove(const Workspace *workspace, unsigned number);
 
-/* Removes the oldest finished runs that are past the limits. */
+/* Removes the oldest finished runs that are past the limits, unless they have originals. */
 void runs_prune(const Workspace *workspace);
 
 /* A sentence that says that runs were pruned, or NULL. */

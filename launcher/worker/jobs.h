@@ -23,6 +23,9 @@ typedef struct {
  */
 int accept_trusted_work(const Work *work, GError **error);
 
+/* `wsfs checkpoint` for the run whose number `data` points to. */
+int checkpoint_work(const Work *work, GError **error);
+
 int discard_work(const Work *work, GError **error);
 
 /* Returns the paths of the workspace's held changes, each ended by a NUL. */

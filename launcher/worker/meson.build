@@ -1,5 +1,6 @@
 launcher_sources += files(
   'accept.c',
+  'checkpoint.c',
   'closing.c',
   'discard.c',
   'held_report.c',

@@ -20,6 +20,9 @@ CONFINED = ("fs/", "launcher/worker/")
 
 # The files there that the launcher may use as well. They read nothing that a run has written.
 SHARED = {
+    "fs/history/checkpoint": "appends a checkpoint",
+    "fs/history/frame": "writes frames",
+    "fs/history/space": "prunes by names, sizes and times",
     "fs/record/format": "writes records",
     "fs/record/journal": "appends to a journal",
     "fs/record/notable": "a table of file names",
