@@ -129,20 +129,20 @@ static char *join_words(char *const *argv)
 /* Takes one of an agent's wrappers off the text that it gives to a shell; NULL if there is none. */
 static char *unwrap(const char *text)
 {
+    static const char opening[] = "\"$_bgpids_file\"' EXIT\n";
+    const char *start = strstr(text, opening), *end = g_strrstr(text, "\n)\n__code=$?");
     g_auto(GStrv) words = NULL;
     int count = 0;
 
     /* Gemini CLI notes the command's background jobs. */
-    const char *start = strstr(text, "{ "), *end = g_strrstr(text, "}; __code=$?;");
-    if (start && end > start)
-        return g_strstrip(g_strndup(start + 2, (size_t)(end - start - 2)));
-
+    if (start && end && end >= (start += strlen(opening)))
+        return g_strndup(start, (size_t)(end - start));
     if (!g_shell_parse_argv(text, &count, &words, NULL))
         return NULL;
     /* Claude Code restores a snapshot of the user's shell, and notes the directory afterwards. */
-    for (int i = 0; i + 1 < count && strstr(text, "pwd -P >|"); i++)
-        if (g_str_equal(words[i], "eval"))
-            return g_strdup(words[i + 1]);
+    for (int i = count - 1; i > 0 && strstr(text, "pwd -P >|"); i--)
+        if (g_str_equal(words[i - 1], "eval") && !is_called(*words, NAMES("bwrap")))
+            return g_strdup(words[i]);
     /* Its sandbox. */
     return is_called(*words, NAMES("bwrap")) ? command_line(words, true) : NULL;
 }

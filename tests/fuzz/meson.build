@@ -7,5 +7,8 @@ foreach name : ['check-record', 'request']
     c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: launcher)
 endforeach
 
+executable('fuzz-history', 'history.c',
+  c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: fs)
+
 subdir('git')
 subdir('net')
