@@ -3,40 +3,21 @@
 #include "launcher/plan/grants.h"
 #include "launcher/session/held_changes.h"
 #include "launcher/session/worker_process.h"
-#include "launcher/store/runs.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-/* Adds the paths outside the project at which the rules let a run change or hold something. */
-static void add_places(GHashTable *places, const Plan *plan, const GPtrArray *rules)
-{
-    for (guint i = 0; i < rules->len; i++) {
-        const Rule *rule = rules->pdata[i];
-
-        if (rule->verb == RULE_RW || rule->verb == RULE_HOLD)
-            g_hash_table_add(places, grants_settled_value(plan, rule));
-    }
-}
-
 /* Where a held change may be put: what runs were granted, and what the user has named. */
 static GHashTable *find_places(const Options *options, const Workspace *workspace, GError **error)
 {
-    g_autoptr(GPtrArray) grants = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
     g_auto(GStrv) git_files = git_user_files(workspace->paths.home);
     g_autoptr(Plan) plan = worker_plan(workspace, options->request.rules, error);
-    g_autoptr(GArray) runs = plan ? runs_list(workspace, error) : NULL;
 
-    if (!runs)
+    if (!plan)
         return NULL;
-    /* A damaged record grants nothing. */
-    for (guint i = 0; i < runs->len; i++)
-        grants_read(workspace, g_array_index(runs, unsigned, i), grants, NULL);
 
-    GHashTable *places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    add_places(places, plan, grants);
-    add_places(places, plan, plan->rules);
+    GHashTable *places = grants_places(workspace);
     for (char **file = git_files; *file; file++)
         g_hash_table_add(places, path_resolve("/", *file));
     if (plan->git)

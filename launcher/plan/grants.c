@@ -102,3 +102,22 @@ bool grants_read(const Workspace *workspace, unsigned run, GPtrArray *rules, GEr
                      "run's --rw and --no-guard options again",
                      path);
 }
+
+GHashTable *grants_places(const Workspace *workspace)
+{
+    GHashTable *places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GArray) runs = runs_list(workspace, NULL);
+
+    for (guint i = 0; runs && i < runs->len; i++) {
+        g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+
+        grants_read(workspace, g_array_index(runs, unsigned, i), rules, NULL);
+        for (guint j = 0; j < rules->len; j++) {
+            const Rule *rule = rules->pdata[j];
+
+            if (*rule->value == '/')
+                g_hash_table_add(places, g_strdup(rule->value));
+        }
+    }
+    return places;
+}

@@ -16,7 +16,10 @@ bool grants_record(const Plan *plan, unsigned run, GError **error);
 /* Appends the run's grants to `rules`, which is of Rule. A run without a record has none. */
 bool grants_read(const Workspace *workspace, unsigned run, GPtrArray *rules, GError **error);
 
-/* The same for any bytes. False if they are no such record. */
+/* The set of real paths that any run on record could write or hold. Damage grants nothing. */
+GHashTable *grants_places(const Workspace *workspace);
+
+/* As grants_read(), for any bytes. False if they are no such record. */
 bool grants_parse(GBytes *content, GPtrArray *rules);
 
 /* A rule's value for use from any directory: a pattern as it is, and a path as the real one. */

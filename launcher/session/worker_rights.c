@@ -4,8 +4,10 @@
 
 #include "fs/history/log.h"
 #include "fs/record/steps.h"
+#include "launcher/plan/grants.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/store/runs.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 
@@ -64,6 +66,18 @@ static bool grant_reading(const Landlock *landlock, const Work *work, GError **e
     return true;
 }
 
+/* A held file is compared with the host's, wherever a run could hold it. */
+static bool grant_held_places(const Landlock *landlock, const Workspace *workspace, GError **error)
+{
+    g_autoptr(GHashTable) places = runs_have_held(workspace) ? grants_places(workspace) : NULL;
+    g_autofree void **paths = places ? g_hash_table_get_keys_as_array(places, NULL) : NULL;
+
+    for (void **path = paths; path && *path; path++)
+        if (!landlock_grant_path(landlock, *path, LANDLOCK_READ_TREE, error))
+            return false;
+    return true;
+}
+
 /* Nothing here grants a right: the workspace's record and the runs' grants stay read-only. */
 static bool grant_store(const Landlock *landlock, const Work *work, GError **error)
 {
@@ -92,6 +106,7 @@ bool worker_confine(const Work *work, const char *scratch, GError **error)
 
     if (!process_drop_privileges(error) || !landlock_begin(&landlock, LANDLOCK_ALL_FILES, error) ||
         !grant_programs(&landlock, error) || !grant_reading(&landlock, work, error) ||
+        !grant_held_places(&landlock, work->workspace, error) ||
         !grant_store(&landlock, work, error) || !landlock_grant_sanitizer(&landlock, error))
         return false;
     if (scratch && !landlock_grant_path(&landlock, scratch, LANDLOCK_WRITE_TREE, error))
