@@ -147,24 +147,36 @@ static char *read_choice(size_t row, int fd)
     return strpbrk(kept, ":=") ? without_logins(kept) : NULL;
 }
 
-/* Inside, a directory that a variable has moved out of the home is at its usual place. */
-static void add_files(const Plan *plan, size_t row, GPtrArray *seeds)
+/* The file that the tool reads on the host. */
+static char *host_file(const Plan *plan, size_t row, const char *place)
 {
     const char *named = FILES[row].variable ? g_getenv(FILES[row].variable) : NULL;
+
+    return hostpath_expand(named && *named == '/' ? named : place, plan->home, "/");
+}
+
+static void add_files(const Plan *plan, size_t row, GPtrArray *seeds)
+{
     g_autofree char *place = variable_actual_place(FILES[row].path);
-    g_autofree char *usual = variable_usual_place(FILES[row].path);
-    g_autofree char *in_home = hostpath_in_home(place, plan->home);
+    g_autofree char *source = host_file(plan, row, place);
+    bool is_one = !strchr(FILES[row].path, '*');
     guint first = seeds->len;
 
-    seeds_add(plan, seeds, NULL, in_home || *FILES[row].path != '$' ? place : usual);
+    if (is_one && access(source, R_OK) < 0)
+        return;
+
+    /* A CARGO_HOME outside the home does not pass, so inside cargo looks at the usual place. */
+    g_autofree char *in_home = hostpath_in_home(place, plan->home);
+    g_autofree char *usual = variable_usual_place(FILES[row].path);
+    seeds_add(plan, seeds, NULL, *FILES[row].path == '$' && !in_home ? usual : place);
     for (guint i = seeds->len; i-- > first;) {
         Seed *seed = seeds->pdata[i];
 
-        if ((named && *named == '/') || (!in_home && *FILES[row].path == '$')) {
+        if (is_one) {
             g_free(seed->written);
-            seed->written = hostpath_expand(named ?: place, plan->home, "/");
+            seed->written = g_strdup(source);
         }
-        g_auto(Fd) fd = access(seed->written, R_OK) == 0 ? seeds_open(plan, seed) : -1;
+        g_auto(Fd) fd = seeds_open(plan, seed);
         seed->text = fd >= 0 ? read_choice(row, fd) : NULL;
         if (!seed->text)
             g_ptr_array_remove_index(seeds, i);

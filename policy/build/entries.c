@@ -97,6 +97,10 @@ static void read_in_workspace(Builder *builder, const Rule *rule, unsigned rank,
     /* In a pattern an escaped ".." is an ordinary name, which matches nothing. */
     if (!is_path && (!literal || path_climbs(literal))) {
         add_pattern(builder, rule, rank, value);
+        /* `hide .env` is about the content too, where the project's .env is a symlink. */
+        if (rule->verb == RULE_HIDE && !strchr(value, '/') &&
+            S_ISLNK(path_type(builder->spec->workspace, value)))
+            add_target(builder, rule, builder->spec->workspace, value)->rank = rank;
         return;
     }
 

@@ -77,12 +77,23 @@ static void keep_copy_private(Builder *builder, const char *path, const Rule *ru
         keep_copy_private(builder, dir, rule);
 }
 
+/* Most stores are missing, in a place that no rule shows. A start spends nothing on those. */
+static bool is_out_of_play(const Builder *builder, const PathTrace *trace)
+{
+    g_auto(Match) match;
+
+    table_walk(builder->table, trace->real, true, &match);
+    return trace->error == ENOENT && trace->links->len == 0 && !match.grant && !match.node;
+}
+
 static void hide_store_at(Builder *builder, const BuiltIn *store, const char *place)
 {
     const char *in_home = path_below(place, "~");
     g_autoptr(PathTrace) trace =
         path_trace(in_home ? builder->spec->home : "/", in_home ?: place, is_in_use, builder);
 
+    if (is_out_of_play(builder, trace))
+        return;
     table_node(builder->table, trace->name)->is_store = true;
     table_node(builder->table, trace->real)->is_store = true;
     if (is_seeded(builder, trace))

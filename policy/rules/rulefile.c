@@ -155,6 +155,13 @@ static Rule *parse_line(const char *line, const char *origin, GError **error)
         return NULL;
     if (rule_verb_takes_path(verb) && !check_path_line(value, rest == line, origin, error))
         return NULL;
+    if (verb == RULE_HIDE && !g_utf8_validate(value, -1, NULL)) {
+        text_fail(error,
+                  "%s: hide %.200s: it is not UTF-8, so it would miss its file; save the rules as "
+                  "UTF-8, or write ? for such a byte",
+                  origin, value);
+        return NULL;
+    }
     if (verb == RULE_NET || verb == RULE_START || verb == RULE_NO_GUARD)
         for (char *c = value; *c; c++)
             *c = g_ascii_tolower(*c);

@@ -288,6 +288,11 @@ def test_hide_reads_an_ignore_files_lines(host):
     host.run("test -w .env.example -a ! -w a/.env.example", *policy)
 
 
+def test_hiding_a_symlink_at_the_top_hides_its_target(host):
+    host.sh("mkdir conf; echo key >conf/dev; ln -s conf/dev .env")
+    assert host.run("ls -A conf", "--hide", ".env") == ""
+
+
 @pytest.mark.parametrize("value", ["/etc/*.key", "/usr", "${KEYS}/a", "*.pem *.key"])
 def test_a_hide_rule_that_cannot_hold_stops_the_start(host, value):
     refused(host.attempt("true", "--hide", value, env={"KEYS": "relative"}), value)
