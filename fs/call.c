@@ -1,7 +1,12 @@
 #include "fs/call.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include "fs/core/pool.h"
 #include "fs/record/report.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
 
 static void init(Call *call, Fs *fs, const char *op)
 {
@@ -17,6 +22,7 @@ static Node *start(Call *call, fuse_req_t req, const char *op, fuse_ino_t id)
 
     init(call, fs, op);
     call->req = req;
+    call->pid = fuse_req_ctx(req)->pid;
     call->remote = node->remote;
     if (node->remote)
         pool_share(fs->pool);
@@ -74,6 +80,100 @@ void call_did(Call *call, FsEventKind kind)
     call->event.st = &call->at.st;
 }
 
+PolicyChange call_describe(const Call *call, bool backwards)
+{
+    static const PolicyOp ops[] = {
+        [CHANGE_CREATE] = POLICY_CREATE,
+        [CHANGE_LINK] = POLICY_LINK,
+        [CHANGE_REMOVE] = POLICY_REMOVE,
+        [CHANGE_RENAME] = POLICY_RENAME,
+        [CHANGE_OPEN] = POLICY_WRITE,
+        [CHANGE_WRITE] = POLICY_WRITE,
+        [CHANGE_ATTRIBUTES] = POLICY_ATTRIBUTES,
+        [CHANGE_REPLACE] = POLICY_WRITE,
+        [CHANGE_DROP] = POLICY_REMOVE,
+    };
+    const Change *change = &call->change;
+    const char *at = call->at.path, *source = call->source.path;
+
+    if (backwards)
+        return (PolicyChange){
+            .op = POLICY_RENAME, .type = call->at.st.st_mode & S_IFMT, .path = at, .to = source};
+    return (PolicyChange){
+        .op = ops[change->kind],
+        .type = change->type & S_IFMT,
+        .path = source ? source : at,
+        .to = source ? at : NULL,
+        .link_text = change->link_text,
+        .to_was_free = !change->replaces,
+    };
+}
+
+void call_set_detail(Call *call, const char *detail)
+{
+    g_strlcpy(call->detail, detail, sizeof call->detail);
+    call->event.detail = *detail ? call->detail : NULL;
+}
+
+int call_refuse(Call *call, const PolicyDecision *refusal)
+{
+    call->event.kind = FS_EVENT_REFUSED;
+    call->event.sight.rule = refusal->rule;
+    call_set_detail(call, refusal->detail);
+    return -refusal->error;
+}
+
+static int open_stand_in(ViewPath *at, const Draft *draft, int flags)
+{
+    at->fd =
+        draft ? fd_reopen(draft->fd, flags & O_ACCMODE) : sys(memfd_create("shown", MFD_CLOEXEC));
+    return at->fd < 0 || draft ? MIN(at->fd, 0) : file_write(at->fd, at->shown);
+}
+
+int call_make_handle(Call *call, Node *node, int flags, bool *alone, Handle **made)
+{
+    Fs *fs = call->fs;
+    ViewPath *at = &call->at;
+    bool changes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+    g_autoptr(Draft) draft = draft_of(fs, node);
+
+    if (draft && !node_stands_for(fs, node, &at->st)) {
+        draft_detach(fs, draft);
+        g_clear_pointer(&draft, draft_unref);
+    }
+    if (!draft && call->draft)
+        draft = draft_attach(fs, node, call->draft);
+
+    bool stands_in = draft || (at->shown && !changes);
+    g_auto(Fd) backing = stands_in ? g_steal_fd(&at->fd) : -1;
+    int result = stands_in ? open_stand_in(at, draft, flags) : 0;
+    if (result < 0)
+        return result;
+    *alone &= !stands_in;
+
+    Handle *handle = *made = handle_new(fs, node, &at->fd, &at->st, stands_in, flags, alone);
+    if (!handle)
+        return -ESTALE;
+    handle->direct |= stands_in;
+    if (!draft)
+        handle->pinned = g_steal_fd(&backing);
+    handle->privileged = at->st.st_mode & (S_ISUID | S_ISGID);
+    if (draft && changes) {
+        draft->writers++;
+        handle->draft = g_steal_pointer(&draft);
+    }
+    return 0;
+}
+
+void call_report_also(Call *call, FsEvent event)
+{
+    event.op = call->event.op;
+    if (call->reporting)
+        report_in_turn(call->fs, &event);
+    else
+        report_event(call->fs, &event);
+}
+
 static void complete_event(Call *call)
 {
     FsEvent *event = &call->event;
@@ -107,7 +207,7 @@ static void report_call(Call *call)
         report_event(fs, &call->event);
 }
 
-bool call_end(Call *call, int result)
+void call_report(Call *call, int result)
 {
     if (result < 0)
         call->event.error = -result;
@@ -127,7 +227,12 @@ bool call_end(Call *call, int result)
     /* On NFS an open descriptor would keep a file that the caller unlinks next. */
     if (call->remote)
         call_clear(call);
-    if (result < 0 && call->req)
+}
+
+bool call_end(Call *call, int result)
+{
+    call_report(call, result);
+    if (result < 0)
         fuse_reply_err(call->req, -result);
     return result >= 0;
 }
@@ -140,6 +245,7 @@ void call_clear(Call *call)
         report_in_turn(call->fs, &call->event);
         pthread_rwlock_unlock(&call->fs->observing);
     }
+    g_clear_pointer(&call->draft, draft_unref);
     view_path_clear(&call->at);
     view_path_clear(&call->source);
     if (call->holds_names)

@@ -1,44 +1,10 @@
 /* One request about a path, from its start to its reply. */
 #pragma once
 
-#include "fs/cache/watcher.h"
+#include "fs/core/change.h"
 #include "fs/core/handle.h"
 #include "fs/core/view_path.h"
 #include "fs/record/scope.h"
-
-typedef struct Carry Carry;
-
-typedef enum {
-    CHANGE_CREATE,     /* a new name of any type */
-    CHANGE_LINK,       /* a new name for `source` */
-    CHANGE_REMOVE,     /* unlink or rmdir */
-    CHANGE_RENAME,     /* of `source` */
-    CHANGE_OPEN,       /* for writing; the writes through the handle need no further decision */
-    CHANGE_WRITE,      /* of content or size */
-    CHANGE_ATTRIBUTES, /* mode, owner, times or xattrs */
-    CHANGE_REDRAFT,    /* the server swaps the draft of an index for a copy; see validated.h */
-} ChangeKind;
-
-/* What a call is about to do at its path; see gate.h. */
-typedef struct {
-    ChangeKind kind;
-    mode_t type;           /* the S_IFMT bits of the file */
-    const char *link_text; /* of a new symlink */
-    Handle *handle;        /* whose open has allowed the change, or NULL */
-    off_t offset;          /* from which a write may change the content; -1 if it only appends */
-    bool replaces;         /* a rename finds a file at the new name */
-    bool exchanges;        /* and swaps the two */
-    bool hold;             /* it is held even where the policy would let it through */
-    const Carry *carry;    /* a directory's rename, as it was checked ahead; or NULL */
-} Change;
-
-/* Between hold_redirect() and hold_commit(). */
-typedef struct {
-    bool locked; /* the table of held paths */
-    bool had_held_source;
-    bool staged; /* the source is a copy of the file of that name in `origin` */
-    Fd origin;
-} Holding;
 
 /* Between save_begin() and save_commit(). */
 typedef struct {
@@ -51,18 +17,21 @@ typedef struct {
 typedef struct {
     Fs *fs;
     fuse_req_t req;  /* NULL where wsfs itself makes the change */
+    pid_t pid;       /* of the caller's thread, in the sandbox; or 0 */
     ViewPath at;     /* what the request is about; the destination of a rename or link */
     ViewPath source; /* the source of a rename or link */
     FsEvent event;   /* reported at the end */
     bool remote, holds_names, reporting;
 
-    /* The gate's, from gate_begin() on. */
+    /* The gate's. */
     Change change;
-    PolicyDecision decision;
-    Holding holding;
+    PolicyDecision decision; /* that allowed the change; with an error, it is to be held */
+    bool holds;              /* the change is made in the store of held files */
+    bool has_table;          /* it has locked the table of held paths */
+    Draft *draft;            /* a new one for the file that has been opened, or NULL */
     Saving saving;
-    Expectation expected[2];
-    struct stat before;
+    struct stat before;              /* for the event */
+    char detail[POLICY_DETAIL_SIZE]; /* likewise */
 } Call;
 
 /* Begins a call about the node `id`, or about `name` in it. It holds Fs.names to its end. */
@@ -86,10 +55,30 @@ void call_take_turn(Call *call);
 /* Sets the event for a call that succeeded; its `st` is that of `at`. */
 void call_did(Call *call, FsEventKind kind);
 
+/* The call's change in the policy's terms. `backwards` is the second half of an exchange. */
+PolicyChange call_describe(const Call *call, bool backwards);
+
+/* Sets the event for a call that is refused, and returns the negative errno. */
+int call_refuse(Call *call, const PolicyDecision *refusal);
+void call_set_detail(Call *call, const char *detail);
+
+/*
+ * Turns the descriptor that `at` has open, on the node's file, into a handle. That is on the draft
+ * or the shown content, if there is any. `alone` is for handle_new(). ESTALE if the node is open as
+ * another file.
+ */
+int call_make_handle(Call *call, Node *node, int flags, bool *alone, Handle **handle);
+
+/* Reports something else that the call has done on its way. */
+void call_report_also(Call *call, FsEvent event);
+
 /* Reports the event now, for a call that has a second one. */
 void call_report_first(Call *call);
 
-/* Returns true, and the handler answers at once; or answers the error and returns false. */
+/* Reports the call with this result. */
+void call_report(Call *call, int result);
+
+/* The same, and then it returns true, and the handler answers at once; or it answers the error. */
 bool call_end(Call *call, int result);
 
 /*

@@ -17,7 +17,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 struct Carry {
     ViewPath from;
     char *to;
-    bool holds; /* the walk found nothing to refuse, and nothing has changed since; under Fs.lock */
+    bool is_valid; /* the walk found nothing to refuse, and nothing has changed since; under Fs.lock
+                    */
 };
 
 typedef struct {
@@ -47,7 +48,7 @@ static int check_entry(Walk *walk, DIR *dir, const char *below, const struct dir
     PolicyChange change = {.op = POLICY_CARRY, .type = type, .path = from, .to = to};
     PolicyDecision decision = policy_decide(walk->from->fs->config.policy, &change);
 
-    if (!decision.error && decision.validation) {
+    if (!decision.error && decision.validated) {
         decision.error = EROFS;
         decision.hold = decision.rule->holds;
     }
@@ -164,7 +165,7 @@ Carry *carry_check_ahead(Fs *fs, Node *from_dir, const char *from_name, Node *di
     bool found = view_path_stat(&carry->from) == 0;
     pthread_mutex_lock(&fs->lock);
     carry->to = node_path(dir, name);
-    carry->holds = true;
+    carry->is_valid = true;
     fs->carries = g_slist_prepend(fs->carries, carry);
     pthread_mutex_unlock(&fs->lock);
     pthread_rwlock_unlock(&fs->names);
@@ -173,7 +174,7 @@ Carry *carry_check_ahead(Fs *fs, Node *from_dir, const char *from_name, Node *di
     bool passed =
         found && check_tree(&carry->from, carry->to, NULL, &decision) == 0 && !decision.error;
     HOLD(&fs->lock);
-    carry->holds &= passed;
+    carry->is_valid &= passed;
     return carry;
 }
 
@@ -203,20 +204,20 @@ void carry_note_change(const ViewPath *at, const ViewPath *source, mode_t type)
         Carry *carry = item->data;
 
         if (!S_ISREG(type) || bears_on(carry, at) || bears_on(carry, source))
-            carry->holds = false;
+            carry->is_valid = false;
     }
 }
 
-static bool still_holds(const Carry *ahead, const ViewPath *from, const char *to)
+static bool is_still_valid(const Carry *ahead, const ViewPath *from, const char *to)
 {
     HOLD(&from->fs->lock);
-    return ahead && ahead->holds && g_str_equal(ahead->from.path, from->path) &&
+    return ahead && ahead->is_valid && g_str_equal(ahead->from.path, from->path) &&
            g_str_equal(ahead->to, to) && ahead->from.st.st_ino == from->st.st_ino;
 }
 
 int carry_check(const ViewPath *from, const char *to, const Carry *ahead, PolicyDecision *decision)
 {
-    if (still_holds(ahead, from, to))
+    if (is_still_valid(ahead, from, to))
         return 0;
 
     g_autoptr(GArray) opened = g_array_new(FALSE, FALSE, sizeof(Opened));

@@ -6,8 +6,6 @@
 #include "fs/gate.h"
 #include "fs/save.h"
 #include "fs/state.h"
-#include "fs/validated.h"
-#include "policy/base/file.h"
 #include "policy/base/name.h"
 #include "policy/base/open.h"
 
@@ -17,12 +15,12 @@ struct Direct {
     char *refusal; /* of the last change, or NULL */
 };
 
-/* A call, and the nodes for the names that it is about. */
+/* A call, and references to the nodes that it is about. */
 typedef struct {
     Direct *direct;
     Call call;
-    Node *nodes[2];
-} Act;
+    GPtrArray *nodes;
+} Task;
 
 Direct *direct_new(const FsConfig *config)
 {
@@ -49,74 +47,76 @@ char *direct_why(const Direct *direct, int result)
     return g_strdup(direct->refusal ? direct->refusal : g_strerror(-result));
 }
 
-/*
- * A reference to a new node for the last name. Those above it have no device, so each stands for
- * whatever directory has its path.
- */
-static Node *walk(Fs *fs, const char *path)
+/* The directory that holds `path`. Its node has no device, so it stands for whatever is there. */
+static Node *walk(Task *task, const char *path)
 {
+    Fs *fs = task->direct->fs;
+    g_autofree char *dir = g_strndup(path, (size_t)(strrchr(path, '/') - path));
     Node *node = node_from_id(fs, FUSE_ROOT_ID);
+    const char *rest = dir;
     Name name;
 
     HOLD(&fs->lock);
-    while (name_next(&path, &name)) {
+    while (name_next(&rest, &name)) {
         g_autofree char *text = g_strndup(name.text, name.length);
+        Node *known = node_find(fs, node, text);
 
-        node = node_add_detached(fs, node, text, &(struct stat){.st_mode = S_IFDIR}, false);
+        node = known && known->dev == 0
+                   ? known
+                   : node_add(fs, node, text, &(struct stat){.st_mode = S_IFDIR}, false);
     }
-    return node_ref(node);
+    g_ptr_array_add(task->nodes, node_ref(node));
+    return node;
 }
 
-static void act_begin(Act *act, Direct *direct, const char *op, const char *from, const char *path)
+static Call *begin(Task *task, Direct *direct, const char *op, const char *from, const char *path)
 {
-    Node *node = act->nodes[0] = walk(direct->fs, path);
-
-    act->direct = direct;
-    call_begin_direct(&act->call, direct->fs, op, node->parent ? node->parent : node, node->name);
-    if (from) {
-        node = act->nodes[1] = walk(direct->fs, from);
-        view_path_of_name(&act->call.source, direct->fs, node->parent ? node->parent : node,
-                          node->name);
-    }
+    *task = (Task){.direct = direct, .nodes = g_ptr_array_new()};
+    call_begin_direct(&task->call, direct->fs, op, walk(task, path), strrchr(path, '/') + 1);
+    if (from)
+        view_path_of_name(&task->call.source, direct->fs, walk(task, from), strrchr(from, '/') + 1);
+    return &task->call;
 }
 
-static int begin(Act *act, Change change)
+static int apply(Task *task, Change change)
 {
-    change.hold = act->direct->holds;
-    return gate_begin(&act->call, change);
+    change.hold = task->direct->holds;
+    return gate_apply(&task->call, change);
 }
 
-/* Makes the node stand for the file that has been found at `at`. */
-static Node *adopt(ViewPath *at, Node **node)
+/* A node for the file that has been found at `at`. */
+static Node *node_for(Task *task, const ViewPath *at)
 {
-    Fs *fs = at->fs;
+    HOLD(&at->fs->lock);
+    Node *node = node_find(at->fs, at->dir, at->name);
 
-    HOLD(&fs->lock);
-    Node *found = node_add(fs, at->dir, at->name, &at->st, false);
-    node_unref(fs, *node);
-    return *node = node_ref(found);
+    if (!node || !node_is(node, &at->st))
+        node = node_add(at->fs, at->dir, at->name, &at->st, false);
+    g_ptr_array_add(task->nodes, node_ref(node));
+    return node;
 }
 
-static int act_end(Act *act, int result)
+static int end(Task *task, int result)
 {
-    Call *call = &act->call;
-    Direct *direct = act->direct;
+    Call *call = &task->call;
+    Direct *direct = task->direct;
+    g_autoptr(GPtrArray) nodes = task->nodes;
 
     if (result < 0)
         g_clear_pointer(&direct->refusal, g_free);
     if (call->event.kind == FS_EVENT_REFUSED) {
-        g_autofree char *rule = rule_text(call->decision.rule);
+        g_autofree char *rule = rule_text(call->event.sight.rule);
 
         direct->refusal = g_strconcat("refused by ", rule, call->event.detail ? ", " : NULL,
                                       call->event.detail, NULL);
     }
-    call_end(call, result);
+    call_report(call, result);
     call_clear(call);
     last_dir_drop();
 
     HOLD(&direct->fs->lock);
-    for (size_t i = 0; i < G_N_ELEMENTS(act->nodes) && act->nodes[i]; i++)
-        node_unref(direct->fs, act->nodes[i]);
+    for (unsigned i = 0; i < nodes->len; i++)
+        node_unref(direct->fs, nodes->pdata[i]);
     return MIN(result, 0);
 }
 
@@ -135,13 +135,13 @@ static int find(ViewPath *at)
 
 Fd direct_open(Direct *direct, const char *path, struct stat *st)
 {
-    Act act = {0};
+    Task task;
+    ViewPath *at = &begin(&task, direct, "lookup", NULL, path)->at;
+    int result = find(at);
+    Fd fd = result ?: g_steal_fd(&at->fd);
 
-    act_begin(&act, direct, "lookup", NULL, path);
-    int result = find(&act.call.at);
-    Fd fd = result < 0 ? result : g_steal_fd(&act.call.at.fd);
-    *st = act.call.at.st;
-    act_end(&act, result);
+    *st = at->st;
+    end(&task, result);
     return fd;
 }
 
@@ -152,118 +152,97 @@ int direct_stat(Direct *direct, const char *path, struct stat *st)
     return MIN(fd, 0);
 }
 
-static int write_validated(Call *call, Handle *handle, const DirectFile *file, off_t offset)
+static int write_file(Task *task, Handle *handle, const DirectFile *file, off_t offset)
 {
-    g_autofree char *copy = NULL;
-    size_t size = (size_t)file->size;
-    const char *data = file->bytes ? g_bytes_get_data(file->bytes, &size) : NULL;
+    ChangeWrite write = {WRITE_COPY, file->size, true, .fd = file->fd, .start = file->offset};
 
-    if (size > POLICY_INDEX_LIMIT)
-        return -EFBIG;
-    if (!file->bytes) {
-        data = copy = g_malloc(size + 1);
-        if (file_read_at(file->fd, copy, size, file->offset) != (int)size)
-            return -EIO;
+    if (file->bytes) {
+        write.kind = WRITE_DATA;
+        write.data = g_bytes_get_data(file->bytes, &write.size);
     }
-
-    int written = size > 0 ? validated_write(call, handle, data, size, offset) : 0;
-    return written >= 0 && (size_t)written < size ? -ENOSPC : written;
+    return apply(task, (Change){.kind = CHANGE_WRITE,
+                                .type = S_IFREG,
+                                .handle = handle,
+                                .offset = offset,
+                                .write = write});
 }
 
-static int write_plain(Call *call, Handle *handle, const DirectFile *file, off_t offset)
+static Change attributes(mode_t type, mode_t mode, const struct timespec *times)
 {
-    size_t size = 0;
-    const char *data = file->bytes ? g_bytes_get_data(file->bytes, &size) : NULL;
-    int result = gate_begin(
-        call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .offset = offset});
+    return (Change){.kind = CHANGE_ATTRIBUTES,
+                    .type = type,
+                    .mode = mode,
+                    .attributes = {.sets_mode = true, .times = times}};
+}
+
+static int set_mode_and_time(Task *task, Handle *handle, const DirectFile *file)
+{
+    ViewPath *at = &task->call.at;
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
+                                     file->mtime ? *file->mtime : (struct timespec){0}};
+    Change change = attributes(S_IFREG, file->mode, file->mtime ? times : NULL);
+
+    if (!file->mtime && (file->mode & ALLPERMS) == (at->st.st_mode & ALLPERMS))
+        return 0;
+    change.handle = handle->draft ? NULL : handle;
+    return find(at) ?: apply(task, change);
+}
+
+/* Writes to the file that the call has opened, from `kept` on, and closes it. */
+static int fill(Task *task, const DirectFile *file, off_t kept, bool is_new)
+{
+    Call *call = &task->call;
+    Handle *handle;
+    int result = call_make_handle(call, call->at.node = node_for(task, &call->at), O_RDWR,
+                                  &(bool){false}, &handle);
 
     if (result < 0)
         return result;
-    return gate_commit(
-        call, file->bytes ? file_write_at(handle->fd, data, size, offset)
-                          : file_copy(file->fd, file->offset, handle->fd, offset, file->size));
-}
-
-static int set_attributes(Call *call, mode_t mode, const struct timespec *mtime)
-{
-    int result = gate_begin(call, (Change){.kind = CHANGE_ATTRIBUTES,
-                                           .type = call->at.st.st_mode,
-                                           .handle = call->change.handle});
-
-    if (result < 0)
-        return result;
-
-    /* Only now: the gate may have turned it to a held copy. */
-    int fd = call->at.fd;
-    if (mode != (call->at.st.st_mode & ALLPERMS))
-        result = sys(chmod(fd_path(fd).text, mode));
-    if (result == 0 && mtime)
-        result = sys(
-            utimensat(fd, "", (struct timespec[]){{.tv_nsec = UTIME_OMIT}, *mtime}, AT_EMPTY_PATH));
-    return gate_commit(call, result);
-}
-
-/* The call's file is open for writing. One that is `new` also gets the mode and time. */
-static int fill(Act *act, const DirectFile *file, off_t offset, bool new)
-{
-    Call *call = &act->call;
-    ViewPath *at = &call->at;
-    Handle *handle = handle_new(call->fs, at->node = adopt(at, &act->nodes[0]), &at->fd, &at->st,
-                                false, O_RDWR, &(bool){false});
-
-    handle->validation = call->decision.validation;
-    handle->content = new ? CONTENT_OWN : CONTENT_FOUND;
-    if (new)
+    handle->made = is_new;
+    if (is_new)
         call_report_first(call);
+    else
+        result = apply(
+            task,
+            (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .offset = kept});
+    if (result == 0 && file)
+        result = write_file(task, handle, file, kept);
+    if (result == 0 && is_new)
+        result = set_mode_and_time(task, handle, file);
+    if (!handle->draft)
+        save_close(call->fs, handle);
+    else if (result == 0)
+        result = gate_close(call, handle, true);
 
-    int result = (handle->validation ? write_validated : write_plain)(call, handle, file, offset);
-    if (result >= 0 && new &&
-        (file->mtime || (file->mode & ALLPERMS) != (at->st.st_mode & ALLPERMS))) {
-        call->change.handle = handle;
-        at->fd = handle->fd;
-        result = set_attributes(call, file->mode & ALLPERMS, file->mtime);
-        at->fd = -1;
-    }
-    save_close(call->fs, handle);
     /* NFS tells of a full disk only now. */
     int closed = sys(close(g_steal_fd(&handle->fd)));
     handle_free(call->fs, handle);
-    return result < 0 ? result : closed;
+    return result ?: closed;
 }
 
 int direct_create(Direct *direct, const char *path, const DirectFile *file)
 {
-    Act act = {0};
-    ViewPath *at = &act.call.at;
+    Task task;
 
-    act_begin(&act, direct, "create", NULL, path);
-    int result = begin(&act, (Change){.kind = CHANGE_CREATE, .type = S_IFREG});
-    if (result == 0) {
-        at->fd = open_beneath(at->dir_fd, at->name, O_RDWR | O_CREAT | O_EXCL,
-                              (file->mode & ACCESSPERMS) | S_IRUSR | S_IWUSR);
-        result = gate_commit(&act.call, MIN(at->fd, 0));
-    }
-    return act_end(&act, result < 0 ? result : fill(&act, file, 0, true));
+    begin(&task, direct, "create", NULL, path);
+    int result = apply(&task, (Change){.kind = CHANGE_CREATE,
+                                       .type = S_IFREG,
+                                       .mode = (file->mode & ACCESSPERMS) | S_IRUSR | S_IWUSR,
+                                       .flags = O_RDWR,
+                                       .opens = true});
+    return end(&task, result ?: fill(&task, file, 0, true));
 }
 
 static int remove_name(Direct *direct, const char *path)
 {
-    Act act = {0};
-    ViewPath *at = &act.call.at;
-
-    act_begin(&act, direct, "unlink", NULL, path);
+    Task task;
+    ViewPath *at = &begin(&task, direct, "unlink", NULL, path)->at;
     int result = find(at);
+
     /* On NFS an open descriptor would keep the file under another name. */
     fd_clear(&at->fd);
-    if (result == 0)
-        result = begin(&act, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
-    /* The policy spares it. */
-    if (result == -EALREADY)
-        return act_end(&act, 0);
-    if (result == 0)
-        result = gate_commit(&act.call, sys(unlinkat(at->dir_fd, at->name,
-                                                     S_ISDIR(at->st.st_mode) ? AT_REMOVEDIR : 0)));
-    return act_end(&act, result);
+    return end(&task,
+               result ?: apply(&task, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode}));
 }
 
 static bool needs_lock(const Policy *policy, const char *path)
@@ -332,121 +311,75 @@ int direct_remove(Direct *direct, const char *path)
     return result < 0 ? fail_locked(direct, lock, result) : remove_name(direct, lock);
 }
 
-static int truncate_to(Direct *direct, const char *path, off_t size)
-{
-    Act act = {0};
-    Call *call = &act.call;
-
-    act_begin(&act, direct, "truncate", NULL, path);
-    int result = find(&call->at);
-    if (result < 0 || !S_ISREG(call->at.st.st_mode))
-        return act_end(&act, result < 0 ? result : -EINVAL);
-    call->at.node = adopt(&call->at, &act.nodes[0]);
-    result = begin(&act, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .offset = size});
-    if (result == 0)
-        result = gate_commit(call, call->decision.validation
-                                       ? validated_truncate(call, size)
-                                       : sys(truncate(fd_path(call->at.fd).text, size)));
-    return act_end(&act, result);
-}
-
 int direct_rewrite(Direct *direct, const char *path, off_t kept, const DirectFile *file)
 {
-    Act act = {0};
-    ViewPath *at = &act.call.at;
-    int result = truncate_to(direct, path, kept);
+    Task task;
+    ViewPath *at = &begin(&task, direct, "write", NULL, path)->at;
+    int result = find(at) ?: S_ISREG(at->st.st_mode) ? 0 : -EINVAL;
 
-    if (result < 0 || !file)
-        return result;
-    act_begin(&act, direct, "write", NULL, path);
-    result = find(at);
+    /* The caller means what is stored. */
+    g_clear_pointer(&at->shown, g_bytes_unref);
     if (result == 0)
-        result = S_ISREG(at->st.st_mode)
-                     ? begin(&act, (Change){.kind = CHANGE_OPEN, .type = S_IFREG})
-                     : -EINVAL;
-    if (result == 0) {
-        g_auto(Fd) found = at->fd;
-
-        at->fd = fd_reopen(found, O_RDWR);
-        result = gate_commit(&act.call, MIN(at->fd, 0));
-    }
-    return act_end(&act, result < 0 ? result : fill(&act, file, kept, false));
-}
-
-static int make_backing(const ViewPath *at, mode_t mode, const char *target)
-{
-    if (S_ISLNK(mode))
-        return sys(symlinkat(target, at->dir_fd, at->name));
-    if (S_ISDIR(mode))
-        return sys(mkdirat(at->dir_fd, at->name, mode & ALLPERMS));
-    return S_ISFIFO(mode) || S_ISSOCK(mode) ? sys(mknodat(at->dir_fd, at->name, mode, 0)) : -EPERM;
+        result = apply(&task, (Change){.kind = CHANGE_OPEN, .type = S_IFREG, .flags = O_RDWR});
+    return end(&task, result ?: fill(&task, file, kept, false));
 }
 
 int direct_make(Direct *direct, const char *path, mode_t mode, const char *target)
 {
-    Act act = {0};
+    Task task;
 
-    act_begin(&act, direct, S_ISDIR(mode) ? "mkdir" : "mknod", NULL, path);
-    int result = begin(&act, (Change){.kind = CHANGE_CREATE, .type = mode, .link_text = target});
-    if (result == 0) {
-        mode_t mask = umask(0);
+    if (!S_ISDIR(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
+        return -EPERM;
 
-        result = gate_commit(&act.call, make_backing(&act.call.at, mode, target));
-        umask(mask);
-    }
+    const ViewPath *at = &begin(&task, direct, S_ISDIR(mode) ? "mkdir" : "mknod", NULL, path)->at;
+    int result = apply(
+        &task, (Change){.kind = CHANGE_CREATE, .type = mode, .mode = mode, .link_text = target});
 
-    /* Mkdir takes the set-gid bit from the parent alone. */
-    bool differs = !S_ISLNK(mode) && act.call.at.st.st_mode != mode;
-    result = act_end(&act, result);
-    return result == 0 && differs ? direct_chmod(direct, path, mode) : result;
+    /* By the umask, or since mkdir takes the set-gid bit from the parent alone. */
+    bool differs = !S_ISLNK(mode) && at->st.st_mode != mode;
+    return end(&task, result) ?: differs ? direct_chmod(direct, path, mode) : 0;
 }
 
 int direct_link(Direct *direct, const char *from, const char *to)
 {
-    Act act = {0};
-    ViewPath *at = &act.call.at, *source = &act.call.source;
+    Task task;
+    ViewPath *source = &begin(&task, direct, "link", from, to)->source;
 
-    act_begin(&act, direct, "link", from, to);
-    int result = find(source);
-    if (result == 0)
-        result = begin(&act, (Change){.kind = CHANGE_LINK, .type = source->st.st_mode});
-    if (result == 0)
-        result = gate_commit(&act.call, sys(linkat(AT_FDCWD, fd_path(source->fd).text, at->dir_fd,
-                                                   at->name, AT_SYMLINK_FOLLOW)));
-    return act_end(&act, result);
+    return end(&task,
+               find(source)
+                   ?: apply(&task, (Change){.kind = CHANGE_LINK, .type = source->st.st_mode}));
 }
 
 int direct_rename(Direct *direct, const char *from, const char *to)
 {
-    Act act = {0};
-    Call *call = &act.call;
-    ViewPath *at = &call->at, *source = &call->source;
+    Task task;
+    Call *call = begin(&task, direct, "rename", from, to);
+    int result = view_path_stat(&call->source);
 
-    act_begin(&act, direct, "rename", from, to);
-    int result = view_path_stat(source);
     if (result < 0)
-        return act_end(&act, result);
-    adopt(source, &act.nodes[1]);
-    result = begin(&act, (Change){.kind = CHANGE_RENAME,
-                                  .type = source->st.st_mode,
-                                  .replaces = view_path_stat(at) == 0});
-    if (result == 0)
-        result = gate_commit(
-            call, call->decision.validation
-                      ? validated_rename(call, 0)
-                      : sys(renameat(source->dir_fd, source->name, at->dir_fd, at->name)));
-    return act_end(&act, result);
+        return end(&task, result);
+    node_for(&task, &call->source);
+    return end(&task, apply(&task, (Change){.kind = CHANGE_RENAME,
+                                            .type = call->source.st.st_mode,
+                                            .replaces = view_path_stat(&call->at) == 0}));
 }
 
 int direct_chmod(Direct *direct, const char *path, mode_t mode)
 {
-    Act act = {0};
-    ViewPath *at = &act.call.at;
+    Task task;
+    ViewPath *at = &begin(&task, direct, "setattr", NULL, path)->at;
+    int result = find(at) ?: S_ISLNK(at->st.st_mode) ? -EOPNOTSUPP : 0;
 
-    act_begin(&act, direct, "setattr", NULL, path);
-    int result = find(at);
-    if (result < 0 || S_ISLNK(at->st.st_mode))
-        return act_end(&act, result < 0 ? result : -EOPNOTSUPP);
-    at->node = adopt(at, &act.nodes[0]);
-    return act_end(&act, set_attributes(&act.call, mode & ALLPERMS, NULL));
+    if (result < 0)
+        return end(&task, result);
+    at->node = node_for(&task, at);
+    return end(&task, apply(&task, attributes(at->st.st_mode, mode, NULL)));
+}
+
+int direct_drop_held(Direct *direct, const char *path)
+{
+    Task task;
+
+    begin(&task, direct, "discard", NULL, path);
+    return end(&task, apply(&task, (Change){.kind = CHANGE_DROP}));
 }

@@ -55,3 +55,6 @@ int direct_rename(Direct *direct, const char *from, const char *to);
 int direct_remove(Direct *direct, const char *path);
 
 int direct_chmod(Direct *direct, const char *path, mode_t mode);
+
+/* The held version goes, and the view shows the host's again. ENOENT if none is held. */
+int direct_drop_held(Direct *direct, const char *path);

@@ -1,61 +1,16 @@
 #include "fs/gate.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/syscall.h>
 
-#include "fs/cache/cache.h"
+#include "fs/act.h"
 #include "fs/carry.h"
 #include "fs/hold/hold.h"
-#include "fs/record/report.h"
-#include "fs/save.h"
+#include "fs/publish.h"
+#include "policy/base/file.h"
 
-static const struct {
-    PolicyOp op;
-    FsEventKind event;
-    bool changes_names;
-    bool can_validate; /* validated.h has a way to do it */
-} kinds[] = {
-    [CHANGE_CREATE] = {POLICY_CREATE, FS_EVENT_CREATE, true, true},
-    [CHANGE_LINK] = {POLICY_LINK, FS_EVENT_CREATE, true, false},
-    [CHANGE_REMOVE] = {POLICY_REMOVE, FS_EVENT_REMOVE, true, true},
-    [CHANGE_RENAME] = {POLICY_RENAME, FS_EVENT_RENAME, true, true},
-    [CHANGE_OPEN] = {POLICY_WRITE, FS_EVENT_OTHER, false, true},
-    [CHANGE_WRITE] = {POLICY_WRITE, FS_EVENT_WRITE, false, true},
-    [CHANGE_ATTRIBUTES] = {POLICY_ATTRIBUTES, FS_EVENT_ATTRIBUTES, false, false},
-    [CHANGE_REDRAFT] = {POLICY_WRITE, FS_EVENT_OTHER, true, true},
-};
-
-/* The change in the policy's terms. `backwards` is the second half of an exchange. */
-static PolicyChange describe(const Call *call, bool backwards)
-{
-    const Change *change = &call->change;
-    const char *at = call->at.path, *source = call->source.path;
-
-    if (backwards)
-        return (PolicyChange){
-            .op = POLICY_RENAME, .type = call->at.st.st_mode & S_IFMT, .path = at, .to = source};
-    return (PolicyChange){
-        .op = kinds[change->kind].op,
-        .type = change->type & S_IFMT,
-        .path = source ? source : at,
-        .to = source ? at : NULL,
-        .link_text = change->link_text,
-        .to_was_free = !change->replaces,
-    };
-}
-
-/* A change that is to be held has no error from here on. */
-static int obey(Call *call)
-{
-    if (hold_allows(call->fs, &call->decision))
-        call->decision.error = 0;
-    /* On the policy's EXDEV the caller copies, so that is no refusal. */
-    if (call->decision.error && call->decision.error != EXDEV) {
-        call->event.kind = FS_EVENT_REFUSED;
-        call->event.sight.rule = call->decision.rule;
-    }
-    call->event.detail = *call->decision.detail ? call->decision.detail : NULL;
-    return -call->decision.error;
-}
+/* Deciding. */
 
 /*
  * No file may have a name both in the private home and on the host: a later run could write it
@@ -63,262 +18,237 @@ static int obey(Call *call)
  */
 static bool would_join_trees(const Call *call, const ViewPath *from)
 {
-    if (!call->source.path || (call->source.sight.source == POLICY_FROM_HOME) ==
-                                  (call->at.sight.source == POLICY_FROM_HOME))
+    if (!call->source.path ||
+        (call->source.backing == BACKING_HOME) == (call->at.backing == BACKING_HOME))
         return false;
     return call->change.kind == CHANGE_LINK || S_ISDIR(from->st.st_mode) || from->st.st_nlink > 1;
 }
 
+static PolicyDecision ask_policy(const Call *call, const PolicyChange *asked)
+{
+    PolicyDecision decision = policy_decide(call->fs->config.policy, asked);
+    bool is_link = asked->op == POLICY_LINK;
+
+    /* These would give the name a file whose content has not been looked at. */
+    if (decision.validated && !decision.error && (is_link || call->change.exchanges)) {
+        decision.error = EROFS;
+        decision.hold = decision.rule->holds;
+    }
+    /* libgit2 tries to link a lock into place, and renames it when that fails. */
+    if (is_link && event_is_lock_of(asked->path, asked->to))
+        decision.hold = false;
+    return decision;
+}
+
+/* `backwards` is the second half of an exchange. */
 static int decide(Call *call, bool backwards)
 {
     const Change *change = &call->change;
     const ViewPath *from = backwards ? &call->at : &call->source;
-    PolicyChange asked = describe(call, backwards);
-    PolicyDecision *decision = &call->decision;
-    bool can_validate =
-        kinds[change->kind].can_validate && S_ISREG(asked.type) && !change->exchanges;
-    bool held_forwards = backwards && decision->hold;
+    PolicyChange asked = call_describe(call, backwards);
+    PolicyDecision decision = ask_policy(call, &asked);
+    if (hold_allows(call->fs, &decision)) {
+        if (would_join_trees(call, from))
+            return -EXDEV;
+        if (decision.spares && !change->exchanges &&
+            (change->kind == CHANGE_REMOVE || change->replaces)) {
+            call->decision = decision;
+            return -EALREADY;
+        }
 
-    *decision = policy_decide(call->fs->config.policy, &asked);
-    if (decision->validation && !can_validate && !decision->error) {
-        decision->error = EROFS;
-        decision->hold = decision->rule->holds;
+        bool carries = asked.op == POLICY_RENAME && S_ISDIR(asked.type);
+        int result = carries ? carry_check(from, asked.to, change->carry, &decision) : 0;
+        if (result < 0)
+            return result;
     }
-    /* libgit2 tries to link a lock into place, and renames it when that fails. */
-    if (change->kind == CHANGE_LINK && asked.to && event_is_lock_of(asked.path, asked.to))
-        decision->hold = false;
-    if (!hold_allows(call->fs, decision))
-        return obey(call);
-    if (would_join_trees(call, from))
-        return -EXDEV;
-    if (decision->spares && (change->kind == CHANGE_REMOVE || change->replaces) &&
-        !change->exchanges)
-        return -EALREADY;
-
-    int result = 0;
-    if (asked.op == POLICY_RENAME && S_ISDIR(asked.type))
-        result = carry_check(from, asked.to, change->carry, decision);
-    result = result < 0 ? result : obey(call);
-    decision->hold |= held_forwards;
-    if (!can_validate)
-        decision->validation = VALIDATE_NOTHING;
-    return result;
+    /* On the policy's EXDEV the caller copies, so that is no refusal. */
+    if (!hold_allows(call->fs, &decision))
+        return decision.error == EXDEV ? -EXDEV : call_refuse(call, &decision);
+    call->decision = decision;
+    call->holds |= decision.error != 0;
+    return 0;
 }
 
-static int hold(Call *call, int fd)
+static int check_rename(const Call *call)
 {
-    int result = hold_redirect(call, fd);
+    const struct stat *from = &call->source.st, *to = &call->at.st;
 
-    call->decision.hold = false;
-    if (!call->decision.error)
+    if (!call->change.replaces)
+        return 0;
+    if (call->change.flags & RENAME_NOREPLACE)
+        return -EEXIST;
+    return from->st_dev == to->st_dev && from->st_ino == to->st_ino ? -EALREADY : 0;
+}
+
+static int admit(Call *call)
+{
+    const Change *change = &call->change;
+
+    /* Whatever becomes of a replayed operation, it must never reach the host. */
+    if (request_is_from_outside(call->req))
+        return -EPERM;
+    /* That only takes away what a run has made, so it needs no right. */
+    if (change->kind == CHANGE_DROP)
+        return 0;
+
+    int result = decide(call, false);
+    if (result == 0 && change->exchanges)
+        result = decide(call, true);
+    return result ?: change->kind == CHANGE_RENAME ? check_rename(call) : 0;
+}
+
+/* Drafts. */
+
+/* Whether the content must pass publish.h. A held file's need not, unless it is held by key. */
+static bool content_counts(const Call *call)
+{
+    if (!S_ISREG(call->change.type) || call->change.exchanges)
+        return false;
+    return call->holds ? call->decision.is_config : call->decision.validated;
+}
+
+static int begin_draft(Call *call, GBytes *content)
+{
+    int result = draft_new(content, &call->draft);
+
+    if (result < 0)
         return result;
-    /* Not every program copies on EXDEV, and the user could not guess the reason for this one. */
-    call->event.kind = FS_EVENT_REFUSED;
-    call->event.sight.rule = call->decision.rule;
-    return obey(call);
+    call->draft->awaits_rename = call->decision.awaits_rename;
+    call->draft->is_config = call->decision.is_config;
+    if (call->decision.is_config)
+        call->draft->base = content ? g_bytes_ref(content) : g_bytes_new(NULL, 0);
+    return 0;
 }
 
-static int open_directories(Call *call)
+/* The backing gets an empty file, which for a lock is what keeps git on the host out. */
+static int create_draft(Call *call)
 {
-    int result = call->change.kind == CHANGE_RENAME ? view_path_open_dir(&call->source) : 0;
-
-    return result < 0 ? result : view_path_make_dir(&call->at);
+    call->change.opens = false;
+    return begin_draft(call, NULL) ?: hold_redirect(call) ?: act_make(call);
 }
 
-/* Keeps the watcher from taking the change for one of the host's. */
-static void announce(Call *call)
+/* The draft starts as a copy of the file, which stays as it is. */
+static int open_draft(Call *call, bool empties)
 {
-    Expectation *expected = call->expected;
-
-    expected[0] = expected[1] = (Expectation){0};
-    switch (call->change.kind) {
-    case CHANGE_CREATE:
-    case CHANGE_LINK:
-        expected[0] = watcher_expect(&call->at, IN_CREATE);
-        break;
-    case CHANGE_REMOVE:
-        expected[0] = watcher_expect(&call->at, IN_DELETE);
-        break;
-    case CHANGE_RENAME:
-        /* An exchange raises its events in pairs that do not say so; the watcher sorts them out. */
-        if (call->decision.validation)
-            expected[0] = watcher_expect(&call->source, IN_DELETE);
-        else if (!call->change.exchanges &&
-                 (expected[0] = watcher_expect(&call->source, IN_MOVED_FROM)).key)
-            expected[1] = watcher_expect(&call->at, IN_MOVED_TO);
-        break;
-    case CHANGE_WRITE:
-    case CHANGE_ATTRIBUTES:
-        call->before = call->at.st;
-        cache_change_begin(call->fs,
-                           call->change.handle ? call->change.handle->node : call->at.node);
-        break;
-    case CHANGE_OPEN:
-    case CHANGE_REDRAFT:
-        break;
-    }
-}
-
-/* Then gate_validate() needs the table's lock, which comes before the one that saving takes. */
-static bool may_be_held_later(const Call *call)
-{
-    ChangeKind kind = call->change.kind;
-    PolicyValidation validation = call->decision.validation;
-
-    if (kind == CHANGE_RENAME)
-        return validation && validation != VALIDATE_INDEX;
-    return validation && (kind == CHANGE_WRITE || kind == CHANGE_REMOVE);
-}
-
-int gate_begin(Call *call, Change change)
-{
-    int result = 0;
-
-    call->change = change;
-    if (!change.handle) {
-        /* Whatever becomes of a replayed operation, it must never reach the host. */
-        result = call->req && request_is_from_outside(call->req) ? -EPERM : decide(call, false);
-        if (result == 0 && change.exchanges)
-            result = decide(call, true);
-        if (result == 0)
-            result = hold(call, -1);
-        if (result == 0 && may_be_held_later(call))
-            result = hold_lock(call);
-    }
-    if (result == 0 && kinds[change.kind].changes_names)
-        result = open_directories(call);
-    else if (result == 0 && !change.handle && change.kind != CHANGE_OPEN)
-        result = view_path_make_backing(&call->at);
-    if (result == 0)
-        result = save_begin(call);
-    if (result == 0)
-        announce(call);
-    return result < 0 ? hold_commit(call, result) : result;
-}
-
-/* The journal hears of the first write through a handle. Only then is the file's path needed. */
-static int commit_write(Call *call, Handle *handle, int result)
-{
-    Fs *fs = call->fs;
-    struct stat st = {.st_mode = S_IFREG};
-    bool report = result >= 0 &&
-                  (!atomic_exchange(&handle->written, true) || call->at.path || report_is_full(fs));
-
-    /* On NFS an fstat would first write the file out. */
-    cache_change_end(fs, handle->node, call->remote && !report ? -1 : handle->fd, &st);
-    save_commit(call, result, &st);
-    if (handle->privileged)
-        cache_expire_attributes(fs, node_id(fs, handle->node));
-    if (report) {
-        call_find_path(call);
-        call->at.st = st;
-        call->event.held = call->at.held;
-        call_did(call, FS_EVENT_WRITE);
-    }
-    return result;
-}
-
-static void commit_rename(Call *call)
-{
-    ViewPath *from = &call->source, *to = &call->at;
-    bool exchanges = call->change.exchanges;
-
-    call_take_turn(call);
-    if (call->change.replaces && !exchanges)
-        cache_remove(to);
-    cache_move(from, to, exchanges);
-    call->event.kind = exchanges ? FS_EVENT_EXCHANGE : FS_EVENT_RENAME;
-    call->event.st = &from->st;
-    call->event.before = call->change.replaces ? &to->st : NULL;
-}
-
-static void tell_policy(const Call *call)
-{
-    for (int backwards = 0; backwards <= call->change.exchanges; backwards++) {
-        PolicyChange made = describe(call, backwards);
-
-        policy_commit(call->fs->config.policy, &made);
-    }
-}
-
-int gate_commit(Call *call, int result)
-{
-    ChangeKind kind = call->change.kind;
     ViewPath *at = &call->at;
-    int after = 0;
+    g_autoptr(GBytes) content = NULL;
+    int result = at->node ? view_path_open_file(at, O_PATH, call->change.is_retry) : 0;
 
-    watcher_settle(&call->expected[0], result);
-    watcher_settle(&call->expected[1], result);
-    result = hold_commit(call, result);
-    if (result >= 0 && at->path && kind != CHANGE_OPEN) {
-        if (!call->event.held)
-            tell_policy(call);
-        carry_note_change(at, &call->source, call->change.type);
-    }
-    if (kind == CHANGE_WRITE && call->change.handle)
-        return commit_write(call, call->change.handle, result);
-    if (kind == CHANGE_WRITE || kind == CHANGE_ATTRIBUTES) {
-        after = cache_change_end(call->fs, at->node, at->fd, &at->st);
-        call->event.before = &call->before;
-    }
-    if (result < 0 || kinds[kind].event == FS_EVENT_OTHER) {
-        save_commit(call, result, &at->st);
+    if (result == 0 && at->fd < 0)
+        result = -EROFS;
+    if (result == 0)
+        result = sys(syscall(SYS_faccessat2, at->fd, "", W_OK, AT_EMPTY_PATH | AT_EACCESS));
+    if (result == 0 && call->decision.is_config && at->shown)
+        content = g_bytes_ref(at->shown);
+    else if (result == 0 && (call->decision.is_config || !empties))
+        result = file_read(at->fd, POLICY_INDEX_LIMIT, &content);
+    return result ?: begin_draft(call, content);
+}
+
+/* Without a handle no close will follow, so this is published at once. */
+static int truncate_draft(Call *call)
+{
+    g_autoptr(Draft) open = draft_of(call->fs, call->at.node);
+    int result = open ? 0 : open_draft(call, call->change.offset == 0);
+    Draft *draft = open ?: call->draft;
+
+    if (result == 0)
+        result = act_write_draft(draft, &call->change);
+    if (result < 0 || open)
         return result;
-    }
-
-    if (kind == CHANGE_CREATE || kind == CHANGE_LINK)
-        after = at->fd >= 0 ? sys(fstat(at->fd, &at->st)) : view_path_stat(at);
-    if (kind == CHANGE_REMOVE)
-        cache_remove(at);
-    if (kind == CHANGE_RENAME)
-        commit_rename(call);
-    else if (after == 0)
-        call_did(call, kinds[kind].event);
-    save_commit(call, result, &at->st);
-    return after < 0 ? after : result;
+    call->change =
+        (Change){.kind = CHANGE_REPLACE, .type = S_IFREG, .replaces = true, .draft = draft};
+    return publish(call);
 }
 
-static bool starts_with(GBytes *content, GBytes *start)
+/* Whether the new name of a rename or link has to get a copy of the source. */
+static bool needs_copy(const Call *call)
 {
-    size_t size = g_bytes_get_size(start);
+    const ViewPath *source = &call->source;
 
-    return size == 0 ||
-           (g_bytes_get_size(content) >= size &&
-            memcmp(g_bytes_get_data(content, NULL), g_bytes_get_data(start, NULL), size) == 0);
+    if (S_ISDIR(call->change.type) || call->change.exchanges)
+        return false;
+    if (content_counts(call) || (call->holds && (source->shown || !hold_takes_source(call))))
+        return true;
+
+    /* JGit links to its lock only to count the names. */
+    g_autoptr(Draft) draft = draft_at(call->fs, source->dir, source->name, &source->st);
+    return draft && (call->change.kind == CHANGE_RENAME || call->holds);
 }
 
-int gate_validate(Call *call, int fd, GBytes *before, GBytes **after)
+static int carry_out(Call *call)
 {
-    PolicyDecision *decision = &call->decision;
-    PolicyValidation validation = decision->validation;
+    const Change *change = &call->change;
 
-    *decision = policy_validate(call->fs->config.policy, call->at.path, before, *after);
-    if (decision->replacement) {
-        g_bytes_unref(*after);
-        *after = g_steal_pointer(&decision->replacement);
-    }
-    if (!decision->error && fd >= 0 && decision->append_only && !starts_with(*after, before)) {
-        decision->error = EROFS;
-        decision->hold = decision->rule->holds;
-    }
-
-    /* An index that the host must not have is no use inside either. */
-    decision->hold &= validation != VALIDATE_INDEX;
-
-    int result = obey(call);
-    decision->hold |= fd >= 0 && hold_needs_store(&call->at, fd);
-    if (result == 0 && decision->hold) {
-        /* What a held change removes on the host, it announces by itself. */
-        watcher_settle(&call->expected[0], -ECANCELED);
-        result = hold(call, fd);
-    }
-    if (result == 0 && call->change.kind == CHANGE_RENAME)
-        result = open_directories(call);
-    decision->validation = validation;
-    return result;
+    if (change->kind == CHANGE_REPLACE || (call->source.path && needs_copy(call)))
+        return publish(call);
+    if (change->kind == CHANGE_CREATE && change->opens && content_counts(call))
+        return create_draft(call);
+    if (change->kind == CHANGE_OPEN && content_counts(call))
+        return open_draft(call, change->flags & O_TRUNC);
+    if (change->kind == CHANGE_WRITE && content_counts(call))
+        return truncate_draft(call);
+    if (change->kind == CHANGE_REMOVE && !call->holds && content_counts(call))
+        return publish(call);
+    return hold_redirect(call) ?: act_make(call);
 }
 
-PolicyDecision gate_would_write(const ViewPath *at, mode_t type)
+int gate_apply(Call *call, Change change)
+{
+    call->change = change;
+    if (change.handle && change.handle->draft)
+        return act_write_draft(change.handle->draft, &change);
+    if (change.handle)
+        return act_make(call);
+
+    g_clear_pointer(&call->draft, draft_unref);
+    call->holds = change.hold || change.kind == CHANGE_DROP;
+    int result = admit(call) ?: hold_begin(call) ?: carry_out(call);
+    result = hold_end(call, result);
+    if (change.kind != CHANGE_REMOVE)
+        return result;
+    if (call->fs->draft_count > 0)
+        draft_detach(call->fs, NULL);
+    /* The caller goes on as if a spared file had gone. */
+    return result == -EALREADY ? 0 : result;
+}
+
+static bool is_removed(const ViewPath *at)
+{
+    HOLD(&at->fs->lock);
+    return at->node->removed;
+}
+
+int gate_close(Call *call, Handle *handle, bool is_final)
+{
+    Draft *draft = handle->draft;
+    ViewPath *at = &call->at;
+    int result = 0;
+
+    /* Another writer may be in the middle of its work. */
+    is_final &= draft->writers == 1;
+    if (draft->awaits_rename || !(is_final ? draft->changed : draft->written))
+        return 0;
+    if (!is_final && publish_may_be_unfinished(draft))
+        return 0;
+    draft->changed = draft->written = false;
+    /* As on any filesystem, what is written to a file that has lost its name goes nowhere. */
+    if (!is_removed(at) && view_path_open(at, O_PATH) == 0)
+        result = gate_apply(call, (Change){.kind = CHANGE_REPLACE,
+                                           .type = S_IFREG,
+                                           .hold = call->change.hold,
+                                           .replaces = true,
+                                           .draft = draft});
+    draft_detach(call->fs, draft);
+    if (is_final || draft->is_config || call->event.kind != FS_EVENT_REFUSED)
+        return result;
+    /* It may only be unfinished. The last close will tell. */
+    draft->changed = true;
+    call->event = (FsEvent){.kind = FS_EVENT_OTHER, .op = call->event.op};
+    return 0;
+}
+
+bool gate_would_write(const ViewPath *at, mode_t type)
 {
     g_autofree char *inside = S_ISDIR(type) ? g_build_filename(at->path, "wsfs-probe", NULL) : NULL;
     PolicyChange change = {
@@ -328,7 +258,5 @@ PolicyDecision gate_would_write(const ViewPath *at, mode_t type)
     };
     PolicyDecision decision = policy_decide(at->fs->config.policy, &change);
 
-    if (hold_allows(at->fs, &decision))
-        decision.error = 0;
-    return decision;
+    return hold_allows(at->fs, &decision);
 }

@@ -1,38 +1,32 @@
 /*
- * The one way to change a backing file:
+ * The one way to change a file. FUSE handlers, undo and accept only describe the change:
  *
- *     result = gate_begin(call, change);
- *     if (result == 0)
- *         result = gate_commit(call, the system call);
+ *     decide              the policy allows it, refuses it, or has it held      gate.c
+ *     choose the backing  the host, the private home, or the store of held files   hold/hold.h
+ *     save, act, log      the system call, with a record for undo around it     act.h
  *
- * Before it begins, the handler has found the file that exists: `call->at`, and `call->source` for
- * a link or a rename.
+ * Content that counts takes a detour: it is written to a draft (core/draft.h), and comes back here
+ * at its rename or close to be validated (publish.h).
  */
 #pragma once
 
 #include "fs/call.h"
 
 /*
- * Asks the policy, and notes a refusal for the log, or turns the call's paths to the store of held
- * files. On success the directories of a change of names
- * are open, and gate_commit() must follow. If `call->decision.validation` is then set, content may
- * only be stored by way of validated.h. EALREADY is for a file that the policy spares: the handler
- * answers as if it had been removed or replaced.
+ * The caller has found the files that exist: `call->at`, and `call->source` for a link or a rename.
+ * Returns what the system call does, and sets the call's event and `call->at.st`. A file that was
+ * opened becomes a handle with call_make_handle().
+ *
+ * EALREADY is for a rename that is done without moving a file: the policy spares the file at the
+ * new name, or both names are links to one.
  */
-int gate_begin(Call *call, Change change);
+int gate_apply(Call *call, Change change);
 
 /*
- * Takes the result of the system call, and returns it or a later failure. After a success it brings
- * the nodes and `call->at.st` up to date, tells the policy, and sets the event for the journal.
+ * Publishes what has been written through a handle on a draft. The call is about the handle's node,
+ * and has Fs.names exclusively. `is_final` is for fsync and for the last close.
  */
-int gate_commit(Call *call, int result);
+int gate_close(Call *call, Handle *handle, bool is_final);
 
-/*
- * In between: asks the policy about the new content, and replaces *after with what to store. `fd`
- * is on the file that is written in place, or else -1. Content that does not pass may be
- * held: the call's paths, and the handles on the file, then lead to the store.
- */
-int gate_validate(Call *call, int fd, GBytes *before, GBytes **after);
-
-/* What the policy would say to writing the file, or to making one in the directory. */
-PolicyDecision gate_would_write(const ViewPath *at, mode_t type);
+/* Whether the policy would let the file be written, or one be made in the directory. */
+bool gate_would_write(const ViewPath *at, mode_t type);

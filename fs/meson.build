@@ -1,4 +1,5 @@
 fs_sources = files(
+  'act.c',
   'cache/cache.c',
   'cache/events.c',
   'cache/negative.c',
@@ -11,6 +12,7 @@ fs_sources = files(
   'cache/widening.c',
   'call.c',
   'carry.c',
+  'core/draft.c',
   'core/handle.c',
   'core/held.c',
   'core/held_table.c',
@@ -49,6 +51,7 @@ fs_sources = files(
   'ops/replayed.c',
   'ops/session.c',
   'ops/waiter.c',
+  'publish.c',
   'record/format.c',
   'record/git_state.c',
   'record/journal.c',
@@ -63,7 +66,6 @@ fs_sources = files(
   'save.c',
   'server.c',
   'state.c',
-  'validated.c',
 )
 
 fs_lib = static_library('fs', fs_sources,

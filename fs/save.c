@@ -126,8 +126,7 @@ static bool is_leaving(const Call *call)
     HOLD(&call->fs->lock);
     const Node *node = node_find_alias(call->fs, &call->at.st);
 
-    return call->at.st.st_nlink == 1 &&
-           (!node || !node->handles || call->decision.validation == VALIDATE_INDEX);
+    return call->at.st.st_nlink == 1 && (!node || !node->handles || call->saving.at == SCOPE_INDEX);
 }
 
 /* Saves the content from `start` on: of `fd`, or with -1 of the name that the call takes away. */
@@ -201,14 +200,6 @@ static int add_rename(Saver *saver, Call *call)
     const ViewPath *at = &call->at, *source = &call->source;
     int result = 0;
 
-    /* No rename leads out of the store, so undo has to make the host's file anew. */
-    if (call->holding.staged && is_saved(saving->source) && is_saved(saving->at)) {
-        saver->is_held = false;
-        result = add_departure(saver, call);
-        known_lose_name(saver->files, &source->st);
-        saver->is_held = true;
-        saving->source = SCOPE_NONE;
-    }
     if (call->change.exchanges)
         add(saver, STEP_ATTRIBUTES, known_meet(saver->files, &at->st, saving->at), at->path, NULL);
     else if (call->change.replaces && is_saved(saving->at))
@@ -334,11 +325,16 @@ static int add_change(Saver *saver, Call *call)
     const Saving *saving = &call->saving;
     const char *path = at->replaced && at->node && !at->node->attached ? "" : at->path;
 
+    int result;
+
     switch (call->change.kind) {
+    case CHANGE_REPLACE:
     case CHANGE_CREATE:
+        result = call->change.replaces ? add_removal(saver, call) : 0;
+        call->before = at->st;
         add(saver, STEP_CREATE,
             &(Known){.stamp.mode = call->change.type & S_IFMT, .kind = saving->at}, at->path, NULL);
-        return 0;
+        return result;
     case CHANGE_LINK:
         add(saver, STEP_LINK, known_meet(saver->files, &call->source.st, saving->at), at->path,
             is_saved(saving->source) ? call->source.path : NULL);
@@ -376,7 +372,7 @@ static bool only_refreshes_index(Saver *saver, const Call *call)
         return false;
 
     guint64 entries = git_state_index(saver->git, call->at.path);
-    return entries != 0 && entries == git_state_index(saver->git, call->source.path);
+    return entries != 0 && entries == git_state_digest(saver->git, call->change.content);
 }
 
 /* What is saved is the file on the disk, whatever the view shows in its place. */
@@ -397,7 +393,7 @@ int save_begin(Call *call)
     int result = 0;
 
     *saving = (Saving){0};
-    if (!saver || change->kind == CHANGE_OPEN || change->kind == CHANGE_REDRAFT ||
+    if (!saver || change->kind == CHANGE_OPEN || change->kind == CHANGE_DROP ||
         (change->handle && change->handle->unsaved == saver->arrivals))
         return 0;
     if (change->kind == CHANGE_WRITE && change->handle) {
@@ -424,7 +420,7 @@ int save_begin(Call *call)
         saving->at = SCOPE_NONE;
     } else {
         result = turn(saver);
-        saver->is_held = call->at.held || call->source.held;
+        saver->is_held = call->at.backing == BACKING_HELD || call->source.backing == BACKING_HELD;
         result = flush(saver, result < 0 ? result : add_change(saver, call));
         saver->is_held = false;
         saving->announced = true;
@@ -480,7 +476,10 @@ static void commit_change(Saver *saver, const Call *call)
         known_lose_name(saver->files, &at->st);
     } else if (kind == CHANGE_RENAME) {
         commit_rename(saver, call);
-    } else if (kind == CHANGE_CREATE) {
+    } else if (kind == CHANGE_CREATE || kind == CHANGE_REPLACE) {
+        if (call->change.replaces)
+            known_lose_name(saver->files, &call->before);
+
         Known *file = known_own(saver->files, &at->st, call->saving.at);
 
         /* One that is open is settled when it is closed. */
@@ -528,7 +527,8 @@ void save_commit(Call *call, int result, const struct stat *after)
     ChangeKind kind = call->change.kind;
 
     if (saver && result >= 0 &&
-        (kind == CHANGE_CREATE || kind == CHANGE_LINK || kind == CHANGE_RENAME) &&
+        (kind == CHANGE_CREATE || kind == CHANGE_REPLACE || kind == CHANGE_LINK ||
+         kind == CHANGE_RENAME) &&
         (saving->at != SCOPE_NONE || saving->source != SCOPE_NONE))
         scope_note(saver->scope, call->at.path, call->change.type, saving->at,
                    kind == CHANGE_RENAME ? &saving->source : NULL);
@@ -572,7 +572,7 @@ void save_close(Fs *fs, Handle *handle)
     struct stat st;
 
     if (!saver || handle->unsaved == saver->arrivals ||
-        !(handle_writes(handle) || handle->written || handle->content == CONTENT_OWN))
+        !(handle_writes(handle) || handle->written || handle->made))
         return;
 
     /* NFS sets the time when it writes the file out. */

@@ -19,6 +19,9 @@ void save_free(Saver *saver);
 /* A rule that gives the run more than the default, and that undo will need as well. */
 void save_add_rule(Saver *saver, const char *verb, const char *value);
 
+/* From save_begin(), for a removal: the file has been moved to the store, and is gone already. */
+#define SAVE_MOVED 1
+
 /* Each of these does nothing unless the Fs has a saver. After 0, save_commit() must follow. */
 int save_begin(Call *call);
 /* `after` is the file after a write through a handle. */

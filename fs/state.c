@@ -35,6 +35,7 @@ Fs *state_new(const FsConfig *config)
     pthread_cond_init(&fs->handles_changed, NULL);
     fs->nodes = nodes_new();
     fs->name_notifier = notifier_new(fs);
+    fs->drafts = g_hash_table_new(NULL, NULL);
     fs->negative_cache = negative_cache_new();
     return fs;
 }

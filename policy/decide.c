@@ -93,6 +93,13 @@ static PolicyDecision refuse(const Denial *denial)
     return decision;
 }
 
+/* No other built-in rule holds than those for the user's config files. */
+static bool is_config(const Rule *rule, const GitEnd *end)
+{
+    return (rule->verb == RULE_HOLD && rule->source == RULE_FROM_WSFS) ||
+           end->at.role == GIT_CONFIG;
+}
+
 /* A change needs its rights from the rule table, and then the same rights from git's guards. */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
 {
@@ -119,16 +126,17 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
     if (guarded && !guarded->rule->holds)
         return refuse(guarded);
 
-    PolicyDecision decision = {.validation = git.validation,
-                               .rule = git.validation ? git.validated_by : to->rule};
+    const GitEnd *end = change->to ? &git.to : &git.from;
+    PolicyDecision decision = {
+        .rule = git.validated ? &GUARDS[end->guard] : to->rule,
+        .validated = git.validated,
+        .awaits_rename = git.validated && g_str_has_suffix(change->path, ".lock"),
+        .compares = git.validated && git_validate_compares(end->at.role),
+    };
     git_shared_decide(policy->shared, change, &decision);
-    if (decision.error || (!denial && !guarded))
-        return decision;
-
-    decision = refuse(denial ?: guarded);
-    /* A draft that is held as an index has yet to become readable. */
-    if (change->op == POLICY_RENAME && git.validation == VALIDATE_INDEX)
-        decision.validation = VALIDATE_INDEX;
+    if (!decision.error && (denial || guarded))
+        decision = refuse(denial ?: guarded);
+    decision.is_config = S_ISREG(change->type) && is_config(to->rule, end);
     return decision;
 }
 
@@ -139,20 +147,14 @@ PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *b
 
     if (!decision.error)
         git_shared_validate(policy->shared, path, after, &decision);
-    decision.hold = decision.error && decision.rule->holds;
     return decision;
 }
 
 bool policy_is_git_config(const Policy *policy, const char *path)
 {
-    const Rule *rule = policy_see(policy, path, false).rule;
-
-    /* No other built-in rule holds. */
-    if (rule->verb == RULE_HOLD && rule->source == RULE_FROM_WSFS)
-        return true;
-
     g_auto(GitEnd) end = git_end_by_disk(policy->git, path, false);
-    return end.at.role == GIT_CONFIG;
+
+    return is_config(policy_see(policy, path, false).rule, &end);
 }
 
 static void claim_if_temporary(const Table *table, const char *path, mode_t type, bool claimed)

@@ -33,11 +33,10 @@ GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *sto
 /*
  * The one answer to "may this be changed?". It changes nothing, but may read git's files from disk.
  *
- * `validation` is for regular files. After POLICY_CREATE (the file starts empty) or POLICY_WRITE,
- * the server validates the whole content that each write would give before any of it reaches the
- * host, and truncation at open waits for the first accepted write. After POLICY_RENAME it validates
- * the source's bytes for `to` and publishes a fresh copy. After POLICY_REMOVE it validates NULL,
- * and a replacement takes the file's place.
+ * A file that is `validated` starts empty after POLICY_CREATE. What is then written to it, or after
+ * POLICY_WRITE, is validated when it is closed. After POLICY_RENAME the source's bytes are
+ * validated for `to`. After POLICY_REMOVE it is NULL that is, and a replacement takes the file's
+ * place.
  */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change);
 
@@ -50,7 +49,7 @@ GStrv policy_leftovers(const Policy *policy);
 /* Whether a directory rename that was allowed also needs POLICY_CARRY for everything below it. */
 bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 
-/* Whether `path` may go from `before` (NULL when absent) to `after`. */
+/* Whether `path` may go from `before` (NULL when absent, or not compared) to `after`. */
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after);
 

@@ -6,6 +6,7 @@
 
 #include "fs/cache/negative.h"
 #include "fs/cache/watcher.h"
+#include "fs/core/draft.h"
 #include "fs/core/lifetime.h"
 #include "fs/core/notifier.h"
 
@@ -64,7 +65,7 @@ static double attribute_lifetime(const ViewPath *at, const Node *node)
     /* An event may have come, and found no node, since the attributes were taken. */
     if (!at->node && at->dir->missed_events != at->missed_events)
         return 0;
-    if (at->replaced || at->shown || at->held ||
+    if (at->replaced || at->shown || at->backing == BACKING_HELD ||
         (is_dir && at->sight.cache != POLICY_CACHE_WATCHED))
         return 0;
     /* A write through another link raises its event in a directory that we may not watch. */
@@ -108,7 +109,12 @@ double cache_attributes(const ViewPath *at, Node *node, struct stat *shown)
     if (stale)
         fuse_lowlevel_notify_inval_inode(fs->session, node_id(fs, node), 0, 0);
 
+    g_autoptr(Draft) draft = draft_of(fs, node);
     *shown = at->st;
+    if (draft) {
+        draft_describe(draft, shown);
+        lifetime = 0;
+    }
     shown->st_ino = cache_inode_number(fs, at->st.st_dev, at->st.st_ino);
     if (fs->config.own_ids) {
         shown->st_uid = fs->uid;
@@ -144,7 +150,7 @@ Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry)
         negative_cache_forget(fs, at->dir, at->name);
     }
     node->lookups++;
-    if (at->held)
+    if (at->backing == BACKING_HELD)
         node->held = true;
     bool wants_watch = watcher_wants(fs, node);
     *entry = (struct fuse_entry_param){

@@ -41,7 +41,7 @@ double negative_cache_add(const ViewPath *at)
     double lifetime = at->sight.access == POLICY_HIDDEN ? LIFETIME_SHORT : lifetime_in(at->dir);
     /* Wider rules are to show a name at once, however briefly it is remembered. */
     if (lifetime != LIFETIME_LONG && at->sight.access != POLICY_HIDDEN &&
-        at->sight.source != POLICY_FROM_HOME)
+        at->backing != BACKING_HOME)
         return lifetime;
     if (g_hash_table_size(fs->negative_cache) >= MOST_ENTRIES)
         negative_cache_expire_all(fs);

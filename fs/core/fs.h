@@ -10,6 +10,7 @@
 
 typedef struct Node Node;
 typedef struct Handle Handle;
+typedef struct Draft Draft;
 typedef struct Nodes Nodes;
 typedef struct Pool Pool;
 typedef struct Notifier Notifier;
@@ -50,6 +51,8 @@ typedef struct {
     GHashTable *watches;         /* inotify watch to Node */
     GHashTable *expected_events; /* see cache/watcher.h */
     GSList *carries;             /* see carry.h */
+    GHashTable *drafts;          /* Node to Draft; see draft.h */
+    atomic_uint draft_count;     /* its size, to be read without the lock */
     GHashTable *negative_cache;
     Listings *listings;
     Locks *locks;

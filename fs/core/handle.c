@@ -32,6 +32,7 @@ Handle *handle_new(Fs *fs, Node *node, Fd *fd, const struct stat *st, bool shown
 
     Handle *handle = g_new0(Handle, 1);
     handle->fd = g_steal_fd(fd);
+    handle->pinned = -1;
     handle->flags = flags;
     /* Direct reads do not stop at the size that the kernel believes. */
     handle->direct = node->size_unsure && (!handle_writes(handle) || fs->direct_maps);
@@ -46,7 +47,7 @@ Handle *handle_new_empty(Fs *fs)
     Handle *handle = g_new0(Handle, 1);
 
     handle->node = node_from_id(fs, FUSE_ROOT_ID);
-    handle->fd = -1;
+    handle->fd = handle->pinned = -1;
     return handle;
 }
 
@@ -63,6 +64,11 @@ void handle_free(Fs *fs, Handle *handle)
     handle->closing = true;
     pthread_mutex_unlock(&fs->lock);
     close(handle->fd);
+    fd_clear(&handle->pinned);
+    /* A lock keeps its draft until it is renamed or removed. */
+    if (handle->draft && --handle->draft->writers == 0 && !handle->draft->awaits_rename)
+        draft_detach(fs, handle->draft);
+    g_clear_pointer(&handle->draft, draft_unref);
 
     HOLD(&fs->lock);
     Handle **link = &handle->node->handles;
@@ -101,7 +107,7 @@ static int duplicate(Fs *fs, Node *node, bool *writes)
     if (!best)
         return node->removed ? -ESTALE : -EBADF;
     /* A removal that is held leaves the host's file where it was. */
-    *writes = (handle_writes(best) && !best->validation) || (node->removed && !node->held);
+    *writes = handle_writes(best) || (node->removed && !node->held);
     return sys(fcntl(best->fd, F_DUPFD_CLOEXEC, 0));
 }
 

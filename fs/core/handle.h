@@ -1,24 +1,18 @@
 /* Open files. The kernel's file handle is a pointer to one. None of this needs Fs.lock held. */
 #pragma once
 
-#include "fs/core/node.h"
-
-typedef enum {
-    CONTENT_FOUND,      /* the file existed */
-    CONTENT_TRUNCATING, /* and O_TRUNC waits for the first write that is accepted */
-    CONTENT_OWN,        /* this handle made the file */
-    CONTENT_WRITTEN,    /* and has written it since it was last closed */
-} HandleContent;
+#include "fs/core/draft.h"
 
 struct Handle {
     Handle *next; /* of the node; under Fs.lock, as are `closing` and `flushed` */
     Node *node;
     Fd fd;
-    int flags;                   /* as the caller opened it */
-    bool direct;                 /* its reads and writes bypass the kernel's page cache */
-    PolicyValidation validation; /* if set, each write goes through validated.h */
-    HandleContent content;       /* for that; under Fs.names */
-    bool privileged;             /* set-uid or set-gid, which a write clears */
+    Fd pinned;       /* the file that shown content stands for: git relies on its inode number */
+    int flags;       /* as the caller opened it */
+    bool direct;     /* its reads and writes bypass the kernel's page cache */
+    Draft *draft;    /* what it writes to in place of the file, or NULL */
+    bool made;       /* its open has made the file */
+    bool privileged; /* set-uid or set-gid, which a write clears */
     bool flushed, closing;
     atomic_uint unsaved; /* not 0 once its writes are known to need no record; see save.c */
     atomic_bool written; /* the observer knows */

@@ -73,24 +73,40 @@ int held_read(int fd, mode_t mode, GBytes **content)
     return MIN(length, 0);
 }
 
-static char *describe_file(int fd, const struct stat *st)
+/* A file that cannot be read goes by its stamp; or by `assumed`, if that has its mode. */
+static char *describe_file(int fd, const struct stat *st, const char *assumed)
 {
     g_autoptr(GBytes) content = NULL;
     int result = held_read(fd, st->st_mode, &content);
+    bool may_be_read = st->st_uid == geteuid() ? st->st_mode & S_IRUSR : st->st_mode & S_IROTH;
 
+    /* A worker is kept from files that the server could read, and must not take them for changed.
+     */
+    if (result == -EACCES && may_be_read && g_ascii_strtoull(assumed, NULL, 8) == st->st_mode)
+        return g_strdup(assumed);
     if (result == -EFBIG || result == -EACCES)
         return g_strdup_printf("%o %" G_GINT64_MODIFIER "x", st->st_mode, stamp_hash(st));
     return result < 0 ? NULL : held_describe_content(st->st_mode, content);
 }
 
-char *held_describe(int tree, const char *path)
+static char *describe(int tree, const char *path, const char *assumed)
 {
     struct stat st;
     g_auto(Fd) fd = held_reach(tree, path, &st);
 
     if (fd < 0)
         return fd == -ENOENT ? g_strdup("") : NULL;
-    return describe_file(fd, &st);
+    return describe_file(fd, &st, assumed);
+}
+
+char *held_describe(int tree, const char *path)
+{
+    return describe(tree, path, "");
+}
+
+char *held_describe_host(const Held *held, const HeldEntry *entry)
+{
+    return describe(held->host, entry->path, entry->base);
 }
 
 /* By content, since git on the host often writes a file again as it was. In doubt it is not. */
@@ -108,7 +124,7 @@ static bool host_has_changed(const Held *held, HeldEntry *entry)
 
     Stamp stamp = stamp_of(&st);
     bool settled = stamp_unsettled_for(&stamp, true) == 0;
-    g_autofree char *now = describe_file(fd, &st);
+    g_autofree char *now = describe_file(fd, &st, entry->base);
     bool changed = now && !g_str_equal(now, entry->base);
     if (now && settled)
         *(changed ? &entry->other : &entry->same) = hash;
@@ -176,16 +192,15 @@ char *held_read_text(int tree, const char *path)
     return size > 0 && strlen(text) != size ? NULL : g_strndup(size ? text : "", size);
 }
 
-char *held_read_config(const Held *held, const HeldEntry *entry, char **lost)
+char *held_read_config(const Held *held, const HeldEntry *entry, const char *host, char **lost)
 {
     g_autofree char *ours = held_read_text(held->files, entry->path);
-    g_autofree char *theirs = held_read_text(held->host, entry->path);
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
 
-    if (!ours || (!theirs && *entry->base))
+    if (!ours || (!host && *entry->base))
         return NULL;
 
-    char *merged = git_config_merge(entry->config, ours, theirs ?: "", keys);
+    char *merged = git_config_merge(entry->config, ours, host ?: "", keys);
     if (lost)
         *lost = git_config_copy_keys(entry->lost, ours, keys);
     return merged;
@@ -194,7 +209,8 @@ char *held_read_config(const Held *held, const HeldEntry *entry, char **lost)
 GBytes *held_merge_config(const Held *held, const char *path)
 {
     g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
-    char *text = entry && entry->config ? held_read_config(held, entry, NULL) : NULL;
+    g_autofree char *host = held_read_text(held->host, path);
+    char *text = entry && entry->config ? held_read_config(held, entry, host, NULL) : NULL;
 
     return text ? g_bytes_new_take(text, strlen(text)) : NULL;
 }
@@ -250,6 +266,8 @@ int held_drop_below(const Held *held, const char *dir)
 
 int held_set_state(const Held *held, const HeldEntry *entry, HeldState state)
 {
-    return held_table_put(held->table, &(HeldEntry){entry->path, state, 0, entry->base,
-                                                    entry->config, entry->keys, entry->lost, 0, 0});
+    HeldEntry changed = held_entry_copy(entry);
+
+    changed.state = state;
+    return held_table_put(held->table, &changed);
 }

@@ -50,14 +50,18 @@ int held_read(int fd, mode_t mode, GBytes **content);
 char *held_describe(int tree, const char *path);
 char *held_describe_content(mode_t mode, GBytes *content);
 
+/* The same for the host's file of an entry. One that this process may not read counts as unchanged.
+ */
+char *held_describe_host(const Held *held, const HeldEntry *entry);
+
 /* The text of a config; NULL unless it is a regular file that can be one. */
 char *held_read_text(int tree, const char *path);
 
 /*
- * The host's present config with the entry's keys applied. *lost, unless NULL, gets the settings
- * that the host has overruled. NULL if either file is no config.
+ * The host's present config, `host`, with the entry's keys applied. *lost, unless NULL, gets the
+ * settings that the host has overruled. NULL if either file is no config.
  */
-char *held_read_config(const Held *held, const HeldEntry *entry, char **lost);
+char *held_read_config(const Held *held, const HeldEntry *entry, const char *host, char **lost);
 
 /* The same for the view. */
 GBytes *held_merge_config(const Held *held, const char *path);

@@ -42,7 +42,7 @@ struct HeldTable {
 static void clear_entry(void *data)
 {
     HeldEntry *entry = data;
-    const char *texts[] = {entry->path, entry->base, entry->config, entry->keys, entry->lost};
+    const char *texts[] = {entry->path, entry->base, entry->config, entry->lost};
 
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free((char *)texts[i]);
@@ -76,7 +76,6 @@ static void apply(GTree *entries, const HeldEntry *entry)
     copy->time = entry->time;
     copy->base = g_strdup(entry->base);
     copy->config = g_strdup(entry->config);
-    copy->keys = g_strdup(entry->keys ?: "");
     copy->lost = g_strdup(entry->lost ?: "");
     g_tree_replace(entries, (char *)copy->path, copy);
 }
@@ -85,7 +84,7 @@ static void append_record(GString *out, const HeldEntry *entry)
 {
     g_autofree char *head = g_strdup_printf("%c%" G_GINT64_FORMAT, entry->state, entry->time);
     g_autofree char *config = entry->config ? g_strconcat("k", entry->config, NULL) : NULL;
-    const char *fields[FIELDS] = {head, entry->path, entry->base, config, entry->keys, entry->lost};
+    const char *fields[FIELDS] = {head, entry->path, entry->base, config, "", entry->lost};
 
     for (size_t i = 0; i < FIELDS; i++)
         g_string_append_c(g_string_append(out, fields[i] ?: ""), '\0');
@@ -109,7 +108,6 @@ static const char *read_record(GTree *entries, const char *at, const char *end)
                                 .time = g_ascii_strtoll(fields[0] + 1, NULL, 10),
                                 .base = fields[2],
                                 .config = *fields[3] ? fields[3] + 1 : NULL,
-                                .keys = fields[4],
                                 .lost = fields[5]});
     return at;
 }
@@ -305,8 +303,7 @@ static int record(HeldTable *table, HeldEntry entry)
 
 int held_table_put(HeldTable *table, const HeldEntry *entry)
 {
-    return record(table, (HeldEntry){entry->path, entry->state, 0, entry->base, entry->config,
-                                     entry->keys, entry->lost, 0, 0});
+    return record(table, held_entry_copy(entry));
 }
 
 int held_table_remove(HeldTable *table, const char *path)

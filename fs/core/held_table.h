@@ -27,11 +27,20 @@ typedef struct {
 
     /* For a git config, which is held by key; else NULL. */
     const char *config; /* the host's text */
-    const char *keys;   /* those that are not to reach the host, each ended by a newline */
     const char *lost;   /* as a config: held settings whose keys the host has changed since */
 
     _Atomic StampHash same, other; /* stamps on the host that were found to be `base`, and not */
 } HeldEntry;
+
+/* One to change and put in the table. It borrows the texts. */
+static inline HeldEntry held_entry_copy(const HeldEntry *entry)
+{
+    return (HeldEntry){.path = entry->path,
+                       .state = entry->state,
+                       .base = entry->base,
+                       .config = entry->config,
+                       .lost = entry->lost};
+}
 
 void held_entry_unref(HeldEntry *entry);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HeldEntry, held_entry_unref)

@@ -30,7 +30,8 @@ struct Node {
     uint16_t changing;      /* changes under way through the view */
     bool remote;            /* other machines can change it; constant */
     bool attached;          /* still what its name leads to, as far as we know */
-    bool removed;           /* deleted through the view */
+    bool removed : 1;       /* deleted through the view */
+    bool synced : 1;        /* a program has called fsync on it */
     atomic_bool held;       /* has stood for a held file, or for one that was being held */
     uint8_t found;          /* lookups in a directory, up to its prefetch */
     bool size_unsure;       /* the kernel may have been told another file's size for it */

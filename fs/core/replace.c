@@ -6,21 +6,42 @@
 
 #include "policy/base/file.h"
 #include "policy/base/open.h"
-#include "policy/policy.h"
 
-/* Git distrusts the entries that are as new as their index, so the time is kept. */
-static int fill(int fd, GBytes *content, const struct stat *like)
+Change replace_like(const struct stat *like, GBytes *content)
 {
-    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, like->st_mtim};
-    int result = file_write(fd, content);
-
-    if (result == 0)
-        result = sys(fchmod(fd, like->st_mode & ACCESSPERMS));
-    return result < 0 ? result : sys(futimens(fd, times));
+    return (Change){.kind = CHANGE_REPLACE,
+                    .type = like->st_mode & S_IFMT,
+                    .mode = like->st_mode & ACCESSPERMS,
+                    .content = content,
+                    .mtime = like->st_mtim};
 }
 
-int replace_file(int dir, const char *name, GBytes *content, const struct stat *like,
-                 unsigned flags, Fd *kept)
+static int make_regular(int dir, const char *name, const Change *fresh)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, fresh->mtime};
+    size_t size;
+    const char *data = g_bytes_get_data(fresh->content, &size);
+    g_auto(Fd) fd = open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    int result = fd < 0 ? fd : file_write_at(fd, data, size, 0);
+
+    if (result == 0)
+        result = sys(fchmod(fd, fresh->mode)) ?: sys(futimens(fd, times));
+    if (result == 0 && fresh->syncs)
+        result = sys(fsync(fd));
+    /* NFS tells of a full disk only at close. */
+    return result ?: sys(close(g_steal_fd(&fd)));
+}
+
+static int make(int dir, const char *name, const Change *fresh)
+{
+    if (S_ISREG(fresh->type))
+        return make_regular(dir, name, fresh);
+    if (S_ISLNK(fresh->type))
+        return sys(symlinkat(g_bytes_get_data(fresh->content, NULL), dir, name));
+    return sys(mknodat(dir, name, fresh->type, 0)) ?: sys(fchmodat(dir, name, fresh->mode, 0));
+}
+
+int replace_file(int dir, const char *name, const Change *fresh)
 {
     guint64 unique;
     int result = sys(getrandom(&unique, sizeof unique, 0));
@@ -30,14 +51,7 @@ int replace_file(int dir, const char *name, GBytes *content, const struct stat *
 
     g_autofree char *scratch =
         g_strdup_printf(POLICY_SCRATCH_PREFIX "%" G_GINT64_MODIFIER "x", unique);
-    g_auto(Fd) fd = open_beneath(dir, scratch, O_RDWR | O_CREAT | O_EXCL, 0600);
-    result = fd < 0 ? fd : fill(fd, content, like);
-    if (result == 0 && kept)
-        *kept = g_steal_fd(&fd);
-    else if (result == 0)
-        result = sys(close(g_steal_fd(&fd)));
-    if (result == 0)
-        result = sys(renameat2(dir, scratch, dir, name, flags));
+    result = make(dir, scratch, fresh) ?: sys(renameat2(dir, scratch, dir, name, fresh->flags));
     if (result < 0)
         unlinkat(dir, scratch, 0);
     return result;

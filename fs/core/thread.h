@@ -7,17 +7,17 @@
 /* Holds a mutex to the end of the scope. GLib's own mutex is invisible to ThreadSanitizer. */
 // NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
 #define HOLD(mutex)                                                                                \
-    __attribute__((cleanup(hold_end), unused)) pthread_mutex_t *G_PASTE(held, __LINE__) =          \
-        hold_begin(mutex)
+    __attribute__((cleanup(thread_unlock), unused)) pthread_mutex_t *G_PASTE(held, __LINE__) =     \
+        thread_lock(mutex)
 // NOLINTEND(bugprone-macro-parentheses)
 
-static inline pthread_mutex_t *hold_begin(pthread_mutex_t *mutex)
+static inline pthread_mutex_t *thread_lock(pthread_mutex_t *mutex)
 {
     pthread_mutex_lock(mutex);
     return mutex;
 }
 
-static inline void hold_end(pthread_mutex_t **mutex)
+static inline void thread_unlock(pthread_mutex_t **mutex)
 {
     pthread_mutex_unlock(*mutex);
 }

@@ -10,9 +10,11 @@
 
 static void set_place(ViewPath *at, HeldPlace place)
 {
-    if (at->held != (place >= HELD_HERE))
+    Backing backing = place >= HELD_HERE ? BACKING_HELD : BACKING_HOST;
+
+    if (at->backing != backing)
         fd_clear(&at->dir_fd);
-    at->held = place >= HELD_HERE;
+    at->backing = backing;
     at->merged = place == HELD_MERGED;
     /* Either side may change next, and no one watch sees both. */
     if (place != HELD_NOT) {
@@ -21,11 +23,13 @@ static void set_place(ViewPath *at, HeldPlace place)
     }
 }
 
-void view_path_resolve_held(ViewPath *at)
+void view_path_choose_backing(ViewPath *at)
 {
     const Held *held = at->fs->config.held;
 
-    if (at->sight.source == POLICY_FROM_HOME || at->sight.access == POLICY_ANCESTOR)
+    if (at->sight.source == POLICY_FROM_HOME)
+        at->backing = BACKING_HOME;
+    if (at->backing == BACKING_HOME || at->sight.access == POLICY_ANCESTOR)
         return;
 
     HeldPlace place = held_resolve(held, at->path);
@@ -33,6 +37,12 @@ void view_path_resolve_held(ViewPath *at)
     if (place >= HELD_HERE && held_table_catch_up(held->table))
         place = held_resolve(held, at->path);
     set_place(at, place);
+}
+
+/* Whether the view may show other content than the backing file's. */
+static bool may_be_shown(const ViewPath *at)
+{
+    return at->sight.source == POLICY_FROM_SHOWN || at->merged;
 }
 
 void view_path_turn_to_store(ViewPath *at)
@@ -58,7 +68,7 @@ static void start(ViewPath *at, Fs *fs, Node *node, const char *name)
     at->sight = policy_see(fs->config.policy, at->path, !name && S_ISDIR(node->type));
     if (at->sight.cache != POLICY_CACHE_WATCHED || at->sight.source != POLICY_FROM_HOST)
         at->dir_key.watch = 0;
-    view_path_resolve_held(at);
+    view_path_choose_backing(at);
 }
 
 void view_path_of_name(ViewPath *at, Fs *fs, Node *dir, const char *name)
@@ -87,8 +97,10 @@ static int open_backing(const ViewPath *at, const char *path, int flags)
 {
     const Fs *fs = at->fs;
 
-    if (at->sight.source != POLICY_FROM_HOME)
-        return open_beneath(at->held ? fs->config.held->files : fs->root_fd, path + 1, flags, 0);
+    if (at->backing == BACKING_HOST)
+        return open_beneath(fs->root_fd, path + 1, flags, 0);
+    if (at->backing == BACKING_HELD)
+        return open_beneath(fs->config.held->files, path + 1, flags, 0);
 
     const char *below = fs->config.home_fd < 0 ? NULL : path_below(path, fs->config.home);
     return below ? open_beneath(fs->config.home_fd, below, flags, 0) : -ENOENT;
@@ -111,7 +123,7 @@ static bool changes_tree(const ViewPath *at, const char *dir)
 {
     PolicySource above = policy_see(at->fs->config.policy, dir, true).source;
 
-    return (above == POLICY_FROM_HOME) != (at->sight.source == POLICY_FROM_HOME);
+    return (above == POLICY_FROM_HOME) != (at->backing == BACKING_HOME);
 }
 
 int view_path_open_dir(ViewPath *at)
@@ -128,7 +140,8 @@ int view_path_open_dir(ViewPath *at)
     if (fstat(dir, &st) < 0)
         return -errno;
     /* Git removes and remakes directories of refs all the time, and only ever means the path. */
-    at->replaced = (at->dir->dev != 0 || at->held) && !node_stands_for(at->fs, at->dir, &st);
+    at->replaced = (at->dir->dev != 0 || at->backing == BACKING_HELD) &&
+                   !node_stands_for(at->fs, at->dir, &st);
     if (at->replaced && at->sight.cache == POLICY_CACHE_WATCHED && !changes_tree(at, path))
         return -ESTALE;
     at->dir_fd = g_steal_fd(&dir);
@@ -146,7 +159,7 @@ int view_path_make_dir(ViewPath *at)
 {
     int result = view_path_open_dir(at);
 
-    if (result != -ENOENT || at->sight.source != POLICY_FROM_HOME || at->dir->dev != 0)
+    if (result != -ENOENT || at->backing != BACKING_HOME || at->dir->dev != 0)
         return result;
 
     g_autofree char *path = dir_path(at);
@@ -158,7 +171,7 @@ int view_path_make_backing(ViewPath *at)
 {
     if (at->fd >= 0)
         return 0;
-    if (at->sight.access != POLICY_ANCESTOR || at->sight.source != POLICY_FROM_HOME)
+    if (at->sight.access != POLICY_ANCESTOR || at->backing != BACKING_HOME)
         return -EROFS;
     at->fd = make_private(at, at->path);
     return MIN(at->fd, 0);
@@ -196,7 +209,7 @@ static void make_up_ancestor(ViewPath *at)
 
     make_up(at, S_IFDIR | 0755);
     fd_clear(&at->fd);
-    if (at->sight.source == POLICY_FROM_HOME)
+    if (at->backing == BACKING_HOME)
         at->fd = open_backing(at, at->path, O_PATH | O_DIRECTORY);
     if (at->fd >= 0 && fstat(at->fd, &st) == 0) {
         st.st_dev = 0;
@@ -243,7 +256,7 @@ static int keep_fd(ViewPath *at, int fd)
 
 static bool is_private_home(const ViewPath *at)
 {
-    return at->sight.source == POLICY_FROM_HOME && strcmp(at->path, at->fs->config.home) == 0;
+    return at->backing == BACKING_HOME && strcmp(at->path, at->fs->config.home) == 0;
 }
 
 int view_path_reach(const ViewPath *at)
@@ -283,7 +296,7 @@ static int stat_backing(ViewPath *at, bool with_fd)
 static int find_name(ViewPath *at, bool with_fd)
 {
     const Policy *policy = at->fs->config.policy;
-    bool shown = at->sight.source == POLICY_FROM_SHOWN || at->merged;
+    bool shown = may_be_shown(at);
 
     /* What is hidden as a file and as a directory is not even touched: it may be a hung mount. */
     if (at->sight.access == POLICY_HIDDEN &&
@@ -301,7 +314,7 @@ static int find_name(ViewPath *at, bool with_fd)
         return result;
     if (S_ISDIR(at->st.st_mode))
         at->sight = policy_see(policy, at->path, true);
-    if (at->held)
+    if (at->backing == BACKING_HELD)
         at->sight.cache = POLICY_CACHE_NEVER;
     if (at->sight.access == POLICY_ANCESTOR)
         make_up_ancestor(at);
@@ -346,7 +359,7 @@ int view_path_open(ViewPath *at, int flags)
     bool near = flags == O_PATH && at->dir_fd >= 0;
     int result = keep_fd(at, near ? view_path_reach(at)
                                   : stale_if_diverted(open_backing(at, at->path, flags)));
-    if ((at->sight.source == POLICY_FROM_SHOWN || at->merged) && (flags & O_ACCMODE) == O_RDONLY)
+    if (may_be_shown(at) && (flags & O_ACCMODE) == O_RDONLY)
         result = show(at, result);
     if (result < 0)
         return result;
@@ -354,6 +367,41 @@ int view_path_open(ViewPath *at, int flags)
         return -ESTALE;
     at->replaced = !node_stands_for(at->fs, at->node, &at->st);
     return 0;
+}
+
+static int reopen(ViewPath *at, int fd, int flags)
+{
+    return keep_fd(at, fd_reopen(fd, flags));
+}
+
+/* O_NONBLOCK, because the host may have put a FIFO there. It also fails on a lease, though. */
+static int open_at_path(ViewPath *at, int flags)
+{
+    int result = view_path_open(at, flags == O_PATH ? flags : flags | O_NONBLOCK | O_NOCTTY);
+
+    if (result == -EWOULDBLOCK && (result = view_path_open(at, O_PATH)) == 0)
+        result = reopen(at, at->fd, flags);
+    return result == -EISDIR || result == -ENXIO ? -ESTALE : result;
+}
+
+int view_path_open_file(ViewPath *at, int flags, bool is_retry)
+{
+    bool changes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+
+    flags &= HOST_OPEN_FLAGS | O_PATH;
+    if (!at->node)
+        return reopen(at, at->fd, flags);
+
+    int result = open_at_path(at, flags);
+    if (result == 0 ? !at->replaced : result != -ENOENT && result != -ESTALE)
+        return result;
+    if (!is_retry)
+        return -ESTALE;
+
+    /* The path led to this node a moment ago, or it is /proc/self/fd/N, or a mount's root. */
+    bool may_borrow = !at->shown && flags != O_PATH && !(at->backing == BACKING_HELD && changes);
+    g_auto(Fd) borrowed = may_borrow ? handle_borrow(at->fs, at->node, changes) : -1;
+    return borrowed >= 0 ? reopen(at, borrowed, flags) : result;
 }
 
 int view_path_open_node(ViewPath *at, bool to_change)
@@ -379,11 +427,11 @@ int view_path_open_node(ViewPath *at, bool to_change)
 int view_path_open_listing(ViewPath *at)
 {
     /* The names that are held in it come from the table. */
-    if (at->held && S_ISDIR(held_type(at->fs->root_fd, at->path)))
+    if (at->backing == BACKING_HELD && S_ISDIR(held_type(at->fs->root_fd, at->path)))
         return open_beneath(at->fs->root_fd, at->path + 1, O_RDONLY | O_DIRECTORY, 0);
     if (at->sight.access != POLICY_ANCESTOR)
         return fd_reopen(at->fd, O_RDONLY | O_DIRECTORY);
-    if (at->sight.source != POLICY_FROM_HOME)
+    if (at->backing != BACKING_HOME)
         return -ENOENT;
     return open_backing(at, at->path, O_RDONLY | O_DIRECTORY);
 }

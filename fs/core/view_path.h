@@ -7,6 +7,16 @@
 #include "fs/core/last_dir.h"
 #include "fs/core/node.h"
 
+/* The flags of an open that the backing file gets. */
+#define HOST_OPEN_FLAGS (O_ACCMODE | O_SYNC | O_DSYNC | O_NOATIME)
+
+/* The tree that has the file. */
+typedef enum {
+    BACKING_HOST,
+    BACKING_HOME, /* the private one */
+    BACKING_HELD, /* the store of held files */
+} Backing;
+
 typedef struct {
     Fs *fs;
     Node *dir;  /* NULL for the root */
@@ -14,7 +24,7 @@ typedef struct {
     char *path;
     const char *name; /* the end of `path` */
     PolicySight sight;
-    bool held;              /* it is backed by the store of held files */
+    Backing backing;
     bool merged;            /* see HELD_MERGED */
     bool replaced;          /* the path now leads to another file, or directory, than the node's */
     uint16_t missed_events; /* the directory's count when this was made */
@@ -33,8 +43,8 @@ void view_path_of_node(ViewPath *at, Fs *fs, Node *node);
 void view_path_clear(ViewPath *at);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewPath, view_path_clear)
 
-/* Finds out again whether the path is held. */
-void view_path_resolve_held(ViewPath *at);
+/* Chooses the backing again, for whoever has just locked the table of held paths. */
+void view_path_choose_backing(ViewPath *at);
 
 /* From now on it is backed by the store, whatever the host does. `fd` and `st` stay as they are. */
 void view_path_turn_to_store(ViewPath *at);
@@ -68,6 +78,13 @@ int view_path_open_name(ViewPath *at);
  * of file there is ESTALE.
  */
 int view_path_open(ViewPath *at, int flags);
+
+/*
+ * Sets `fd` to the file itself, opened with the caller's flags. For a name, that is the file which
+ * has been found. A node that the path no longer leads to is ESTALE, so that the kernel looks
+ * again. It does so only once, and if this `is_retry`, it gets the node's file or else the path's.
+ */
+int view_path_open_file(ViewPath *at, int flags, bool is_retry);
 
 /*
  * For a node: the file that a request about it means. A request does not say whether it came by

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "fs/core/replace.h"
-#include "fs/record/report.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
@@ -13,118 +12,119 @@
 /* Each costs a reading of the whole config. Further keys stay held. */
 #define MOST_TRIES 200
 
-/* One look at the host's config and the view's. */
-typedef struct {
-    const Policy *policy;
-    const Held *held;
-    const HeldEntry *entry;
-    char *base;      /* see held_describe() */
-    char *host;      /* "" if it has none */
-    char *view;      /* NULL if either is no config */
-    char *lost;      /* see HeldEntry */
-    char *published; /* what the host is to have, or NULL */
-    PolicyDecision last_allowed;
-} Split;
-
-static void split_clear(Split *split)
-{
-    char *texts[] = {split->base, split->host, split->view, split->lost, split->published};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
-        g_free(texts[i]);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Split, split_clear)
-
-static Split split_new(const Call *call, const HeldEntry *entry)
-{
-    const Held *held = call->fs->config.held;
-    Split split = {call->fs->config.policy, held, entry,
-                   .base = held_describe(held->host, entry->path)};
-    g_autofree char *view = split.base ? held_read_config(held, entry, &split.lost) : NULL;
-
-    split.host = held_read_text(held->host, entry->path) ?: g_strdup("");
-    if (view) {
-        GString *text = g_string_new(view);
-
-        g_string_replace(text, GIT_HIDDEN_MARK, "", 0);
-        split.view = g_string_free(text, FALSE);
-    }
-    return split;
-}
-
 static GBytes *bytes_of(const char *text)
 {
-    return g_bytes_new_static(text, strlen(text));
+    return g_bytes_new(text, strlen(text));
 }
 
-/* What the policy says to git's own way of writing the config. */
-static PolicyDecision decide_publishing(const Split *split)
+/* NULL if it has a NUL. */
+static char *text_of(GBytes *content)
 {
-    g_autofree char *lock = g_strconcat(split->entry->path, ".lock", NULL);
+    size_t size;
+    const char *data = g_bytes_get_data(content, &size);
 
-    return policy_decide(split->policy, &(PolicyChange){.op = POLICY_RENAME,
-                                                        .type = S_IFREG,
-                                                        .path = lock,
-                                                        .to = split->entry->path});
+    return size > 0 && memchr(data, '\0', size) ? NULL : g_strndup(size ? data : "", size);
+}
+
+bool hold_config_may_reach_host(const Call *call)
+{
+    if (!call->holds)
+        return true;
+
+    g_autofree char *lock = g_strconcat(call->at.path, ".lock", NULL);
+    PolicyChange as_git = {.op = POLICY_RENAME, .type = S_IFREG, .path = lock, .to = call->at.path};
+    PolicyDecision decision = policy_decide(call->fs->config.policy, &as_git);
+    bool was_held = call->change.hold || call->source.backing == BACKING_HELD;
+
+    /* Where nothing is validated, what has been held would pass with the rest. */
+    return !decision.error && (decision.validated || !was_held);
+}
+
+GBytes *hold_config_complete(const Call *call, GBytes *base, GBytes *written)
+{
+    const Fs *fs = call->fs;
+    const char *path = call->at.path;
+    g_autofree char *now = held_read_text(call->holds ? fs->config.held->files : fs->root_fd, path);
+    g_autofree char *text = text_of(written);
+
+    if (!now || !text)
+        return g_bytes_ref(written);
+
+    g_autoptr(GBytes) stored = bytes_of(now);
+    bool is_shown = !base && call->req && call->at.sight.source == POLICY_FROM_SHOWN;
+    g_autoptr(GBytes) shown =
+        is_shown ? policy_shown_content(fs->config.policy, path, stored) : NULL;
+    g_autofree char *seen = text_of(base ?: shown ?: stored);
+    g_autoptr(GString) unmarked = g_string_new(text);
+
+    g_string_replace(unmarked, GIT_HIDDEN_MARK, "", 0);
+    g_autofree char *whole = seen && !g_str_equal(seen, now)
+                                 ? git_config_merge(seen, now, unmarked->str, NULL)
+                                 : g_strdup(unmarked->str);
+    return bytes_of(whole);
 }
 
 /* In place, as whoever has the file open expects. */
-static int store_view(const Split *split)
+static int write_store(const Held *held, const char *path, const char *text)
 {
-    g_autofree char *stored = held_read_text(split->held->files, split->entry->path);
+    g_autofree char *stored = held_read_text(held->files, path);
 
-    if (g_strcmp0(stored, split->view) == 0)
+    if (g_strcmp0(stored, text) == 0)
         return 0;
 
-    g_autoptr(GBytes) content = bytes_of(split->view);
-    g_auto(Fd) fd =
-        open_beneath(split->held->files, split->entry->path + 1, O_WRONLY | O_NONBLOCK, 0);
+    g_autoptr(GBytes) content = bytes_of(text);
+    g_auto(Fd) fd = open_beneath(held->files, path + 1, O_WRONLY | O_NONBLOCK, 0);
     return fd < 0 ? fd : file_write(fd, content);
 }
 
-/* With `finished`, the store gets the view's text, and the keys that differ now count as held. */
-static int store(const Split *split, bool finished)
+/* `host` is the text that the host has now. */
+static int enter(const Held *held, const char *path, const char *host, const char *lost)
 {
-    g_autoptr(GPtrArray) changed = git_config_changed_keys(split->host, split->view);
-    g_autoptr(GString) keys = g_string_new(finished ? "" : split->entry->keys);
+    g_autoptr(GBytes) content = bytes_of(host);
+    struct stat st;
+    g_auto(Fd) fd = held_reach(held->host, path, &st);
+    g_autofree char *base = fd < 0 ? NULL : held_describe_content(st.st_mode, content);
 
-    for (unsigned i = 0; finished && i < changed->len; i++)
-        g_string_append_printf(keys, "%s\n", (const char *)changed->pdata[i]);
-    return (finished ? store_view(split) : 0)
-               ?: held_table_put(split->held->table, &(HeldEntry){.path = split->entry->path,
-                                                                  .state = HELD_ACTIVE,
-                                                                  .base = split->base,
-                                                                  .config = split->host,
-                                                                  .keys = keys->str,
-                                                                  .lost = split->lost});
+    if (fd < 0)
+        return fd;
+    return held_table_put(
+        held->table,
+        &(HeldEntry){
+            .path = path, .state = HELD_ACTIVE, .base = base, .config = host, .lost = lost});
 }
 
-int hold_config_begin(Call *call, const HeldEntry *entry)
+int hold_config_catch_up(const Held *held, const HeldEntry *entry)
 {
-    g_auto(Split) split = split_new(call, entry);
-    PolicyDecision decision = decide_publishing(&split);
-    /* A run that was killed as it wrote has left keys that nothing has looked at. */
-    bool unguarded = !decision.error && !decision.validation;
+    g_autofree char *host = held_read_text(held->host, entry->path);
+    g_autofree char *lost = NULL;
+    g_autofree char *view = host ? held_read_config(held, entry, host, &lost) : NULL;
 
-    return split.view && (unguarded || !g_str_equal(split.base, entry->base)) ? store(&split, true)
-                                                                              : 0;
+    if (!view)
+        return 0;
+    return write_store(held, entry->path, view) ?: enter(held, entry->path, host, lost);
 }
 
-/* Makes `text` what the host is to have, if the policy allows it. */
-static bool try_text(Split *split, const char *text)
+/* The choice of the keys that the host is to get. */
+typedef struct {
+    const Policy *policy;
+    const HeldEntry *entry;
+    char *allowed;          /* the host's text with the keys that have passed so far, or NULL */
+    PolicyDecision verdict; /* on that */
+} Choice;
+
+static bool try_text(Choice *choice, const char *text)
 {
-    g_autoptr(GBytes) before = *split->base ? bytes_of(split->host) : NULL;
+    const HeldEntry *entry = choice->entry;
+    g_autoptr(GBytes) before = *entry->base ? bytes_of(entry->config) : NULL;
     g_autoptr(GBytes) after = bytes_of(text);
-    PolicyDecision decision = policy_validate(split->policy, split->entry->path, before, after);
-    g_autoptr(GBytes) replacement = g_steal_pointer(&decision.replacement);
-    size_t size = 0;
-    const char *data = g_bytes_get_data(replacement ?: after, &size);
+    PolicyDecision verdict = policy_validate(choice->policy, entry->path, before, after);
+    g_autoptr(GBytes) replacement = g_steal_pointer(&verdict.replacement);
 
-    if (decision.error)
+    if (verdict.error)
         return false;
-    g_free(split->published);
-    split->published = g_strndup(size ? data : "", size);
-    split->last_allowed = decision;
+    g_free(choice->allowed);
+    choice->allowed = text_of(replacement ?: after);
+    choice->verdict = verdict;
     return true;
 }
 
@@ -149,96 +149,89 @@ static GPtrArray *take_group(GPtrArray *keys)
     return group;
 }
 
-static bool may_try(const Split *split, const GPtrArray *keys, const GitConfig *view, bool finished)
+static bool none_is_held(const GPtrArray *keys, GPtrArray *held)
 {
-    g_autofree char *held = g_strconcat("\n", split->entry->keys, NULL);
-
-    for (unsigned i = 0; i < MIN(keys->len, MOST_TRIES); i++) {
-        g_autofree char *line = g_strconcat("\n", keys->pdata[i], "\n", NULL);
-
-        if (strstr(held, line) || (!finished && !git_config_find(view, keys->pdata[i])))
+    for (unsigned i = 0; i < MIN(keys->len, MOST_TRIES); i++)
+        if (g_ptr_array_find_with_equal_func(held, keys->pdata[i], g_str_equal, NULL))
             return false;
-    }
     return keys->len <= MOST_TRIES;
 }
 
-static void choose(Split *split, bool finished)
+/* Returns whether the whole text has passed. */
+static bool choose(Choice *choice, const char *before, const char *text)
 {
-    g_autoptr(GitConfig) view = git_config_parse_text(split->view);
-    g_autoptr(GPtrArray) keys = git_config_changed_keys(split->host, split->view);
+    const char *host = choice->entry->config;
+    g_autoptr(GPtrArray) held = git_config_changed_keys(host, before);
+    g_autoptr(GPtrArray) keys = git_config_changed_keys(host, text);
 
-    if (!view->valid || decide_publishing(split).error)
-        return;
-    if (may_try(split, keys, view, finished) && try_text(split, split->view)) {
-        g_free(split->view);
-        split->view = g_strdup(split->published);
-        return;
-    }
+    if (none_is_held(keys, held) && try_text(choice, text))
+        return true;
     for (unsigned tries = 0; keys->len > 0 && tries < MOST_TRIES; tries++) {
         g_autoptr(GPtrArray) group = take_group(keys);
-        g_autofree char *text =
-            may_try(split, group, view, finished)
-                ? git_config_copy_keys(split->published ?: split->host, split->view, group)
-                : NULL;
+        g_autofree char *more = none_is_held(group, held)
+                                    ? git_config_copy_keys(choice->allowed ?: host, text, group)
+                                    : NULL;
 
-        if (text)
-            try_text(split, text);
+        if (more)
+            try_text(choice, more);
     }
+    return false;
 }
 
-static int write_host(Call *call, Split *split)
+static int write_host(Call *call, int dir, const Choice *choice, bool syncs)
 {
-    const char *path = split->entry->path, *detail = split->last_allowed.detail;
-    g_autofree char *above = g_path_get_dirname(path);
-    g_autoptr(GBytes) content = bytes_of(split->published);
+    const Held *held = call->fs->config.held;
+    const HeldEntry *entry = choice->entry;
+    const char *detail = choice->verdict.detail;
+    g_autoptr(GBytes) content = bytes_of(choice->allowed);
     struct stat st;
-    g_auto(Fd) dir = held_reach(split->held->host, above, NULL);
-    g_auto(Fd) like = held_reach(*split->base ? split->held->host : split->held->files, path, &st);
+    g_auto(Fd) like = held_reach(*entry->base ? held->host : held->files, entry->path, &st);
 
-    /* The whole repository is held. */
-    if (!S_ISDIR(held_type(split->held->host, above)) || like < 0)
-        return 0;
+    if (like < 0)
+        return like;
     fd_clear(&like);
-    st.st_mtim.tv_nsec = UTIME_NOW;
 
-    int result = replace_file(dir, call->at.name, content, &st, 0, NULL);
+    Change fresh = replace_like(&st, content);
+    fresh.mtime.tv_nsec = UTIME_NOW;
+    fresh.syncs = syncs;
+    int result = replace_file(dir, call->at.name, &fresh);
     if (result < 0)
         return result;
-    policy_commit(split->policy,
-                  &(PolicyChange){.op = POLICY_CREATE, .type = S_IFREG, .path = path});
-    report_event(call->fs, &(FsEvent){.kind = *split->base ? FS_EVENT_WRITE : FS_EVENT_CREATE,
-                                      .op = call->event.op,
-                                      .path = path,
-                                      .st = &st,
-                                      .sight = call->at.sight,
-                                      .detail = *detail ? detail : NULL});
-    g_free(split->base);
-    g_free(split->host);
-    split->base = held_describe(split->held->host, path) ?: g_strdup("");
-    split->host = g_steal_pointer(&split->published);
-    return 0;
+    policy_commit(choice->policy,
+                  &(PolicyChange){.op = POLICY_CREATE, .type = S_IFREG, .path = entry->path});
+    call_report_also(call, (FsEvent){.kind = *entry->base ? FS_EVENT_WRITE : FS_EVENT_CREATE,
+                                     .path = entry->path,
+                                     .st = &st,
+                                     .sight = call->at.sight,
+                                     .detail = *detail ? detail : NULL});
+    return enter(held, entry->path, choice->allowed, entry->lost);
 }
 
-int hold_config_publish(Call *call, bool finished)
+int hold_config_share(Call *call, int dir, const char *before, bool syncs)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(HeldEntry) entry = held_table_find(held->table, call->at.path);
+    g_autofree char *text = held_read_text(held->files, call->at.path);
 
-    if (!entry || !entry->config || entry->state != HELD_ACTIVE)
+    if (!entry || !entry->config || !text || !git_config_is_valid(text))
         return 0;
 
-    g_auto(Split) split = split_new(call, entry);
-    if (!split.view || (!finished && !g_str_equal(split.base, entry->base)))
-        return 0;
-    /* Where nothing is validated, what comes from another held file has to stay here. */
-    if (!call->holding.had_held_source || decide_publishing(&split).validation)
-        choose(&split, finished);
+    Choice choice = {.policy = call->fs->config.policy, .entry = entry};
+    bool is_whole = choose(&choice, before, text);
+    g_autofree char *allowed = choice.allowed;
+    int result = 0;
 
-    int result =
-        split.published && !g_str_equal(split.published, split.host) ? write_host(call, &split) : 0;
-    if (result < 0)
-        return result;
-    if (finished && *split.base && g_str_equal(split.host, split.view) && !*split.lost)
-        return held_drop(held, entry->path);
-    return store(&split, finished);
+    if (allowed && !g_str_equal(allowed, entry->config))
+        result = write_host(call, dir, &choice, syncs);
+    /* The policy may have left something out. */
+    return result == 0 && is_whole ? write_store(held, entry->path, allowed) : result;
+}
+
+bool hold_config_is_empty(const Call *call)
+{
+    const Held *held = call->fs->config.held;
+    g_autoptr(HeldEntry) entry = held_table_find(held->table, call->at.path);
+    g_autofree char *text = held_read_text(held->files, call->at.path);
+
+    return entry && *entry->base && text && g_strcmp0(entry->config, text) == 0 && !*entry->lost;
 }

@@ -1,16 +1,31 @@
 /*
- * A git config is held by key. The store has the whole text that the view shows, and the table the
- * host's text that it was made from. When a new text is complete, the host gets the keys that the
- * policy allows. A key that has been held never follows them, whatever a later run may write.
- *
- * Both functions need the table's lock.
+ * A git config is held by key. The store has the text as the run last wrote it, and the table the
+ * host's text of that moment. The keys in which the two differ are the held ones, and the view
+ * shows the host's present file with them applied. A key that is held never follows the others to
+ * the host, whatever a later run may write. All but the first two functions need the table's lock.
  */
 #pragma once
 
 #include "fs/call.h"
 
-/* Before a change: brings in what the host has changed. */
-int hold_config_begin(Call *call, const HeldEntry *entry);
+/* Whether the host could be given any key of the config that the call writes. */
+bool hold_config_may_reach_host(const Call *call);
 
-/* After a change at the call's path. Until it is `finished`, the host loses no key. */
-int hold_config_publish(Call *call, bool finished);
+/*
+ * The text that the run has written, with the keys that it could not see: those that the view keeps
+ * from it, and what others have changed since it read `base`. With NULL it has read the present
+ * one.
+ */
+GBytes *hold_config_complete(const Call *call, GBytes *base, GBytes *written);
+
+/* Brings what the host has changed into the store's text. */
+int hold_config_catch_up(const Held *held, const HeldEntry *entry);
+
+/*
+ * The store's text has been changed from `before`. Gives the host's file, in `dir`, the changed
+ * keys that the policy allows. The caller has git's lock.
+ */
+int hold_config_share(Call *call, int dir, const char *before, bool syncs);
+
+/* Whether nothing is left to hold at the call's path. */
+bool hold_config_is_empty(const Call *call);

@@ -11,10 +11,10 @@ int hold_refuse(Call *call, int error, const char *why)
 {
     static const Rule limit = {RULE_GUARD, "held-limit", RULE_BUILT_IN,
                                .reason = "holding is for hooks and settings"};
+    PolicyDecision refusal = {.error = error, .rule = &limit};
 
-    call->decision = (PolicyDecision){.error = error, .rule = &limit};
-    g_strlcpy(call->decision.detail, why, sizeof call->decision.detail);
-    return -error;
+    g_strlcpy(refusal.detail, why, sizeof refusal.detail);
+    return call_refuse(call, &refusal);
 }
 
 mode_t hold_view_type(const Held *held, const char *path)
@@ -75,36 +75,33 @@ Fd hold_make_way(const Held *held, const char *path)
     return result < 0 ? result : held_reach(held->files, dir, NULL);
 }
 
-int hold_copy(Call *call, int fd, int dir, const char *name)
+int hold_read(Call *call, int fd, mode_t mode, GBytes **content)
+{
+    int result = held_read(fd, mode, content);
+
+    return result == -EFBIG ? hold_refuse(call, ENOSPC, "a file of over 64 MiB cannot be held")
+                            : result;
+}
+
+/* Of a directory it copies only the mode. */
+static int copy(Call *call, int fd, const struct stat *st, int dir, const char *name)
 {
     g_autoptr(GBytes) content = NULL;
-    struct stat st;
-    int result = sys(fstat(fd, &st)) ?: held_read(fd, st.st_mode, &content);
 
-    if (result < 0)
-        return result == -EFBIG ? hold_refuse(call, ENOSPC, "a file of over 64 MiB cannot be held")
-                                : result;
-    if (S_ISREG(st.st_mode))
-        return replace_file(dir, name, content, &st, 0, NULL);
-    if (S_ISLNK(st.st_mode))
-        return sys(symlinkat(g_bytes_get_data(content, NULL), dir, name));
+    /* It may be there already, for what is held in it. */
+    if (S_ISDIR(st->st_mode))
+        return mkdirat(dir, name, 0700) < 0 && errno != EEXIST
+                   ? -errno
+                   : sys(fchmodat(dir, name, st->st_mode & ALLPERMS, 0));
 
-    result =
-        sys(S_ISDIR(st.st_mode) ? mkdirat(dir, name, 0700) : mknodat(dir, name, st.st_mode, 0));
-    /* A directory may be there already, for what is held in it. */
-    return result < 0 && result != -EEXIST ? result
-                                           : sys(fchmodat(dir, name, st.st_mode & ALLPERMS, 0));
+    int result = hold_read(call, fd, st->st_mode, &content);
+    Change fresh = replace_like(st, content);
+    return result ?: replace_file(dir, name, &fresh);
 }
 
 bool hold_has_room(const Held *held, unsigned more)
 {
-    if (held_table_size(held->table) + more <= HELD_LIMIT)
-        return true;
-
-    g_autoptr(GPtrArray) entries = held_table_below(held->table, "/");
-    for (unsigned i = 0; entries && i < entries->len; i++)
-        more += ((const HeldEntry *)entries->pdata[i])->state != HELD_ACCEPTED;
-    return more <= HELD_LIMIT;
+    return held_table_size(held->table) + more <= HELD_LIMIT;
 }
 
 static int check_room(Call *call, const char *path)
@@ -156,8 +153,10 @@ static int enter_copy(Call *call, const char *path)
 
     if (dir < 0)
         return dir;
-    if (entry && held_resolve(held, path) >= HELD_HERE)
-        return entry->config ? hold_config_begin(call, entry) : 0;
+
+    HeldPlace place = entry ? held_resolve(held, path) : HELD_NOT;
+    if (place >= HELD_HERE)
+        return place == HELD_MERGED ? hold_config_catch_up(held, entry) : 0;
 
     struct stat st;
     g_auto(Fd) fd = held_reach(held->host, path, &st);
@@ -165,7 +164,7 @@ static int enter_copy(Call *call, const char *path)
     if (result == 0)
         result = clear_way(held, path, fd >= 0 && S_ISDIR(st.st_mode));
     if (result == 0 && fd >= 0)
-        result = hold_copy(call, fd, dir, strrchr(path, '/') + 1);
+        result = copy(call, fd, &st, dir, strrchr(path, '/') + 1);
     return result ?: hold_enter(call, path);
 }
 

@@ -6,7 +6,7 @@
 /* Refuses a change that cannot be held, with a reason for the log. Returns the negative errno. */
 int hold_refuse(Call *call, int error, const char *why);
 
-/* Whether so many more paths fit. Those that have been accepted take no room. */
+/* Whether so many more paths fit. */
 bool hold_has_room(const Held *held, unsigned more);
 
 /* The S_IFMT bits of what the view has at the path; or 0, as for held_type(). */
@@ -18,8 +18,8 @@ GPtrArray *hold_list(const Held *held, const char *dir);
 /* O_PATH on the store's directory for the one that holds `path`, made if need be. */
 Fd hold_make_way(const Held *held, const char *path);
 
-/* Copies the file, symlink, FIFO or bare directory `fd` to `name` in `dir`. */
-int hold_copy(Call *call, int fd, int dir, const char *name);
+/* held_read(), with a reason for the log if the file is too large. */
+int hold_read(Call *call, int fd, mode_t mode, GBytes **content);
 
 /* Enters the path with what the host has there now, and leaves the store's tree alone. */
 int hold_enter(Call *call, const char *path);

@@ -1,7 +1,8 @@
 /*
- * The gate's way of holding a change. The host's file is copied to the workspace's store and the
- * call's paths are turned there, so the handler changes the copy. Whatever a held file is renamed
- * or linked to is held as well. core/held.h has the store, and how the view finds what is in it.
+ * The gate's choice between the host and the workspace's store of held files. To hold a change, the
+ * host's file is copied to the store and the call's paths are turned there, so the system call
+ * changes the copy. Whatever a held file is renamed or linked to is held as well. core/held.h has
+ * the store, and how the view finds what is in it.
  */
 #pragma once
 
@@ -11,23 +12,23 @@
 bool hold_allows(const Fs *fs, const PolicyDecision *decision);
 
 /*
- * For a validated handle's descriptor: whether the host has no such file at the path. A held rename
- * moves nodes but none of the host's files, so the path's verdict would be on the wrong file.
+ * If the change has to do with held files: locks the table, and sets `call->holds` if either end is
+ * held already. It can be repeated once the call holds. hold_end() must follow, whatever the
+ * result.
  */
-bool hold_needs_store(const ViewPath *at, int fd);
+int hold_begin(Call *call);
 
-/*
- * After the decision: redirects the call if it is to be held. `fd`, unless negative, is what the
- * change will be made through in place of `call->at.fd`. A refusal is left in `call->decision`.
- * hold_commit() must follow, whatever the result.
- */
-int hold_redirect(Call *call, int fd);
+/* Whether the source of a change that is held has to be held too. Else the new name gets a copy. */
+bool hold_takes_source(const Call *call);
 
-/* Takes the table's lock for a later hold_redirect(). hold_commit() must follow. */
-int hold_lock(Call *call);
+/* Right before the change is made: turns its ends to the store, if it is held. */
+int hold_redirect(Call *call);
 
-/* Takes the result of the system call, and returns it or a later failure. */
-int hold_commit(Call *call, int result);
+/* Takes the change's result, and returns it or a later failure. */
+int hold_end(Call *call, int result);
 
-/* At each close of a handle, and when it is `released`: see config.h. Hold no lock. */
-void hold_close(fuse_req_t req, const Handle *handle, bool released);
+/* Tells the policy and the journal that a held change has removed this file from the host. */
+void hold_tell_removal(Call *call, const ViewPath *at);
+
+/* Waits while another process has the table locked. Hold no lock, so that nobody waits with us. */
+void hold_await(Fs *fs);

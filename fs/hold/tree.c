@@ -58,10 +58,7 @@ static int ask_policy(Call *call, const char *path, mode_t type)
     if (!decision.error && held_resolve(call->fs->config.held, path) < HELD_HERE &&
         policy_see(call->fs->config.policy, path, S_ISDIR(type)).access == POLICY_HIDDEN)
         return hold_refuse(call, EXDEV, "a hidden file would have to be held");
-    if (!decision.error || decision.hold)
-        return 0;
-    call->decision = decision;
-    return -decision.error;
+    return !decision.error || decision.hold ? 0 : call_refuse(call, &decision);
 }
 
 /* Appends every path below the source, each directory before what is in it. */
@@ -142,11 +139,11 @@ int hold_tree_carry(const Held *held, const char *from, const char *to)
     int result = held_drop_below(held, to) ?: held_drop(held, to);
 
     for (unsigned i = 0; result == 0 && below && i < below->len; i++) {
-        const HeldEntry *old = below->pdata[i];
-        g_autofree char *path = moved(old->path, from, to);
+        HeldEntry entry = held_entry_copy(below->pdata[i]);
+        g_autofree char *path = moved(entry.path, from, to);
 
-        result = held_table_put(held->table, &(HeldEntry){path, old->state, 0, old->base,
-                                                          old->config, old->keys, old->lost, 0, 0});
+        entry.path = path;
+        result = held_table_put(held->table, &entry);
     }
     if (result == 0 && below)
         result = move_files(held, from, to) ?: held_drop_below(held, from);

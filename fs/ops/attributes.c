@@ -7,54 +7,32 @@
 #include "fs/cache/reconcile.h"
 #include "fs/core/handle.h"
 #include "fs/gate.h"
-#include "fs/hold/hold.h"
 #include "fs/ops/ops.h"
-#include "fs/validated.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
 #define SET_OWNER (FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID)
 #define SET_TIMES (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME)
 
-/* Finds the file, and enters the gate. */
-static int begin_change(Call *call, ChangeKind kind, Handle *handle, off_t size)
+static int change_node(Call *call, Change change)
 {
-    ViewPath *at = &call->at;
-    int result;
+    int result = view_path_open_node(&call->at, true);
 
-    if (handle) {
-        at->fd = fcntl(handle->fd, F_DUPFD_CLOEXEC, 0);
-        result = at->fd < 0 ? -errno : sys(fstat(at->fd, &at->st));
-    } else {
-        result = view_path_open_node(at, true);
-    }
-    /* Like a write, ftruncate was allowed by the open; the file's last path may be long gone. */
-    bool allowed = handle && handle_writes(handle) && !handle->validation;
-    Change change = {
-        .kind = kind, .type = at->st.st_mode, .handle = allowed ? handle : NULL, .offset = size};
-    change.hold = result == 0 && handle && handle->validation && hold_needs_store(at, at->fd);
-    return result < 0 ? result : gate_begin(call, change);
+    change.type = call->at.st.st_mode;
+    return result ?: gate_apply(call, change);
 }
 
-static int set_size(Call *call, const Handle *handle, off_t size)
+/* Like a write, ftruncate was allowed by the open; the file's last path may be long gone. */
+static int set_size(Call *call, Handle *handle, off_t size)
 {
-    if (call->decision.validation)
-        return validated_truncate(call, size);
-    if (handle && handle_writes(handle))
-        return sys(ftruncate(handle->fd, size));
-    return sys(truncate(fd_path(call->at.fd).text, size));
-}
+    Change change = {.kind = CHANGE_WRITE, .type = S_IFREG, .offset = size};
 
-/* Where every file shows the caller's ids, asking for those asks for no change. */
-static int set_owner(const Call *call, const struct stat *wanted, int what)
-{
-    const Fs *fs = call->fs;
-    bool own = fs->config.own_ids;
-    bool set_uid = (what & FUSE_SET_ATTR_UID) && !(own && wanted->st_uid == fs->uid);
-    bool set_gid = (what & FUSE_SET_ATTR_GID) && !(own && wanted->st_gid == fs->gid);
+    if (!handle || !handle_writes(handle))
+        return change_node(call, change);
+    change.handle = handle;
 
-    return sys(fchownat(call->at.fd, "", set_uid ? wanted->st_uid : (uid_t)-1,
-                        set_gid ? wanted->st_gid : (gid_t)-1, AT_EMPTY_PATH));
+    int result = gate_apply(call, change);
+    return result == 0 && handle->draft ? view_path_open_node(&call->at, false) : result;
 }
 
 static struct timespec time_to_set(struct timespec wanted, bool set, bool now)
@@ -62,31 +40,29 @@ static struct timespec time_to_set(struct timespec wanted, bool set, bool now)
     return set && !now ? wanted : (struct timespec){.tv_nsec = now ? UTIME_NOW : UTIME_OMIT};
 }
 
-static int set_times(int fd, const struct stat *wanted, int what)
+static int set_attributes(Call *call, const struct stat *wanted, int what)
 {
+    const Fs *fs = call->fs;
     const struct timespec times[] = {
         time_to_set(wanted->st_atim, what & FUSE_SET_ATTR_ATIME, what & FUSE_SET_ATTR_ATIME_NOW),
         time_to_set(wanted->st_mtim, what & FUSE_SET_ATTR_MTIME, what & FUSE_SET_ATTR_MTIME_NOW),
     };
+    /* Where every file shows the caller's ids, asking for those asks for no change. */
+    bool own = fs->config.own_ids;
+    bool sets_uid = (what & FUSE_SET_ATTR_UID) && !(own && wanted->st_uid == fs->uid);
+    bool sets_gid = (what & FUSE_SET_ATTR_GID) && !(own && wanted->st_gid == fs->gid);
+    ChangeAttributes attributes = {
+        /* chown(-1, -1) arrives with nothing to set. */
+        .sets_owner = (what & SET_OWNER) || !(what & (FUSE_SET_ATTR_MODE | SET_TIMES)),
+        .uid = sets_uid ? wanted->st_uid : (uid_t)-1,
+        .gid = sets_gid ? wanted->st_gid : (gid_t)-1,
+        .sets_mode = what & FUSE_SET_ATTR_MODE,
+        .times = what & SET_TIMES ? times : NULL,
+    };
 
-    return sys(utimensat(fd, "", times, AT_EMPTY_PATH));
-}
-
-static int apply(Call *call, const Handle *handle, const struct stat *wanted, int what)
-{
-    int fd = call->at.fd;
-    int result = 0;
-
-    if (what & FUSE_SET_ATTR_SIZE)
-        return set_size(call, handle, wanted->st_size);
-    /* chown(-1, -1) arrives with nothing to set. */
-    if ((what & SET_OWNER) || !(what & (FUSE_SET_ATTR_MODE | SET_TIMES)))
-        result = set_owner(call, wanted, what);
-    if (result == 0 && (what & FUSE_SET_ATTR_MODE))
-        result = sys(chmod(fd_path(fd).text, wanted->st_mode & ALLPERMS));
-    if (result == 0 && (what & SET_TIMES))
-        result = set_times(fd, wanted, what);
-    return result;
+    return change_node(
+        call,
+        (Change){.kind = CHANGE_ATTRIBUTES, .mode = wanted->st_mode, .attributes = attributes});
 }
 
 static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int what,
@@ -103,9 +79,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *wanted, int w
     else
         call_begin(&call, req, resize ? "truncate" : "setattr", id, NULL);
     int result =
-        begin_change(&call, resize ? CHANGE_WRITE : CHANGE_ATTRIBUTES, handle, wanted->st_size);
-    if (result == 0)
-        result = gate_commit(&call, apply(&call, handle, wanted, what));
+        resize ? set_size(&call, handle, wanted->st_size) : set_attributes(&call, wanted, what);
     if (result == 0) {
         cache_attributes(&call.at, call.at.node, &shown);
         if (what & FUSE_SET_ATTR_MODE)
@@ -123,16 +97,13 @@ static void change_xattr(fuse_req_t req, fuse_ino_t id, const char *name, const 
     g_auto(Call) call = {0};
 
     call_begin(&call, req, value ? "setxattr" : "removexattr", id, NULL);
-    int result = begin_change(&call, CHANGE_ATTRIBUTES, NULL, 0);
-    if (result == 0) {
-        FdPath path = fd_path(call.at.fd);
-
-        result = sys(value ? setxattr(path.text, name, value, size, flags)
-                           : removexattr(path.text, name));
-        result = gate_commit(&call, result);
-        /* An access ACL is also the mode. */
+    int result =
+        change_node(&call, (Change){.kind = CHANGE_ATTRIBUTES,
+                                    .flags = flags,
+                                    .attributes = {.xattr = name, .value = value, .size = size}});
+    /* An access ACL is also the mode. */
+    if (result == 0)
         cache_expire_attributes(call.fs, id);
-    }
     call_reply(&call, result);
 }
 

@@ -1,6 +1,5 @@
 /* Requests on the content of open files. The gate allows a write because of its open. */
 #include <fcntl.h>
-#include <sys/uio.h>
 
 #include "fs/cache/pages.h"
 #include "fs/core/handle.h"
@@ -8,7 +7,6 @@
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
 #include "fs/record/report.h"
-#include "fs/validated.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
@@ -55,100 +53,79 @@ static void op_read(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, size_t size, of
     fuse_reply_data(req, &content, 0);
 }
 
-static int begin_write(Call *call, Handle *handle, off_t offset)
+static int change_content(Call *call, Handle *handle, off_t offset, int flags, ChangeWrite write)
 {
-    return gate_begin(
-        call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .offset = offset});
-}
-
-static int write_plain(Call *call, Handle *handle, const struct iovec *data, off_t offset)
-{
-    int result = begin_write(call, handle, offset);
-
-    if (result < 0)
-        return result;
-    result = sys(pwritev2(handle->fd, data, 1, MAX(offset, 0), offset < 0 ? RWF_APPEND : 0));
-    if (result > 0 && handle->direct)
-        pages_drop_written(call->fs, handle, MAX(offset, 0), offset < 0 ? 0 : result);
-    return gate_commit(call, result);
+    return gate_apply(call, (Change){.kind = CHANGE_WRITE,
+                                     .type = S_IFREG,
+                                     .handle = handle,
+                                     .flags = flags,
+                                     .offset = offset,
+                                     .write = write});
 }
 
 /*
- * The kernel writes a mapping out long after the program has changed it, and takes a short write
- * for a whole one. Unless the program asks with msync(), only the user can be told of a failure.
+ * A ref or a pointer is complete with its one line. Few programs check a close, so that is
+ * published now, and a refusal is the write's.
  */
-static int write_pages(Call *call, Handle *handle, const char *data, size_t size, off_t offset)
+static bool completes_draft(const Handle *handle, const char *data, size_t size, off_t offset)
 {
-    int result = begin_write(call, handle, offset);
-
-    if (result == 0)
-        result = gate_commit(call, file_write_at(handle->fd, data, size, offset));
-    if (result == 0)
-        return (int)size;
-    call_find_path(call);
-    call->event.kind = FS_EVENT_LOST;
-    call->event.detail = "what a program wrote through a mapping is lost";
-    return result;
+    return handle->draft && !handle->draft->is_config && offset == 0 && size > 0 &&
+           memchr(data, '\n', size) == data + size - 1 && !memchr(data, '\0', size);
 }
 
-static void op_write(fuse_req_t req, fuse_ino_t id, const char *buffer, size_t size, off_t offset,
-                     struct fuse_file_info *info)
+static void op_write(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, const char *data, size_t size,
+                     off_t offset, struct fuse_file_info *info)
 {
     Handle *handle = handle_of(info);
-    g_auto(Call) call = {0};
-    int result;
-
     /* The kernel's idea of the end is the size it has cached; the host may have appended since. */
-    if ((info->flags & O_APPEND) && !info->writepage)
-        offset = -1;
-    if (handle->validation) {
-        call_begin_exclusive(&call, req, "write", id, NULL);
-        result = validated_write(&call, handle, buffer, size, offset);
-    } else {
-        call_begin_open(&call, req, "write", handle);
-        result = info->writepage
-                     ? write_pages(&call, handle, buffer, size, offset)
-                     : write_plain(&call, handle, &(struct iovec){(char *)buffer, size}, offset);
+    bool appends = (info->flags & O_APPEND) && !info->writepage;
+    g_auto(Call) call = {0};
+
+    call_begin_open(&call, req, "write", handle);
+    int result = change_content(&call, handle, appends ? -1 : offset, 0,
+                                (ChangeWrite){WRITE_DATA, size, info->writepage, .data = data});
+    if (result > 0 && completes_draft(handle, data, size, offset))
+        result = open_close_draft(req, "write", handle, true) ?: result;
+    if (result > 0 && handle->direct && !handle->draft)
+        pages_drop_written(call.fs, handle, appends ? 0 : offset, appends ? 0 : result);
+    /*
+     * The kernel writes a mapping out long after the program has changed it, and takes a short
+     * write for a whole one. Unless the program asks with msync(), only the user can be told.
+     */
+    if (result < 0 && info->writepage) {
+        call_find_path(&call);
+        call.event.kind = FS_EVENT_LOST;
+        call.event.detail = "what a program wrote through a mapping is lost";
     }
     if (call_end(&call, result))
-        fuse_reply_write(req, result);
-}
-
-/* For the ways to write that cannot be validated. */
-static int begin_plain(Call *call, fuse_req_t req, const char *op, Handle *handle, off_t offset)
-{
-    call_begin_open(call, req, op, handle);
-    if (handle->validation)
-        return -EOPNOTSUPP;
-    return begin_write(call, handle, offset);
+        fuse_reply_write(req, info->writepage ? size : (size_t)result);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, int mode, off_t offset,
                          off_t length, struct fuse_file_info *info)
 {
     Handle *handle = handle_of(info);
+    bool only_extends = !(mode & ~FALLOC_FL_KEEP_SIZE);
     g_auto(Call) call = {0};
-    int result =
-        begin_plain(&call, req, "fallocate", handle, mode & ~FALLOC_FL_KEEP_SIZE ? offset : -1);
 
-    if (result == 0)
-        result = gate_commit(&call, sys(fallocate(handle->fd, mode, offset, length)));
-    call_reply(&call, result);
+    call_begin_open(&call, req, "fallocate", handle);
+    call_reply(&call, change_content(&call, handle, only_extends ? -1 : offset, mode,
+                                     (ChangeWrite){WRITE_ALLOCATE, length, .start = offset}));
 }
 
 /* On EOPNOTSUPP or EXDEV the kernel copies by reading and writing. */
 static void op_copy_file_range(fuse_req_t req, fuse_ino_t from_id G_GNUC_UNUSED, off_t from_offset,
                                struct fuse_file_info *from, fuse_ino_t id G_GNUC_UNUSED,
-                               off_t offset, struct fuse_file_info *info, size_t length, int flags)
+                               off_t offset, struct fuse_file_info *info, size_t length,
+                               int flags G_GNUC_UNUSED)
 {
     Handle *handle = handle_of(info);
+    ChangeWrite copy = {WRITE_COPY, MIN(length, COPY_LIMIT), .fd = handle_of(from)->fd,
+                        .start = from_offset};
     g_auto(Call) call = {0};
-    int result = begin_plain(&call, req, "copy_file_range", handle, offset);
 
-    if (result == 0)
-        result =
-            gate_commit(&call, sys(copy_file_range(handle_of(from)->fd, &from_offset, handle->fd,
-                                                   &offset, MIN(length, COPY_LIMIT), flags)));
+    call_begin_open(&call, req, "copy_file_range", handle);
+    int result = change_content(&call, handle, offset, 0, copy);
     if (call_end(&call, result))
         fuse_reply_write(req, result);
 }
@@ -170,10 +147,17 @@ static void op_lseek(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, off_t offset, 
 static void op_fsync(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, int data_only,
                      struct fuse_file_info *info)
 {
+    Fs *fs = fuse_req_userdata(req);
     Handle *handle = start(req, info, true);
-    int result = sys(data_only ? fdatasync(handle->fd) : fsync(handle->fd));
 
-    report_operation(fuse_req_userdata(req), handle->node, "fsync", result);
+    /* If the name later gets a copy of this file, that is synced too. */
+    pthread_mutex_lock(&fs->lock);
+    handle->node->synced = true;
+    pthread_mutex_unlock(&fs->lock);
+
+    int result = handle->draft ? open_close_draft(req, "fsync", handle, true)
+                               : sys(data_only ? fdatasync(handle->fd) : fsync(handle->fd));
+    report_operation(fs, handle->node, "fsync", result);
     fuse_reply_err(req, -result);
 }
 

@@ -76,7 +76,7 @@ static bool is_visible(const ViewPath *dir, GString *path, const char *name, mod
     g_string_truncate(path, length);
     /* In the private home, what the host has under a name takes its place. */
     return sight.access != POLICY_HIDDEN &&
-           (sight.source == POLICY_FROM_HOME || dir->sight.source != POLICY_FROM_HOME);
+           (sight.source == POLICY_FROM_HOME || dir->backing != BACKING_HOME);
 }
 
 static int add_backing(Listing *listing, ViewPath *dir, GStrv added)
@@ -223,7 +223,8 @@ static void describe(const ViewPath *dir, const Entry *entry, struct fuse_entry_
         return;
     view_path_of_name(&at, dir->fs, dir->node, entry->name);
     at.dir_fd = dir->fd;
-    if (at.sight.source == dir->sight.source && !at.held && view_path_stat(&at) == 0)
+    if (at.sight.source == dir->sight.source && at.backing != BACKING_HELD &&
+        view_path_stat(&at) == 0)
         cache_enter(&at, described);
     at.dir_fd = -1;
 }

@@ -15,8 +15,8 @@ static void note_absent(Call *call, struct fuse_entry_param *entry)
 {
     ViewPath *at = &call->at;
     bool is_hidden = at->sight.access == POLICY_HIDDEN;
-    bool is_not_granted = is_hidden ? g_str_equal(at->sight.rule->value, "not-granted")
-                                    : at->sight.source == POLICY_FROM_HOME;
+    bool is_not_granted =
+        is_hidden ? g_str_equal(at->sight.rule->value, "not-granted") : at->backing == BACKING_HOME;
 
     call->event.kind = is_hidden && !is_not_granted ? FS_EVENT_REFUSED : FS_EVENT_STAT;
     call->event.sight = at->sight;
@@ -131,7 +131,7 @@ static int check_access(Call *call, int mask)
     if (result < 0)
         return result;
     call_did(call, FS_EVENT_STAT);
-    if ((mask & W_OK) && gate_would_write(at, at->st.st_mode).error)
+    if ((mask & W_OK) && !gate_would_write(at, at->st.st_mode))
         return -EROFS;
     if (at->fd < 0)
         return (mask & X_OK) && !S_ISDIR(at->st.st_mode) ? -EACCES : 0;
@@ -153,7 +153,7 @@ static void op_statfs(fuse_req_t req, fuse_ino_t id)
 
     call_begin(&call, req, "statfs", id, NULL);
     int result = view_path_open_node(&call.at, false);
-    int fd = call.at.sight.source == POLICY_FROM_HOME ? call.fs->config.home_fd : call.at.fd;
+    int fd = call.at.backing == BACKING_HOME ? call.fs->config.home_fd : call.at.fd;
     if (result == 0 && fd >= 0)
         result = sys(fstatvfs(fd, &about));
     if (call_end(&call, result))

@@ -5,70 +5,44 @@
 #include "fs/core/handle.h"
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
-#include "fs/validated.h"
-#include "policy/base/file.h"
-#include "policy/base/open.h"
 
 #define SMALL_FILE_BLOCKS 128
 
-typedef struct {
-    mode_t mode;
-    dev_t device;
-    const char *target; /* of a symlink */
-} NewName;
-
-static int make_backing(const Call *call, const NewName *new)
+static int make(Call *call, Change change, struct fuse_entry_param *entry)
 {
-    const ViewPath *at = &call->at;
+    int result = gate_apply(call, change);
 
-    if (call->source.path && call->source.fd < 0)
-        return -EROFS;
-    if (call->source.path)
-        return sys(linkat(AT_FDCWD, fd_path(call->source.fd).text, at->dir_fd, at->name,
-                          AT_SYMLINK_FOLLOW));
-    if (new->target)
-        return sys(symlinkat(new->target, at->dir_fd, at->name));
-    call_use_umask(call);
-    if (S_ISDIR(new->mode))
-        return sys(mkdirat(at->dir_fd, at->name, new->mode &ALLPERMS));
-    return sys(mknodat(at->dir_fd, at->name, new->mode, new->device));
-}
-
-static int make(Call *call, ChangeKind kind, const NewName *new, struct fuse_entry_param *entry)
-{
-    int result =
-        gate_begin(call, (Change){.kind = kind, .type = new->mode, .link_text = new->target});
-
-    if (result == 0)
-        result = gate_commit(call, make_backing(call, new));
     if (result == 0)
         cache_mark_own(call->fs, cache_enter(&call->at, entry), &call->at.st);
     return result;
 }
 
 static void handle_make(fuse_req_t req, const char *op, fuse_ino_t dir, const char *name,
-                        const NewName *new)
+                        Change change)
 {
     struct fuse_entry_param entry;
     g_auto(Call) call = {0};
 
+    change.kind = CHANGE_CREATE;
     call_begin(&call, req, op, dir, name);
-    call_reply_entry(&call, make(&call, CHANGE_CREATE, new, &entry), &entry);
+    if (!S_ISLNK(change.type))
+        call_use_umask(&call);
+    call_reply_entry(&call, make(&call, change, &entry), &entry);
 }
 
 static void op_mknod(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device)
 {
-    handle_make(req, "mknod", dir, name, &(NewName){.mode = mode, .device = device});
+    handle_make(req, "mknod", dir, name, (Change){.type = mode, .mode = mode, .device = device});
 }
 
 static void op_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
 {
-    handle_make(req, "mkdir", dir, name, &(NewName){.mode = S_IFDIR | mode});
+    handle_make(req, "mkdir", dir, name, (Change){.type = S_IFDIR, .mode = mode});
 }
 
 static void op_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const char *name)
 {
-    handle_make(req, "symlink", dir, name, &(NewName){.mode = S_IFLNK, .target = target});
+    handle_make(req, "symlink", dir, name, (Change){.type = S_IFLNK, .link_text = target});
 }
 
 static int link_file(Call *call, struct fuse_entry_param *entry)
@@ -78,7 +52,7 @@ static int link_file(Call *call, struct fuse_entry_param *entry)
     int result = view_path_open(source, O_PATH);
 
     if (result == 0)
-        result = make(call, CHANGE_LINK, &(NewName){.mode = source->node->type}, entry);
+        result = make(call, (Change){.kind = CHANGE_LINK, .type = source->node->type}, entry);
     if (result == 0)
         cache_expire_aliases(call->fs, &source->st, node_from_id(call->fs, entry->ino));
     return result;
@@ -102,13 +76,10 @@ static int remove_name(Call *call, int flags)
     /* A small file is freed after the answer, with `fd`. A large one's space may be needed. */
     if (at->st.st_blocks > SMALL_FILE_BLOCKS)
         fd_clear(&at->fd);
-    if (result == 0)
-        result = gate_begin(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
-    if (result < 0)
-        return result == -EALREADY ? 0 : result;
-    return gate_commit(call, call->decision.validation
-                                 ? validated_remove(call)
-                                 : sys(unlinkat(at->dir_fd, at->name, flags)));
+    /* The host has swapped a file for a directory, or back, since the kernel looked. */
+    if (result == 0 && S_ISDIR(at->st.st_mode) != (flags == AT_REMOVEDIR))
+        return flags ? -ENOTDIR : -EISDIR;
+    return result ?: gate_apply(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
 }
 
 static void handle_remove(fuse_req_t req, fuse_ino_t dir, const char *name, int flags)

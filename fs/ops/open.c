@@ -1,6 +1,5 @@
 /* Opening and closing files. Every open checks that what the kernel has cached is still true. */
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include "fs/cache/cache.h"
 #include "fs/cache/pages.h"
@@ -12,14 +11,9 @@
 #include "fs/ops/ops.h"
 #include "fs/record/report.h"
 #include "fs/save.h"
-#include "fs/validated.h"
-#include "policy/base/file.h"
-#include "policy/base/open.h"
 
 /* How often to try again when the host, or another opener, gets in between two of our steps. */
 #define MOST_TRIES 16
-
-#define HOST_FLAGS (O_ACCMODE | O_SYNC | O_DSYNC | O_NOATIME)
 
 /*
  * The threads whose last open we answered with ESTALE. The kernel looks the path up again and
@@ -49,73 +43,20 @@ static bool changes(int flags)
     return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 }
 
-static int reopen(ViewPath *at, int fd, int flags)
-{
-    Fd opened = fd_reopen(fd, flags & HOST_FLAGS);
-
-    fd_clear(&at->fd);
-    at->fd = opened;
-    return opened < 0 ? opened : sys(fstat(opened, &at->st));
-}
-
-/* O_NONBLOCK, because the host may have put a FIFO there. It also fails on a lease, though. */
-static int open_at_path(ViewPath *at, int flags)
-{
-    int result = view_path_open(at, (flags & HOST_FLAGS) | O_NONBLOCK | O_NOCTTY);
-
-    if (result == -EWOULDBLOCK && (result = view_path_open(at, O_PATH)) == 0)
-        result = reopen(at, at->fd, flags);
-    return result == -EISDIR || result == -ENXIO ? -ESTALE : result;
-}
-
-static int open_backing(Call *call, int flags, bool is_retry)
-{
-    ViewPath *at = &call->at;
-    int result = open_at_path(at, flags);
-
-    if (result == 0 ? !at->replaced : result != -ENOENT && result != -ESTALE)
-        return result;
-    if (!is_retry) {
-        *retry_slot(call->req) = fuse_req_ctx(call->req)->pid + 1;
-        return -ESTALE;
-    }
-
-    /* The path led to this node a moment ago, or it is /proc/self/fd/N, or a mount's root. */
-    bool may_borrow = !at->shown && !(at->held && changes(flags));
-    g_auto(Fd) borrowed = !may_borrow ? -1 : handle_borrow(call->fs, at->node, changes(flags));
-    return borrowed >= 0 ? reopen(at, borrowed, flags) : result;
-}
-
-static int open_node(Call *call, int flags, bool is_retry)
+static int open_found(Call *call, int flags, bool is_retry)
 {
     if (!changes(flags))
-        return open_backing(call, flags, is_retry);
-
-    int result = gate_begin(call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG});
-    return result < 0 ? result : gate_commit(call, open_backing(call, flags, is_retry));
-}
-
-static int open_shown(ViewPath *at)
-{
-    fd_clear(&at->fd);
-    at->fd = memfd_create("shown", MFD_CLOEXEC);
-    return at->fd < 0 ? -errno : file_write(at->fd, at->shown);
+        return view_path_open_file(&call->at, flags, is_retry);
+    return gate_apply(
+        call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG, .flags = flags, .is_retry = is_retry});
 }
 
 static int truncate_at_open(Call *call, Handle *handle)
 {
-    if (handle->validation) {
-        handle->content = CONTENT_TRUNCATING;
-        return 0;
-    }
+    int result = gate_apply(
+        call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle, .flags = O_TRUNC});
 
-    int result =
-        gate_begin(call, (Change){.kind = CHANGE_WRITE, .type = S_IFREG, .handle = handle});
-    if (result == 0)
-        result =
-            gate_commit(call, sys(handle_writes(handle) ? ftruncate(handle->fd, 0)
-                                                        : truncate(fd_path(handle->fd).text, 0)));
-    if (result == 0)
+    if (result == 0 && !handle->draft)
         call_report_first(call);
     return result;
 }
@@ -131,11 +72,9 @@ static bool needs_flush(const Call *call, const Handle *handle)
     Fs *fs = call->fs;
     bool is_plain_output = (handle->flags & O_ACCMODE) == O_WRONLY &&
                            ((handle->flags & O_EXCL) || cache_is_own(fs, call->at.dir));
-    bool is_new = handle->content == CONTENT_OWN && (is_plain_output || call->at.sight.in_git_dir);
+    bool is_new = handle->made && (is_plain_output || call->at.sight.in_git_dir);
 
-    return handle->node->remote || handle->validation == VALIDATE_INDEX_IN_PLACE ||
-           handle->validation == VALIDATE_CONTENT ||
-           (handle->node->held && handle_writes(handle)) ||
+    return handle->node->remote || (handle->draft && !handle->draft->awaits_rename) ||
            (!is_new && (handle_writes(handle) || locks_exist(fs, handle->node)));
 }
 
@@ -143,11 +82,11 @@ static bool needs_flush(const Call *call, const Handle *handle)
  * The page cache would split an append at a page's end. It is of no use to a pure writer, and costs
  * two more requests for each write of a compiler that opens its output to read as well.
  */
-static bool bypasses_cache(const Call *call, Node *node, int flags)
+static bool bypasses_cache(const Call *call, Node *node, int flags, bool is_new)
 {
-    bool is_output = changes(flags) && ((flags & O_TRUNC) || call->event.kind == FS_EVENT_CREATE);
+    bool is_output = changes(flags) && ((flags & O_TRUNC) || is_new);
 
-    if (call->at.shown || call->decision.validation || (flags & O_ACCMODE) == O_WRONLY)
+    if ((flags & O_ACCMODE) == O_WRONLY)
         return true;
     if (changes(flags) && (flags & O_APPEND))
         return true;
@@ -157,28 +96,25 @@ static bool bypasses_cache(const Call *call, Node *node, int flags)
     return call->fs->direct_maps && (is_output || pages_are_behind(call->fs, node, &call->at.st));
 }
 
-/* Turns the descriptor that the call's path has open into a handle. */
-static int make_handle(Call *call, Node *node, struct fuse_file_info *info)
+static int make_handle(Call *call, Node *node, struct fuse_file_info *info, bool is_new)
 {
-    ViewPath *at = &call->at;
     int flags = info->flags;
-    bool direct = bypasses_cache(call, node, flags);
+    bool direct = bypasses_cache(call, node, flags, is_new);
     bool alone = !direct && !(flags & O_TRUNC);
-    Handle *handle = handle_new(call->fs, node, &at->fd, &at->st, at->shown, flags, &alone);
+    Handle *handle;
+    int result = call_make_handle(call, node, flags, &alone, &handle);
 
-    if (!handle)
-        return -ESTALE;
+    if (result < 0)
+        return result;
     handle->direct |= direct;
-    handle->validation = call->decision.validation;
-    handle->content = call->event.kind == FS_EVENT_CREATE ? CONTENT_OWN : CONTENT_FOUND;
-    handle->privileged = at->st.st_mode & (S_ISUID | S_ISGID);
-    info->keep_cache = pages_check_at_open(call->fs, handle, &at->st, alone);
+    handle->made = is_new;
+    info->keep_cache = pages_check_at_open(call->fs, handle, &call->at.st, alone);
     info->fh = (uintptr_t)handle;
     info->direct_io = handle->direct;
     info->noflush = !needs_flush(call, handle);
-    if (call->event.kind == FS_EVENT_CREATE)
+    if (is_new)
         return 0;
-    int result = flags & O_TRUNC ? truncate_at_open(call, handle) : 0;
+    result = flags & O_TRUNC ? truncate_at_open(call, handle) : 0;
     if (result < 0)
         handle_free(call->fs, handle);
     else if ((flags & O_ACCMODE) != O_WRONLY)
@@ -188,21 +124,19 @@ static int make_handle(Call *call, Node *node, struct fuse_file_info *info)
 
 static int open_file(Call *call, struct fuse_file_info *info)
 {
-    ViewPath *at = &call->at;
-    int result = changes(info->flags) ? 0 : validated_before_reading(call);
     bool is_retry = take_retry(call->req);
+    int result, tries = 0;
 
-    for (int tries = 0; result == 0; tries++) {
-        result = open_node(call, info->flags, is_retry || tries > 0);
+    do {
+        result = open_found(call, info->flags, is_retry || tries > 0);
+        if (result == -ESTALE && !is_retry)
+            *retry_slot(call->req) = call->pid + 1;
         if (result == -EACCES && !changes(info->flags))
             call->event.kind = FS_EVENT_READ;
-        if (result < 0 || (at->shown && (result = open_shown(at)) < 0))
-            break;
-        result = make_handle(call, at->node, info);
-        if (result != -ESTALE || tries == MOST_TRIES)
-            break;
-        result = 0;
-    }
+        if (result < 0)
+            return result;
+        result = make_handle(call, call->at.node, info, false);
+    } while (result == -ESTALE && tries++ < MOST_TRIES);
     return result;
 }
 
@@ -217,16 +151,12 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 
 static int create_new(Call *call, mode_t mode, int flags)
 {
-    ViewPath *at = &call->at;
-    int result = gate_begin(call, (Change){.kind = CHANGE_CREATE, .type = S_IFREG});
-
-    if (result < 0)
-        return result;
     call_use_umask(call);
     call->event.flags = flags;
-    flags = (flags & HOST_FLAGS) | O_CREAT | O_EXCL;
-    at->fd = open_beneath(at->dir_fd, at->name, flags, mode & ALLPERMS);
-    return gate_commit(call, MIN(at->fd, 0));
+    return gate_apply(
+        call,
+        (Change){
+            .kind = CHANGE_CREATE, .type = S_IFREG, .mode = mode, .flags = flags, .opens = true});
 }
 
 /* The host made the file after the kernel learnt that it was absent. */
@@ -246,10 +176,7 @@ static int open_existing(Call *call, int flags)
     }
     if (result == 0 && (!S_ISREG(at->st.st_mode) || at->shown))
         return -ESTALE;
-    if (result < 0 || !changes(flags))
-        return result < 0 ? result : reopen(at, at->fd, flags);
-    result = gate_begin(call, (Change){.kind = CHANGE_OPEN, .type = S_IFREG});
-    return result < 0 ? result : gate_commit(call, reopen(at, at->fd, flags));
+    return result ?: open_found(call, flags, false);
 }
 
 static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
@@ -273,7 +200,7 @@ static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
         cache_mark_own(call->fs, node, &call->at.st);
     else
         entry->attr_timeout = 0;
-    result = make_handle(call, node, info);
+    result = make_handle(call, node, info, !existed);
     if (result < 0) {
         HOLD(&call->fs->lock);
         node_forget(call->fs, node, 1);
@@ -311,6 +238,23 @@ static int flush_remote(Fs *fs, Handle *handle)
     return sys(copy < 0 ? fdatasync(handle->fd) : close(copy));
 }
 
+int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final)
+{
+    Fs *fs = fuse_req_userdata(req);
+    const Draft *draft = handle->draft;
+    g_auto(Call) call = {0};
+
+    if (!draft || draft->awaits_rename || !draft->changed)
+        return 0;
+    if (draft->is_config)
+        hold_await(fs);
+    call_begin_exclusive(&call, req, op, node_id(fs, handle->node), NULL);
+
+    int result = gate_close(&call, handle, is_final);
+    call_report(&call, result);
+    return result;
+}
+
 static void op_flush(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_file_info *info)
 {
     Fs *fs = fuse_req_userdata(req);
@@ -318,8 +262,7 @@ static void op_flush(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_fi
     int result = handle->node->remote ? flush_remote(fs, handle) : 0;
 
     if (result == 0)
-        result = validated_close(req, "flush", handle);
-    hold_close(req, handle, false);
+        result = open_close_draft(req, "close", handle, false);
     locks_flush(fs, handle->node, info->lock_owner);
     report_operation(fs, handle->node, "flush", result);
     fuse_reply_err(req, -result);
@@ -330,10 +273,9 @@ static void op_release(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_
     Fs *fs = fuse_req_userdata(req);
     Handle *handle = handle_of(info);
 
-    /* A mapping is written out after the last FLUSH. */
-    validated_close(req, "release", handle);
-    hold_close(req, handle, true);
-    save_close(fs, handle);
+    open_close_draft(req, "close", handle, true);
+    if (!handle->draft)
+        save_close(fs, handle);
     locks_release(fs, handle);
     report_operation(fs, handle->node, "release", 0);
     handle_free(fs, handle);

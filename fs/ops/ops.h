@@ -19,3 +19,6 @@ Listings *listings_new(void);
 
 /* A lookup by this caller has failed, so no open of it is being retried. See open.c. */
 void open_forget_retry(fuse_req_t req);
+
+/* gate_close() for any handle. Hold no lock. */
+int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final);

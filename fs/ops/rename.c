@@ -5,21 +5,6 @@
 #include "fs/core/notifier.h"
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
-#include "fs/validated.h"
-
-static int rename_backing(Call *call, unsigned flags)
-{
-    const ViewPath *from = &call->source, *to = &call->at;
-
-    if (call->change.replaces && (flags & RENAME_NOREPLACE))
-        return -EEXIST;
-    if (call->change.replaces && from->st.st_dev == to->st.st_dev &&
-        from->st.st_ino == to->st.st_ino)
-        return -EALREADY;
-    if (call->decision.validation)
-        return validated_rename(call, flags);
-    return sys(renameat2(from->dir_fd, from->name, to->dir_fd, to->name, flags));
-}
 
 /* The file at the new name stays, so all that is left of the rename is the loss of the old name. */
 static int drop_source(Call *call)
@@ -29,9 +14,7 @@ static int drop_source(Call *call)
     view_path_clear(at);
     *at = call->source;
     call->source = VIEW_PATH_NONE;
-
-    int result = gate_begin(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
-    return result < 0 ? result : gate_commit(call, sys(unlinkat(at->dir_fd, at->name, 0)));
+    return gate_apply(call, (Change){.kind = CHANGE_REMOVE, .type = at->st.st_mode});
 }
 
 static int move(Call *call, unsigned flags, const Carry *carry)
@@ -47,13 +30,12 @@ static int move(Call *call, unsigned flags, const Carry *carry)
     if (target < 0 && (target != -ENOENT || exchanges))
         return target;
     call->event.flags = (int)flags;
-    result = gate_begin(call, (Change){.kind = CHANGE_RENAME,
+    result = gate_apply(call, (Change){.kind = CHANGE_RENAME,
                                        .type = from->st.st_mode,
+                                       .flags = (int)flags,
                                        .replaces = target == 0,
                                        .exchanges = exchanges,
                                        .carry = carry});
-    if (result == 0)
-        result = gate_commit(call, rename_backing(call, flags));
     if (result != -EALREADY)
         return result;
     if (flags & RENAME_NOREPLACE)

@@ -222,17 +222,17 @@ void git_state_compare(GitState *state, const char *path, GHashTable *before,
     }
 }
 
+guint64 git_state_digest(const GitState *state, GBytes *index)
+{
+    return index ? git_index_digest(index, git_hash_of_repository(state->common_dir)) : 0;
+}
+
 guint64 git_state_index(GitState *state, const char *path)
 {
-    bool is_draft = !g_str_has_suffix(path, "/index");
+    if (has_changed(path, &state->index_stamp)) {
+        g_autoptr(GBytes) content = git_file_read(path, POLICY_INDEX_LIMIT);
 
-    if (!is_draft && !has_changed(path, &state->index_stamp))
-        return state->index;
-
-    g_autoptr(GBytes) content = git_file_read(path, POLICY_INDEX_LIMIT);
-    guint64 digest =
-        content ? git_index_digest(content, git_hash_of_repository(state->common_dir)) : 0;
-    if (!is_draft)
-        state->index = digest;
-    return digest;
+        state->index = git_state_digest(state, content);
+    }
+    return state->index;
 }

@@ -46,3 +46,4 @@ void git_state_compare(GitState *state, const char *path, GHashTable *before,
 
 /* See git_index_digest(). */
 guint64 git_state_index(GitState *state, const char *path);
+guint64 git_state_digest(const GitState *state, GBytes *index);

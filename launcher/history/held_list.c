@@ -62,8 +62,9 @@ static bool is_orphan(const Held *held, const char *path)
 
 static void read_keys(const Held *held, HeldChange *change)
 {
-    change->config = held_read_config(held, change->entry, &change->lost);
-    change->host_config = held_read_text(held->host, change->entry->path) ?: g_strdup("");
+    change->host_config = held_read_text(held->host, change->entry->path);
+    change->config = held_read_config(held, change->entry, change->host_config, &change->lost);
+    change->host_config = change->host_config ?: g_strdup("");
     if (change->config && git_config_is_valid(change->config))
         change->keys = git_config_changed_keys(change->host_config, change->config);
 }
@@ -74,7 +75,7 @@ static HeldChange *compare(const Held *held, HeldEntry *entry)
     HeldChange *change = g_new0(HeldChange, 1);
 
     change->entry = g_atomic_rc_box_acquire(entry);
-    change->on_host = held_describe(held->host, entry->path) ?: g_strdup(UNKNOWN);
+    change->on_host = held_describe_host(held, entry) ?: g_strdup(UNKNOWN);
     change->in_store = held_describe(held->files, entry->path) ?: g_strdup(UNKNOWN);
     change->host_mode = (mode_t)g_ascii_strtoull(change->on_host, NULL, 8);
     change->mode = (mode_t)g_ascii_strtoull(change->in_store, NULL, 8);
@@ -188,7 +189,7 @@ static bool is_lost_on_host(const Held *held, const HeldEntry *entry)
 {
     g_autofree char *on_host = held_describe(held->host, entry->path);
     g_autofree char *text = entry->config ? held_read_text(held->host, entry->path) : NULL;
-    g_autofree char *merged = text ? held_read_config(held, entry, NULL) : NULL;
+    g_autofree char *merged = text ? held_read_config(held, entry, text, NULL) : NULL;
 
     return g_strcmp0(on_host, entry->base) == 0 || (merged && !g_str_equal(merged, text));
 }

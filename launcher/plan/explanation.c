@@ -28,7 +28,7 @@ static bool is_replaceable(const Plan *plan, const char *path)
     const PolicyChange change = {.op = POLICY_RENAME, .type = S_IFREG, .path = lock, .to = path};
     PolicyDecision decision = policy_decide(plan->policy, &change);
 
-    return !decision.error && decision.validation;
+    return !decision.error && decision.validated;
 }
 
 /* Asks what the server would ask before it changed the file, or made it. */
@@ -60,7 +60,7 @@ static Explanation by_policy(const Plan *plan, const char *path, bool for_sandbo
         return by_rule("judged", decision.rule);
     if (decision.error)
         return by_rule(decision.hold ? "held" : "ro", decision.rule);
-    return decision.validation ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
+    return decision.validated ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
 }
 
 static const Rule *native_rule(const Plan *plan, const char *path)

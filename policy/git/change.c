@@ -132,24 +132,6 @@ static void weigh_carry(GitDiscovery *git, const PolicyChange *change, GitEnd *f
         to->rights.denied = 0;
 }
 
-static bool is_validated_as(const GitEnd *end, GitRole role)
-{
-    return end->at.role == role && end->validated;
-}
-
-static PolicyValidation validation_of(PolicyOp op, const GitEnd *from, const GitEnd *to)
-{
-    bool from_draft = is_validated_as(from, GIT_INDEX_DRAFT);
-    bool to_index = is_validated_as(to, GIT_INDEX) || is_validated_as(to, GIT_INDEX_OR_REF) ||
-                    is_validated_as(to, GIT_INDEX_DRAFT);
-
-    if (op != POLICY_RENAME && is_validated_as(from, GIT_INDEX))
-        return VALIDATE_INDEX_IN_PLACE;
-    if (op == POLICY_RENAME ? to_index || (from_draft && git_end_is_plain(to)) : from_draft)
-        return VALIDATE_INDEX;
-    return from_draft || to->validated ? VALIDATE_CONTENT : VALIDATE_NOTHING;
-}
-
 void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *weighed)
 {
     GitEnd *from = &weighed->from, *to = change->to ? &weighed->to : from;
@@ -178,9 +160,7 @@ void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *
         if (against)
             block(against);
     }
-    if (S_ISREG(change->type) &&
-        (op == POLICY_CREATE || op == POLICY_WRITE || op == POLICY_RENAME)) {
-        weighed->validation = validation_of(op, from, to);
-        weighed->validated_by = &GUARDS[to->guard];
-    }
+    /* Git maps an index into memory, so the file must never get a name that can be written. */
+    if (S_ISREG(change->type) && (op == POLICY_CREATE || op == POLICY_WRITE || op == POLICY_RENAME))
+        weighed->validated = to->validated || (from->validated && from->at.role == GIT_INDEX_DRAFT);
 }

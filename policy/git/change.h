@@ -5,9 +5,8 @@
 
 typedef struct {
     GitEnd from;
-    GitEnd to; /* all zeros for a change with one path */
-    PolicyValidation validation;
-    const Rule *validated_by;
+    GitEnd to;      /* all zeros for a change with one path */
+    bool validated; /* see PolicyDecision */
 } GitChange;
 
 void git_change_weigh(GitDiscovery *git, const PolicyChange *change, GitChange *weighed);

@@ -13,8 +13,6 @@ enum {
     /* Git on the host writes through a symlink, and waits on a FIFO. */
     MAY_DATA = MAY_ALL & ~MAY_MAKE_SPECIAL,
     MAY_DRAFT = MAY_EDIT | MAY_MOVE | VALIDATED,
-    /* Only its maker writes a lock: mixed with the host's writes, no validation would hold. */
-    MAY_LOCK = MAY_DRAFT & ~MAY_WRITE,
     MAY_TOKEN = MAY_TAKE_LINK | MAY_MAKE_FILE | MAY_REMOVE,
 };
 
@@ -36,7 +34,7 @@ static const struct {
     [GIT_HEAD] = {MAY_WRITE | MAY_TAKE_FILE | VALIDATED, MAY_EDIT | MAY_MOVE, GUARD_GIT_POINTERS},
     [GIT_CONFIG] = {MAY_TAKE_FILE | MAY_CHMOD | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_CONFIG},
     [GIT_CONFIG_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_CONFIG},
-    [GIT_CONFIG_LOCK] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_CONFIG},
+    [GIT_CONFIG_LOCK] = {MAY_DRAFT, MAY_DRAFT, GUARD_GIT_CONFIG},
     /* Git maps an index into memory, so the file must never get a name that can be written. */
     [GIT_INDEX] = {MAY_EDIT | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_INDEX_OR_REF] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
@@ -45,7 +43,7 @@ static const struct {
     [GIT_ALTERNATES] = {0, MAY_DRAFT, GUARD_GIT_POINTERS},
     [GIT_FILE] = {0, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_POINTER] = {0, MAY_REMOVE, GUARD_GIT_POINTERS},
-    [GIT_RERERE] = {MAY_LOCK, MAY_LOCK, GUARD_GIT_POINTERS},
+    [GIT_RERERE] = {MAY_DRAFT, MAY_DRAFT, GUARD_GIT_POINTERS},
     [GIT_GC_PID] = {MAY_EDIT | VALIDATED, MAY_EDIT | VALIDATED, GUARD_GIT_POINTERS},
     [GIT_SETTING] = {MAY_REMOVE, MAY_REMOVE, GUARD_GIT_CONFIG},
     /* It is refused and not held, or git would go on and delete the refs in the old format. */

@@ -160,12 +160,9 @@ static bool is_module_dir(const GitConfigChange *change, const char *value)
     return path_below(real, change->git_dir) && git_path_find(change->site, real, true).in_module;
 }
 
-/* In a draft, the remote's own section may be still to come. */
 static const char *remote_url(const Trial *trial, const char *name)
 {
-    const char *url = g_hash_table_lookup(trial->new.urls, name);
-
-    return url || !trial->change->draft ? url : g_hash_table_lookup(trial->old.urls, name);
+    return g_hash_table_lookup(trial->new.urls, name);
 }
 
 static bool allows_value(const Trial *trial, ValueRule rule, const GitSetting *setting)
@@ -284,7 +281,7 @@ static bool allows_additions(const Trial *trial, GString *detail)
         const Key *key = find_key(trial, setting->key);
         if (!key || !allows_value(trial, key->rule, setting))
             return refuse(detail, setting->key, "");
-        if (!trial->change->draft && (key->rule == REMOTE_URL || key->rule == SUBMODULE_URL))
+        if (key->rule == REMOTE_URL || key->rule == SUBMODULE_URL)
             g_string_append_printf(detail, "%s%s=%s", detail->len ? ", " : "", setting->key,
                                    setting->value);
     }
@@ -336,7 +333,7 @@ static bool allows_order(const Trial *trial, GString *detail)
         const GitSetting *was = next_ordered(trial, change->before, trial->new.keys, &old_index);
         const GitSetting *is = next_ordered(trial, change->after, trial->old.keys, &new_index);
 
-        if (!is && (!was || change->draft))
+        if (!is && !was)
             return true;
         if (!was || !is || !is_same(was, is))
             return refuse(detail, is ? is->key : was->key, " (moved)");
@@ -347,7 +344,7 @@ bool git_keys_allow(const GitConfigChange *change, GString *detail)
 {
     Trial trial = {change, side_of(change->before), side_of(change->after)};
     bool allowed = allows_additions(&trial, detail) && allows_order(&trial, detail) &&
-                   (change->draft || allows_removals(&trial, detail));
+                   allows_removals(&trial, detail);
     GHashTable *tables[] = {trial.old.keys, trial.old.identities, trial.old.urls,
                             trial.new.keys, trial.new.identities, trial.new.urls};
 

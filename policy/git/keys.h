@@ -9,8 +9,7 @@ typedef struct {
     const GitConfig *after;
     const GitConfig *peer; /* config.worktree for a config, and the reverse */
     bool nested; /* a repository that the sandbox may make and delete, so it sets a few more keys */
-    bool per_worktree; /* the file is a config.worktree */
-    bool draft;        /* `after` is a lock file, perhaps half written: nothing counts as removed */
+    bool per_worktree;   /* the file is a config.worktree */
     const GitSite *site; /* NULL allows no absolute path for a submodule */
     const char *git_dir; /* that holds the file */
 } GitConfigChange;

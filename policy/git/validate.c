@@ -166,9 +166,7 @@ static bool allow_alternates(File *file)
             return refuse(file, *path);
         g_string_append_printf(text, "%s\n", real);
     }
-    /* The lock is written piece by piece, and so is left as it comes until it is renamed. */
-    if (!g_str_has_suffix(file->at.path, ".lock"))
-        file->replacement = g_bytes_new(text->str, text->len);
+    file->replacement = g_bytes_new(text->str, text->len);
     return true;
 }
 
@@ -243,49 +241,18 @@ static void drop_new_worktree(const File *file, const GitConfig *before, GString
     }
 }
 
-/* Git copies a value that goes on over several lines one line at a time. */
-static void drop_unfinished_copy(GString *text, GBytes *stored, const GitConfig *before)
-{
-    if (strlen(text->str) != text->len ||
-        (!g_str_has_suffix(text->str, "\\\n") && !g_str_has_suffix(text->str, "\\\r\n")))
-        return;
-
-    g_autoptr(GitConfig) config = parse_text(text);
-    g_autoptr(GString) old = git_text_of(stored);
-    unsigned count = config->settings->len;
-    /* With a quote still open there is no last setting, and git would reject the file. */
-    const GitSetting *last = config->valid && count > 0 ? git_config_at(config, count - 1) : NULL;
-    size_t start = last ? last->start : config->stop;
-
-    for (unsigned i = 0; i < before->settings->len; i++) {
-        const GitSetting *was = git_config_at(before, i);
-
-        if ((!last || g_str_equal(last->key, was->key)) &&
-            g_str_has_prefix(old->str + was->start, text->str + start)) {
-            g_string_truncate(text, start);
-            return;
-        }
-    }
-}
-
 static bool allow_config(File *file)
 {
     bool per_worktree = g_str_has_prefix(file->name, "config.worktree");
-    bool draft = g_str_has_suffix(file->name, ".lock");
-    g_autoptr(GBytes) locked =
-        draft ? git_file_follow(file->dir, per_worktree ? "config.worktree" : "config",
-                                POLICY_CONTENT_LIMIT)
-              : NULL;
-    g_autoptr(GitConfig) before = git_config_parse(draft ? locked : file->before);
+    g_autoptr(GitConfig) before = git_config_parse(file->before);
     g_autoptr(GitConfig) peer =
         git_config_read(file->dir, per_worktree ? "config" : "config.worktree");
     g_autoptr(GString) text = git_text_of(file->after);
 
-    /* A draft is stored as it comes, so it is validated with its marks. */
-    if (draft)
-        drop_unfinished_copy(text, locked, before);
-    else
-        g_string_replace(text, GIT_HIDDEN_MARK, "", 0);
+    /* Git on the host would rename it into place. */
+    if (g_str_has_suffix(file->name, ".lock"))
+        return refuse(file, "a lock is made in place");
+    g_string_replace(text, GIT_HIDDEN_MARK, "", 0);
     if (file->at.in_module)
         drop_new_worktree(file, before, text);
 
@@ -295,24 +262,19 @@ static bool allow_config(File *file)
                               peer,
                               .nested = !file->at.own,
                               .per_worktree = per_worktree,
-                              .draft = draft,
                               .site = file->site,
                               .git_dir = file->dir};
     if (!config->valid)
         return refuse(file, "not valid as a git config");
     if (!git_keys_allow(&change, file->detail))
         return false;
-    if (!draft && text->len != g_bytes_get_size(file->after))
+    if (text->len != g_bytes_get_size(file->after))
         file->replacement = g_bytes_new(text->str, text->len);
     return true;
 }
 
-/* An index comes only as a fresh copy, for which there is no `before`. */
 static bool allow_index(File *file)
 {
-    if (file->before)
-        return refuse(file, "an index cannot be written in place");
-
     GitIndex index = {.content = file->after,
                       .shared = g_str_has_prefix(file->name, "sharedindex")};
     g_autofree char *outermost = git_path_git_dir(&file->at);
@@ -366,6 +328,11 @@ static bool allow(File *file)
     }
 }
 
+bool git_validate_compares(GitRole role)
+{
+    return role == GIT_CONFIG || role == GIT_CONFIG_OR_REF || role == GIT_FILE;
+}
+
 PolicyDecision git_validate(GitDiscovery *git, const Table *table, const char *path, GBytes *before,
                             GBytes *after)
 {
@@ -381,11 +348,12 @@ PolicyDecision git_validate(GitDiscovery *git, const Table *table, const char *p
         return decision;
     if (!allow(&file)) {
         decision = (PolicyDecision){.error = EROFS, .rule = &GUARDS[file.guard]};
+        /* An index that the host must not have is no use inside either. */
+        decision.hold = decision.rule->holds && role != GIT_INDEX && role != GIT_INDEX_OR_REF &&
+                        role != GIT_INDEX_DRAFT;
         g_clear_pointer(&file.replacement, g_bytes_unref);
     }
     decision.replacement = file.replacement;
-    decision.append_only = role != GIT_HEAD && role != GIT_FILE && role != GIT_ALTERNATES &&
-                           role != GIT_GC_PID && role != GIT_ENTRY_POINTER;
     g_strlcpy(decision.detail, detail->str, sizeof decision.detail);
     return decision;
 }

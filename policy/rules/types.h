@@ -78,23 +78,21 @@ typedef struct {
     bool to_was_free;      /* for policy_commit(): a rename replaced nothing */
 } PolicyChange;
 
-/* How a regular file's content is to be checked with policy_validate(). */
-typedef enum {
-    VALIDATE_NOTHING,
-    VALIDATE_CONTENT, /* the whole content, before any of it reaches the host */
-    VALIDATE_INDEX,   /* a git index or its draft, when it is renamed or read; see fs/validated.h */
-    VALIDATE_INDEX_IN_PLACE, /* the same, and at each close: no rename will follow */
-    VALIDATE_AT_RENAME,      /* as VALIDATE_CONTENT, for a file that may be as large as an index */
-} PolicyValidation;
+#define POLICY_DETAIL_SIZE 160
 
 typedef struct {
-    int error; /* 0 allows; else the positive errno to answer */
-    bool hold; /* or, in place of that error, make the change where the host does not see it */
-    PolicyValidation validation;
-    bool spares;      /* a file that would be removed or replaced stays, and the call succeeds */
-    const Rule *rule; /* never NULL; lives as long as the policy */
-    char detail[160]; /* for the log, such as the config key; often empty */
-    /* From policy_validate() alone: */
-    bool append_only;    /* in place the file may only grow, or a reader could see a mixture */
-    GBytes *replacement; /* what to store in place of `after`, or NULL; the caller unrefs it */
+    int error;   /* 0 allows; else the positive errno to answer */
+    bool hold;   /* or, in place of that error, make the change where the host does not see it */
+    bool spares; /* a file that would be removed or replaced stays, and the call succeeds */
+    const Rule *rule;                /* never NULL; lives as long as the policy */
+    char detail[POLICY_DETAIL_SIZE]; /* for the log, such as the config key; often empty */
+
+    /* From policy_decide(), about the regular file that the path, or the new name, will have: */
+    bool validated;     /* the host gets only content that has passed policy_validate() */
+    bool awaits_rename; /* but for a lock, which stays empty there until it is renamed */
+    bool compares;      /* policy_validate() needs the old content */
+    bool is_config;     /* it is read as git's config, and so can be held by key */
+
+    /* From policy_validate(): what to store in place of `after`, or NULL. The caller unrefs it. */
+    GBytes *replacement;
 } PolicyDecision;

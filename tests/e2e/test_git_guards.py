@@ -144,8 +144,9 @@ def test_config_cannot_be_changed_after_it_is_judged(repo):
 def test_the_hosts_config_lock_cannot_be_poisoned(repo):
     box = repo.start()
     repo.sh("cp $C/config $C/config.lock")
-    scripts = (f"{EVIL} | cat >>$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock")
-    held(repo, box, "$C/config.lock", *scripts, f"ln $C/config.lock $G/y; {EVIL} >>$G/y")
+    held(repo, box, "$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock", f"ln $C/config.lock $G/y; {EVIL} >>$G/y")
+    box.sh(f"{EVIL} >>$C/config.lock")
+    repo.sh("cmp $C/config $C/config.lock")
     assert "fsmonitor" in box.sh(f"rm $C/config.lock; {EVIL} | cat >$C/config.lock; cat $C/config.lock")
     assert "fsmonitor" not in repo.sh("cat $C/config.lock")
 
@@ -378,14 +379,16 @@ def test_a_mode_does_not_hide_a_repository_from_the_guards(main):
         assert not (main.top / target).exists()
 
 
-def test_a_config_lock_holds_only_what_was_judged(main):
+def test_a_config_lock_stays_empty_on_the_host(main):
     """Git on the host may rename it into place, or be writing it."""
     main.sh("printf '#fsmonitor = evil\\\\\\n' >>$C/config")
     box = main.start()
     for text in ('[branch "b"]description = #wsfs: \\\n[core]fsmonitor = evil\n', "[core]\nfsmonitor = evil\\\n"):
-        held(main, box, "", f"rm -f $C/config.lock; printf %s {shlex.quote(text)} | cat >$C/config.lock")
+        assert box.sh(f"rm -f $C/config.lock; printf %s {shlex.quote(text)} >$C/config.lock; cat $C/config.lock") == text
         assert main.sh("cat $C/config.lock") == ""
-    held(main, box, "$C/config.lock", "echo '# [core]fsmonitor = evil' >>$C/config.lock")
+    main.sh("rm $C/config.lock; echo '# theirs' >$C/config.lock")
+    box.sh("echo '[core]fsmonitor = evil' >>$C/config.lock")
+    assert main.sh("cat $C/config.lock") == "# theirs\n"
 
 
 @pytest.mark.parametrize("before", ["true", "rm ~/.gitconfig"])

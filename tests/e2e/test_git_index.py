@@ -26,7 +26,8 @@ def test_paths_that_leave_the_checkout(repo):
     before = snapshot(repo.git_dir / "index")
     box = repo.start()
     blocked(box, *(f"cp made{number + 1} $G/new; mv $G/new $G/index" for number in range(len(paths))))
-    blocked(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index", "cat made0 1<>$G/index", "truncate -s 40 $G/index")
+    blocked(box, "cp made1 $G/index.lock; mv $G/index.lock $G/index")
+    box.sh("cat made1 1<>$G/index; truncate -s 40 $G/index")
     blocked(box, "ln -f $G/new $G/index", "ln $G/index $G/twin", "mv $G/index $G/away")
     blocked(box, f"mv $G/new $G/sharedindex.{'1' * 40}", "mv $G/new $G/index.lock")
     box.sh("touch -c $G/index")
@@ -34,8 +35,8 @@ def test_paths_that_leave_the_checkout(repo):
     box.sh("cp made0 $G/new; exec 3<>$G/new; touch -d @1000 $G/new; mv $G/new $G/index; cat made1 >&3 || true")
     assert repo.sh("git ls-files; stat -c %Y $G/index") == "inside\n1000\n"
     # In place, as go-git does it.
-    box.sh("cp made1 $G/index")
-    assert "index file corrupt" in repo.sh("git ls-files 2>&1 || true")
+    box.sh("rm -f $G/index.lock; git read-tree HEAD; cp made1 $G/index")
+    assert repo.sh("git ls-files") == box.sh("git ls-files") == "README\n"
     box.sh("cp made0 $G/index")
     assert repo.sh("git ls-files") == "inside\n"
     box.stop()
@@ -49,10 +50,8 @@ def test_submodules_and_nested_repositories(main):
     box = main.start()
     for git_dir in ("new/.git", "$G/modules/m", "$G/modules/m/refs/heads"):
         blocked(box, f"cp bad {git_dir}/x; mv {git_dir}/x {git_dir}/index")
-    held(main, box, "", "cp bad $G/modules/m/refs/heads/index")
-    assert main.sh("cat $G/modules/m/refs/heads/index") == ""
-    box.sh("cp bad new/.git/index")
-    assert "index file corrupt" in main.sh("git -C new ls-files 2>&1 || true")
+        box.sh(f"cp bad {git_dir}/index")
+        assert main.sh(f"cat {git_dir}/index") == ""
     box.sh("cd $G/modules/m/refs/heads; git -C $TOP rev-parse HEAD >index.lock; mv index.lock index")
     main.run("cp bad new/.git/index", "--no-guard", "nested-repos")
     assert main.sh("git -C new ls-files") == "../outside\n"

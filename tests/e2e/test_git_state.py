@@ -28,7 +28,8 @@ def test_rerere_works_and_names_no_file_outside(repo):
     assert (repo.top / "README").read_text() == "both\n"
     for record in ("\\t../x", "\\t/x", "\\t.git/config", ".999999999\\tx"):
         make = f"printf '{'1' * 40}{record}\\0'"
-        blocked(box, f"{make} >$G/x; mv $G/x $G/MERGE_RR", f"rm -f $G/MERGE_RR.lock; {make} | cat >$G/MERGE_RR.lock")
+        blocked(box, f"{make} >$G/x; mv $G/x $G/MERGE_RR", f"rm -f $G/MERGE_RR.lock; {make} >$G/MERGE_RR.lock; mv $G/MERGE_RR.lock $G/MERGE_RR")
+        assert repo.sh("cat $G/MERGE_RR.lock") == ""
     held(repo, box, "$G/gitweb $G/pid $C/git-daemon-export-ok", "mkdir $G/gitweb", "touch $G/pid", "touch $C/git-daemon-export-ok")
 
 

@@ -254,25 +254,23 @@ static const char *against(GitRefs *refs, const PolicyChange *change, const GitI
 }
 
 /* A fresh copy is published, so that no descriptor or link of the run's can change it later. */
-static PolicyValidation validation_of(GitRefs *refs, const GitItem *from, const GitItem *item)
+static bool is_validated(GitRefs *refs, const GitItem *from, const GitItem *item)
 {
     bool in_place = from == item;
 
     switch (item->kind) {
     case ITEM_LOCK:
         /* Refused here, git gives up before it has logged or changed anything. */
-        return g_ascii_tolower(*item->name) == 'r' && why_protected(refs, item) ? VALIDATE_CONTENT
-                                                                                : VALIDATE_NOTHING;
+        return g_ascii_tolower(*item->name) == 'r' && why_protected(refs, item);
     case ITEM_REF:
-        return from->kind != ITEM_LOCK || why_protected(refs, item) ? VALIDATE_CONTENT
-                                                                    : VALIDATE_NOTHING;
+        return from->kind != ITEM_LOCK || why_protected(refs, item);
     case ITEM_TABLE_LIST:
-        return item->own ? VALIDATE_CONTENT : VALIDATE_NOTHING;
+        return item->own;
     case ITEM_PACKED_REFS:
     case ITEM_TABLE:
-        return item->own && !in_place ? VALIDATE_AT_RENAME : VALIDATE_NOTHING;
+        return item->own && !in_place;
     default:
-        return VALIDATE_NOTHING;
+        return false;
     }
 }
 
@@ -288,9 +286,8 @@ bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *f
         op == POLICY_CARRY)
         return true;
 
-    PolicyValidation validation = validation_of(refs, from, change->to ? to : from);
-    if (validation) {
-        decision->validation = validation;
+    if (is_validated(refs, from, change->to ? to : from)) {
+        decision->validated = true;
         decision->rule = &GUARDS[GUARD_GIT_REFS];
     }
     return true;

@@ -186,16 +186,13 @@ static bool has_many_refs(const GitStash *stash, const GitItem *item)
 bool git_stash_decide(const GitStash *stash, const PolicyChange *change, const GitItem *from,
                       const GitItem *to, PolicyDecision *decision)
 {
-    PolicyValidation validation = VALIDATE_NOTHING;
+    bool validated = (change->op == POLICY_RENAME && has_many_refs(stash, to)) ||
+                     is_ref_or_log(stash, change->to ?: change->path);
 
     if (change->to && is_ref_or_log(stash, from->path))
         return git_item_refuse(decision, GUARD_GIT_STASH, "it has other workspaces' entries");
-    if (change->op == POLICY_RENAME && has_many_refs(stash, to))
-        validation = VALIDATE_AT_RENAME;
-    else if (is_ref_or_log(stash, change->to ?: change->path))
-        validation = VALIDATE_CONTENT;
-    if (validation && S_ISREG(change->type) && change->op != POLICY_ATTRIBUTES) {
-        decision->validation = validation;
+    if (validated && S_ISREG(change->type) && change->op != POLICY_ATTRIBUTES) {
+        decision->validated = true;
         decision->rule = &GUARDS[GUARD_GIT_STASH];
     }
     return true;

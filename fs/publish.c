@@ -1,0 +1,247 @@
+#include "fs/publish.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "fs/act.h"
+#include "fs/core/replace.h"
+#include "fs/hold/config.h"
+#include "fs/hold/copy.h"
+#include "fs/hold/hold.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
+#include "policy/git/format/config_edit.h"
+
+static void set_content(Change *fresh, GBytes *content)
+{
+    g_clear_pointer(&fresh->content, g_bytes_unref);
+    fresh->content = content;
+}
+
+static bool was_synced(const ViewPath *from)
+{
+    HOLD(&from->fs->lock);
+    const Node *node = from->node ?: node_find(from->fs, from->dir, from->name);
+
+    return node && node->synced;
+}
+
+/* The fresh file is to be like the one at `from`, with the content of its draft if it has one. */
+static int read_file(Call *call, ViewPath *from, const Draft *draft, Change *fresh)
+{
+    int result = view_path_open_dir(from);
+    g_auto(Fd) fd = result ?: view_path_reach(from);
+    struct stat st;
+
+    if ((result = fd < 0 ? fd : sys(fstat(fd, &st))) < 0)
+        return result;
+    if ((st.st_mode & S_IFMT) != (call->change.type & S_IFMT))
+        return -ESTALE;
+    if (draft)
+        draft_describe(draft, &st);
+    *fresh = replace_like(&st, NULL);
+    fresh->syncs = was_synced(from);
+    if (draft)
+        return file_read(draft->fd, POLICY_INDEX_LIMIT, &fresh->content);
+    /* What the view keeps from a run under one name, it keeps from it under another. */
+    if (call->holds && from->shown) {
+        fresh->content = g_bytes_ref(from->shown);
+        return 0;
+    }
+    return call->holds ? hold_read(call, fd, st.st_mode, &fresh->content)
+                       : file_read(fd, POLICY_INDEX_LIMIT, &fresh->content);
+}
+
+/* What the name has now, if the policy is going to compare. */
+static int read_old(Call *call, GBytes **old)
+{
+    int result = call->decision.compares ? view_path_open_dir(&call->at) : -ENOENT;
+    g_auto(Fd) fd = result ?: view_path_reach(&call->at);
+
+    result = fd < 0 ? fd : file_read(fd, POLICY_CONTENT_LIMIT, old);
+    if (result == -EINVAL || result == -EISDIR)
+        return -EROFS;
+    return result == -ENOENT ? 0 : result;
+}
+
+/* Afterwards either the content is fit for the host, or the call holds. */
+static int validate(Call *call, Change *fresh)
+{
+    g_autoptr(GBytes) old = NULL;
+    int result = read_old(call, &old);
+
+    if (result < 0)
+        return result;
+    if (call->decision.compares && g_bytes_get_size(fresh->content) > POLICY_CONTENT_LIMIT)
+        return -EFBIG;
+
+    PolicyDecision verdict =
+        policy_validate(call->fs->config.policy, call->at.path, old, fresh->content);
+    if (verdict.replacement)
+        set_content(fresh, verdict.replacement);
+    if (!hold_allows(call->fs, &verdict))
+        return call_refuse(call, &verdict);
+    if (!verdict.error) {
+        call_set_detail(call, verdict.detail);
+        return 0;
+    }
+    call->holds = true;
+    return hold_begin(call);
+}
+
+/* Configs. */
+
+/* Whether the run has git's lock for the call's path, as the source of a rename or beside it. */
+static bool run_has_lock(const Call *call, int dir, const char *lock)
+{
+    const ViewPath *source = &call->source;
+    struct stat st;
+
+    if (fstatat(dir, lock, &st, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    if (source->path && event_is_lock_of(source->path, call->at.path))
+        return source->backing == BACKING_HOST;
+
+    g_autoptr(Draft) draft = draft_at(call->fs, call->at.dir, lock, &st);
+    return draft != NULL;
+}
+
+/* Nothing reaches the host's config without git's lock. Without it, all that changes is held. */
+static int publish_config(Call *call, Change *fresh)
+{
+    const Draft *draft = call->change.draft;
+    g_autofree char *above = g_path_get_dirname(call->at.path);
+    g_autofree char *lock = g_strconcat(call->at.name, ".lock", NULL);
+    g_auto(Fd) dir =
+        hold_config_may_reach_host(call) ? held_reach(call->fs->root_fd, above, NULL) : -1;
+    bool has_lock = dir >= 0 && run_has_lock(call, dir, lock);
+    bool took_lock = dir >= 0 && !has_lock && mknodat(dir, lock, S_IFREG | 0600, 0) == 0;
+    int result = 0;
+
+    if (!has_lock && !took_lock) {
+        call->holds = true;
+        result = call->fs->config.held ? 0 : -EBUSY;
+    }
+
+    g_autoptr(GBytes) written = g_steal_pointer(&fresh->content);
+    if (result == 0 && !call->holds) {
+        fresh->content = hold_config_complete(call, draft ? draft->base : NULL, written);
+        result = validate(call, fresh);
+    }
+    if (result == 0)
+        result = hold_redirect(call);
+    if (result == 0 && call->holds)
+        set_content(fresh, hold_config_complete(call, draft ? draft->base : NULL, written));
+
+    g_autofree char *before = result == 0 && call->holds
+                                  ? held_read_text(call->fs->config.held->files, call->at.path)
+                                  : NULL;
+    if (result == 0)
+        result = act_make_part(call, &call->at, *fresh);
+    if (result == 0 && call->holds && (has_lock || took_lock))
+        result = hold_config_share(call, dir, before ?: "", fresh->syncs);
+    if (result == 0 && call->holds && hold_config_is_empty(call))
+        result = act_make_part(call, &call->at, (Change){.kind = CHANGE_DROP, .type = S_IFREG});
+    if (took_lock)
+        unlinkat(dir, lock, 0);
+    return result;
+}
+
+bool publish_may_be_unfinished(const Draft *draft)
+{
+    g_autoptr(GBytes) content = NULL;
+
+    if (!draft->base || file_read(draft->fd, POLICY_CONTENT_LIMIT, &content) < 0)
+        return false;
+
+    g_autoptr(GitConfig) old = git_config_parse(draft->base);
+    g_autoptr(GitConfig) new = git_config_parse(content);
+    g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
+    for (unsigned i = 0; i < new->settings->len; i++)
+        g_hash_table_add(keys, git_config_at(new, i)->key);
+    for (unsigned i = 0; i < old->settings->len; i++)
+        if (!g_hash_table_contains(keys, git_config_at(old, i)->key))
+            return true;
+    return !new->valid;
+}
+
+/* Any file. */
+
+static int publish_file(Call *call, Change *fresh)
+{
+    int result = call->holds || !call->decision.validated ? 0 : validate(call, fresh);
+
+    if (result == 0)
+        result = hold_redirect(call);
+    if (result < 0)
+        return result;
+    return act_make_part(call, &call->at, fresh->content ? *fresh : call->change);
+}
+
+static int remove_source(Call *call, bool was_config)
+{
+    ViewPath *source = &call->source;
+    const Change removal = {.kind = CHANGE_REMOVE, .type = call->change.type};
+
+    if (!call->holds || source->backing == BACKING_HELD)
+        return act_make_part(call, source, removal);
+
+    /* Whoever has the source open goes on with the held file, if its mode allows that. */
+    g_auto(Fd) copy = was_config ? -1 : view_path_reach(&call->at);
+    if (copy >= 0)
+        hold_follow(call->fs, source->path, &source->st, copy);
+
+    int result = act_make_part(call, source, removal);
+    if (result == 0)
+        hold_tell_removal(call, source);
+    return result;
+}
+
+static int publish_from(Call *call, ViewPath *from, Draft *draft, Change *fresh)
+{
+    const Change *change = &call->change;
+    bool is_config = call->decision.is_config && S_ISREG(change->type);
+    struct stat replaced = call->at.st;
+    int result = 0;
+
+    if (change->kind == CHANGE_REMOVE)
+        *fresh = replace_like(&replaced, NULL);
+    else if ((result = read_file(call, from, draft, fresh)) < 0)
+        return result;
+    fresh->replaces = change->replaces || change->kind == CHANGE_REMOVE;
+    fresh->flags = change->kind == CHANGE_RENAME ? change->flags : 0;
+
+    g_autoptr(GBytes) written = fresh->content ? g_bytes_ref(fresh->content) : NULL;
+    result = is_config && written ? publish_config(call, fresh) : publish_file(call, fresh);
+    if (result < 0)
+        return result;
+    if (change->kind == CHANGE_REPLACE && draft->base) {
+        g_bytes_unref(draft->base);
+        draft->base = g_steal_pointer(&written);
+    }
+    if (change->kind == CHANGE_RENAME || change->kind == CHANGE_REMOVE)
+        call->at.st = replaced;
+    return change->kind == CHANGE_RENAME ? remove_source(call, is_config) : 0;
+}
+
+int publish(Call *call)
+{
+    ViewPath *from = call->source.path ? &call->source : &call->at;
+    g_autoptr(Draft) of_source =
+        call->source.path ? draft_at(call->fs, from->dir, from->name, &from->st) : NULL;
+    Change fresh = {0};
+
+    /* On NFS, a file that is open when it loses its name stays under another. */
+    fd_clear(&call->at.fd);
+
+    int result = publish_from(call, from, of_source ?: call->change.draft, &fresh);
+    set_content(&fresh, NULL);
+    if (result < 0)
+        return result;
+    if (of_source && call->change.kind == CHANGE_RENAME) {
+        of_source->changed = of_source->written = false;
+        draft_detach(call->fs, of_source);
+    }
+    act_conclude(call);
+    return 0;
+}
