@@ -14,53 +14,6 @@
 #include "policy/base/text.h"
 #include "policy/rules/variable.h"
 
-typedef enum {
-    PASS_ALWAYS,
-    PASS_VISIBLE,  /* a path: only if the sandbox has it */
-    PASS_WRITABLE, /* a path: only if the sandbox can write there; else the default serves better */
-} Condition;
-
-/* A name that ends in "*" is a prefix. */
-static const struct {
-    const char *names;
-    Condition condition;
-    bool sealed; /* also for `wsfs check` */
-} ALLOWED[] = {
-    /* who the user is, and where programs are */
-    {"USER LOGNAME PATH", PASS_ALWAYS, true},
-    /* language and time */
-    {"LANG LANGUAGE LC_* TZ", PASS_ALWAYS, false},
-    /* the terminal */
-    {"TERM COLORTERM TERM_PROGRAM TERM_PROGRAM_VERSION TERMINFO TERMINFO_DIRS COLUMNS LINES "
-     "NO_COLOR FORCE_COLOR CLICOLOR CLICOLOR_FORCE COLORFGBG LS_COLORS",
-     PASS_ALWAYS, false},
-    /* preferences */
-    {"SHELL EDITOR VISUAL PAGER LESS MANPATH CI", PASS_ALWAYS, false},
-    /* git's identity and user files */
-    {"GIT_AUTHOR_* GIT_COMMITTER_* EMAIL GIT_EDITOR GIT_PAGER GIT_CONFIG_GLOBAL "
-     "GIT_CONFIG_NOSYSTEM XDG_CONFIG_HOME",
-     PASS_ALWAYS, false},
-    /* jj's */
-    {"JJ_USER JJ_EMAIL JJ_CONFIG JJ_EDITOR", PASS_ALWAYS, false},
-    /* the way to the network */
-    {"http_proxy https_proxy all_proxy no_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY "
-     "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE "
-     "NODE_EXTRA_CA_CERTS",
-     PASS_ALWAYS, false},
-    /* which version of a tool to use */
-    {"RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL PYENV_VERSION RBENV_VERSION NODENV_VERSION "
-     "GOENV_VERSION GOTOOLCHAIN GEM_PATH",
-     PASS_ALWAYS, true},
-    /* where tools are installed */
-    {"RUSTUP_HOME NVM_DIR VOLTA_HOME FNM_DIR PYENV_ROOT UV_PYTHON_INSTALL_DIR UV_TOOL_DIR "
-     "PIPX_HOME RBENV_ROOT ASDF_DATA_DIR MISE_DATA_DIR JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX "
-     "NODENV_ROOT GOENV_ROOT BUN_INSTALL PNPM_HOME COREPACK_HOME PIXI_HOME GEM_HOME DOTNET_ROOT "
-     "PLAYWRIGHT_BROWSERS_PATH PUPPETEER_CACHE_DIR CYPRESS_CACHE_FOLDER",
-     PASS_VISIBLE, true},
-    /* where tools keep their caches */
-    {"XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME CARGO_HOME GOPATH", PASS_WRITABLE, false},
-};
-
 /* Sets the "NAME=VALUE" `entry`. */
 static GStrv put(GStrv environment, const char *entry)
 {
@@ -68,23 +21,6 @@ static GStrv put(GStrv environment, const char *entry)
     g_autofree char *name = g_strndup(entry, length);
 
     return g_environ_setenv(environment, name, entry + length + 1, TRUE);
-}
-
-/* Whether `entry` sets one of the space-separated `names`. */
-static bool is_among(const char *entry, const char *names)
-{
-    size_t entry_length = strcspn(entry, "=");
-
-    while (*names && entry_length > 0 && entry[entry_length] == '=') {
-        size_t length = strcspn(names, " ");
-        bool is_prefix = length > 0 && names[length - 1] == '*';
-        size_t compared = is_prefix ? length - 1 : length;
-
-        if ((is_prefix || length == entry_length) && strncmp(entry, names, compared) == 0)
-            return true;
-        names += length + (names[length] == ' ');
-    }
-    return false;
 }
 
 /* Whether something of the host's is at or below `path`, in the private home. */
@@ -102,17 +38,15 @@ static bool leads_to_grant(const Plan *plan, const char *path)
     return false;
 }
 
-static bool holds(const Plan *plan, Condition condition, const char *value)
+static bool has_path(const Plan *plan, const char *value, bool to_write)
 {
-    if (condition == PASS_ALWAYS)
-        return true;
     g_autofree char *path = hostpath_in_home(value, plan->home) ?: g_strdup(value);
     const PlanMount *mount = path[0] == '/' ? mounts_find(plan->mounts, path) : NULL;
 
     if (!mount || mount->kind == MOUNT_TMPFS)
         return false;
     g_autofree char *plain = g_canonicalize_filename(path, "/");
-    if (condition == PASS_VISIBLE)
+    if (!to_write)
         return mount->kind == MOUNT_SYMLINK || !plan_is_private(plan, plain) ||
                leads_to_grant(plan, plain);
     if (mount->kind == MOUNT_BIND || mount->kind == MOUNT_NATIVE || plan_is_private(plan, plain))
@@ -122,11 +56,14 @@ static bool holds(const Plan *plan, Condition condition, const char *value)
 
 static bool is_allowed(const Plan *plan, const char *entry)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(ALLOWED); i++)
-        if (is_among(entry, ALLOWED[i].names))
-            return (ALLOWED[i].sealed || plan->mode != PLAN_SEALED) &&
-                   holds(plan, ALLOWED[i].condition, strchr(entry, '=') + 1);
-    return false;
+    const char *kind = variable_kind(entry);
+    bool is_run = plan->mode != PLAN_SEALED;
+
+    if (g_str_equal(kind, "visible"))
+        return has_path(plan, strchr(entry, '=') + 1, false);
+    if (g_str_equal(kind, "writable"))
+        return is_run && has_path(plan, strchr(entry, '=') + 1, true);
+    return g_str_equal(kind, "always") || (is_run && g_str_equal(kind, "run"));
 }
 
 /*
@@ -139,7 +76,7 @@ static GStrv put_pnpm_store(const Plan *plan, GStrv environment)
     g_autofree char *place = variable_actual_place("${PNPM_HOME:-~/.local/share/pnpm}/store");
     g_autofree char *store = hostpath_expand(place, plan->home, "/");
 
-    if (!holds(plan, PASS_WRITABLE, store))
+    if (!has_path(plan, store, true))
         return environment;
     if (path_type(plan->workspace->project, "pnpm-lock.yaml") && plan->mode != PLAN_SEALED)
         environment = g_environ_setenv(environment, "npm_config_store_dir", store, TRUE);
@@ -176,7 +113,7 @@ static GStrv put_rule(const Plan *plan, GStrv environment, const Rule *rule, GSt
     if (strchr(rule->value, '='))
         return put(environment, rule->value);
     for (char **entry = plan->variables; *entry; entry++) {
-        if (!is_among(*entry, rule->value))
+        if (!variable_matches(*entry, rule->value))
             continue;
         g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));
         if (!is_family || !g_environ_getenv(own, name))

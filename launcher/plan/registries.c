@@ -1,45 +1,11 @@
 #include "launcher/plan/registries.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/seeds.h"
 #include "policy/base/path.h"
 #include "policy/rules/variable.h"
-
-static const char *const VARIABLES[] = {
-    "GOPROXY",
-    "GOSUMDB",
-    "GOPRIVATE",
-    "GONOPROXY",
-    "GONOSUMDB",
-    "GOINSECURE",
-    "PIP_*INDEX_URL",
-    "PIP_NO_INDEX",
-    "PIP_FIND_LINKS",
-    "PIP_TRUSTED_HOST",
-    "UV_INDEX",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "UV_EXTRA_INDEX_URL",
-    "UV_INDEX_STRATEGY",
-    "UV_INSECURE_HOST",
-    "npm_config_*registry",
-    "NPM_CONFIG_*REGISTRY",
-    "pnpm_config_*registry",
-    "YARN_REGISTRY",
-    "YARN_NPM_REGISTRY_SERVER",
-    "COREPACK_NPM_REGISTRY",
-    "BUN_CONFIG_REGISTRY",
-    "CARGO_REGISTRIES_*_INDEX",
-    "CARGO_REGISTRY_DEFAULT",
-    "RUSTUP_DIST_SERVER",
-    "MVNW_REPOURL",
-    "BUNDLE_MIRROR__*",
-    "CONDA_CHANNELS",
-    "CONDA_CHANNEL_ALIAS",
-};
 
 /* A key and its value: a list in brackets, or the rest of the line and the indented ones below. */
 #define TOML(keys) "^[ \\t]*(" keys ")\\s*=\\s*(\\[[^\\]]*\\]|.*)"
@@ -201,15 +167,10 @@ GStrv registries_variables(const Plan *plan)
     g_autoptr(GStrvBuilder) entries = g_strv_builder_new();
 
     for (char **entry = plan->variables; plan->mode != PLAN_SEALED && *entry; entry++) {
-        g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));
-
-        for (size_t i = 0; strchr(*entry, '=') && i < G_N_ELEMENTS(VARIABLES); i++) {
-            g_autofree char *plain =
-                fnmatch(VARIABLES[i], name, 0) == 0 ? without_logins(*entry) : NULL;
-
-            if (plain)
-                g_strv_builder_add(entries, plain);
-        }
+        if (!g_str_equal(variable_kind(*entry), "registry"))
+            continue;
+        g_autofree char *plain = without_logins(*entry);
+        g_strv_builder_add(entries, plain);
     }
     return g_strv_builder_end(entries);
 }

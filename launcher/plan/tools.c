@@ -50,7 +50,7 @@ static char *place_of(const Plan *plan, const char *written)
 
 static char *install_path(const Plan *plan, const BuiltIn *install)
 {
-    g_autofree char *place = variable_actual_place(install->path);
+    g_autofree char *place = variable_actual_place(install->value);
     g_autofree char *path = place ? hostpath_expand(place, plan->home, "/") : NULL;
 
     return path ? place_of(plan, path) : NULL;

@@ -120,8 +120,8 @@ static void hide_store_at(Builder *builder, const BuiltIn *store, const char *pl
 
 static void hide_store(Builder *builder, const BuiltIn *store)
 {
-    g_autofree char *usual = variable_usual_place(store->path);
-    g_autofree char *actual = variable_actual_place(store->path);
+    g_autofree char *usual = variable_usual_place(store->value);
+    g_autofree char *actual = variable_actual_place(store->value);
 
     hide_store_at(builder, store, usual);
     if (strcmp(actual, usual) != 0)

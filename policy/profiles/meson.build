@@ -18,12 +18,16 @@ macros = {'PROFILE_TEXTS': ', '.join(texts), 'PROFILE_NAMES': '"' + ', '.join(pr
           'PROFILE_LOGINS': ', '.join(logins)}
 
 # The lists that every run has become rows of policy/rules/built_in.h, so no start parses them.
-foreach name : ['credentials', 'toolchains']
+foreach name : ['credentials', 'toolchains', 'variables']
   rows = []
   foreach line : import('fs').read('built-in' / name).split('\n')
     words = line.split()
     if line.startswith('#')
       reason = line.substring(2)
+    elif name == 'variables'
+      foreach word : words
+        rows += word == words[0] ? [] : ['{"@0@", "@1@", "", ""}'.format(words[0], word)]
+      endforeach
     elif words.length() > 0
       rows += '{"@0@", "@1@", "@2@", "@3@"}'.format(words[0], words[1], words.get(2, ''), reason)
     endif

@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *verb;
-    const char *path;  /* see variable_actual_place() */
+    const char *value; /* a path (see variable_actual_place()), or a variable's name */
     const char *parts; /* or "" */
     const char *reason;
 } BuiltIn;

@@ -1,9 +1,11 @@
 #include "policy/rules/variable.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/rules/built_in.h"
 
 #define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_"
 
@@ -87,4 +89,23 @@ char *variable_actual_place(const char *value)
             return g_build_filename(g_getenv(bases[i][1]), rest, NULL);
     }
     return g_steal_pointer(&path);
+}
+
+bool variable_matches(const char *entry, const char *pattern)
+{
+    if (*entry != *pattern || !strchr(entry, '='))
+        return false;
+
+    g_autofree char *name = g_strndup(entry, strcspn(entry, "="));
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+const char *variable_kind(const char *entry)
+{
+    static const BuiltIn variables[] = {PROFILE_VARIABLES};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
+        if (variable_matches(entry, variables[i].value))
+            return variables[i].verb;
+    return "";
 }

@@ -19,3 +19,9 @@ char *variable_expand(const char *value, char **why);
  */
 char *variable_usual_place(const char *value);
 char *variable_actual_place(const char *value);
+
+/* Whether "NAME=VALUE" sets a variable that the pattern names. */
+bool variable_matches(const char *entry, const char *pattern);
+
+/* The verb under which policy/profiles/built-in/variables lists the entry's variable, or "". */
+const char *variable_kind(const char *entry);
