@@ -162,18 +162,16 @@ static void announce(const Call *call, Expectation expected[2])
         expected[1] = watcher_expect(&call->at, IN_MOVED_TO);
 }
 
-/* `saved` is what save_begin() has answered. A new file is in `at.st` afterwards. */
-static int change_name(Call *call, int saved)
+/* A new file is in `at.st` afterwards. */
+static int change_name(Call *call)
 {
     ChangeKind kind = call->change.kind;
     ViewPath *at = &call->at;
     Expectation expected[2] = {0};
-    int result = 0;
 
-    if (saved != SAVE_MOVED || kind != CHANGE_REMOVE) {
-        announce(call, expected);
-        result = call_system(call);
-    }
+    announce(call, expected);
+
+    int result = call_system(call);
     watcher_settle(&expected[0], result);
     watcher_settle(&expected[1], result);
     if (result < 0)
@@ -278,7 +276,7 @@ int act_make(Call *call)
         return result;
     if (change->kind == CHANGE_WRITE && change->handle)
         return write_through_handle(call, change->handle);
-    result = is_in_place(change) ? change_in_place(call) : change_name(call, result);
+    result = is_in_place(change) ? change_in_place(call) : change_name(call);
     if (result >= 0)
         act_conclude(call);
     save_commit(call, result, &call->at.st);
@@ -296,9 +294,11 @@ int act_make_part(Call *call, ViewPath *end, Change change)
     int result = open_ends(&part) ?: save_begin(&part);
 
     if (result >= 0) {
-        result = change_name(&part, result);
+        result = change_name(&part);
         save_commit(&part, result, &part.at.st);
     }
+    if (part.event.kind == FS_EVENT_UNSAVED)
+        call->event = (FsEvent){FS_EVENT_UNSAVED, call->event.op, .detail = part.event.detail};
     *end = part.at;
     return result;
 }

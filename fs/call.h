@@ -4,6 +4,7 @@
 #include "fs/core/change.h"
 #include "fs/core/handle.h"
 #include "fs/core/view_path.h"
+#include "fs/history/saver.h"
 #include "fs/record/scope.h"
 
 /* Between save_begin() and save_commit(). */
@@ -12,6 +13,19 @@ typedef struct {
     bool locked, announced;
     GHashTable *refs; /* the values that the file at `refs_path` had a say in, or NULL */
     char *refs_path;
+} StepSaving;
+
+/* Between save_begin() and save_commit(). */
+typedef struct {
+    enum {
+        SAVING_NOTHING,
+        SAVING_CONTINUES,
+        SAVING_REFRESHES,
+        SAVING_ANNOUNCED
+    } state;
+    SaveChange change;
+    char *path;      /* of a change through a handle */
+    guint64 entries; /* of the index that the change leaves */
 } Saving;
 
 typedef struct {
@@ -30,6 +44,7 @@ typedef struct {
     bool has_table;          /* it has locked the table of held paths */
     Draft *draft;            /* a new one for the file that has been opened, or NULL */
     Saving saving;
+    StepSaving step_saving;
     struct stat before;              /* for the event */
     char detail[POLICY_DETAIL_SIZE]; /* likewise */
 } Call;

@@ -64,6 +64,7 @@ fs_sources = files(
   'record/step_writer.c',
   'record/steps.c',
   'save.c',
+  'save_steps.c',
   'server.c',
   'state.c',
 )

@@ -4,7 +4,9 @@
 #include "fs/core/event.h"
 #include "fs/core/held.h"
 
+typedef struct Commands Commands;
 typedef struct Saver Saver;
+typedef struct StepSaver StepSaver;
 
 typedef struct {
     const Policy *policy;
@@ -25,7 +27,9 @@ typedef struct {
     bool trace;       /* print each operation on stderr */
     unsigned watches; /* the most inotify watches to take from the user's allowance */
 
-    Saver *saver;        /* for undo; or NULL */
+    Saver *saver;       /* for undo; or NULL */
+    Commands *commands; /* of the sandbox; or NULL */
+    StepSaver *step_saver;
     FsObserver observer; /* or NULL */
     /* Waits for wider rules, or returns NULL for good. Its next call says that they are in force.
      */

@@ -24,6 +24,7 @@ typedef enum {
     FS_EVENT_REFUSED, /* by `rule`; also a lookup of a name that a `hide` rule or guard covers */
     FS_EVENT_FAILED,  /* in a way that it would not on the host; `detail` says how */
     FS_EVENT_LOST,    /* likewise, for a page that the program has long written */
+    FS_EVENT_UNSAVED, /* it would have destroyed what cannot be saved for undo */
     FS_EVENT_OTHER,   /* any other operation, and a change that the host's filesystem failed */
 } FsEventKind;
 

@@ -40,7 +40,8 @@ typedef struct {
     /* Held while the observer runs, and for good when serving ends. */
     pthread_rwlock_t observing;
 
-    unsigned changes; /* counts those made to files through the view; under `lock` */
+    unsigned changes;     /* counts those made to files through the view; under `lock` */
+    atomic_uint arrivals; /* counts renames from where nothing is on record */
     Nodes *nodes;
     Pool *pool;
     Notifier *name_notifier; /* may wait for a directory's lock in the kernel */

@@ -47,6 +47,7 @@ static bool may_be_shown(const ViewPath *at)
 
 void view_path_turn_to_store(ViewPath *at)
 {
+    at->becomes_held |= at->backing != BACKING_HELD;
     set_place(at, HELD_HERE);
     g_clear_pointer(&at->shown, g_bytes_unref);
 }

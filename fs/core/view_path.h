@@ -25,6 +25,7 @@ typedef struct {
     const char *name; /* the end of `path` */
     PolicySight sight;
     Backing backing;
+    bool becomes_held;      /* the change that is under way has turned it to the store */
     bool merged;            /* see HELD_MERGED */
     bool replaced;          /* the path now leads to another file, or directory, than the node's */
     uint16_t missed_events; /* the directory's count when this was made */

@@ -1,6 +1,7 @@
 #include "fs/history/command.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "fs/core/thread.h"
@@ -23,7 +24,8 @@ typedef struct {
     Fd comm;       /* cannot be read once the process has gone, whoever has its number by then */
     char name[20]; /* what that read, so that an exec shows */
     bool is_init;
-    bool is_fork; /* of a shell, and has started no program yet */
+    bool is_fork;     /* of a shell, and has started no program yet */
+    bool is_unsteady; /* `mkdir -p` cuts its arguments up while it works */
     guint arguments_hash;
     RunCommand *command;
 } Process;
@@ -38,10 +40,12 @@ struct Commands {
 
 RunCommand *run_command_new(guint64 id, CommandRole role, const char *line)
 {
+    static atomic_uint_least64_t serial;
     size_t length = strnlen(line, LINE_LIMIT);
     RunCommand *command = g_atomic_rc_box_alloc0(sizeof *command + length + 1);
 
     command->id = id;
+    command->serial = ++serial;
     command->role = role;
     memcpy(command->line, line, length);
     return command;
@@ -218,14 +222,16 @@ static RunCommand *classify(Commands *commands, Process *process, pid_t pid, con
         role = COMMAND_SHELL;
     else if (is_first)
         role = COMMAND_PROGRAM;
-    else if (before && before->command->role == COMMAND_WHOLE)
+    else if (before && before->command->role == COMMAND_WHOLE && !before->is_unsteady)
         return g_atomic_rc_box_acquire(before->command);
     else if (parent && above == COMMAND_WHOLE)
         return g_atomic_rc_box_acquire(parent->command);
 
     g_autofree char *line = command_line(argv, role == COMMAND_WHOLE && above != COMMAND_SHELL);
-    return run_command_new(before && before->is_fork ? before->command->id : ++commands->last_id,
-                           role, line);
+    bool goes_on = before && (before->is_fork || before->is_unsteady);
+
+    process->is_unsteady = is_called(*argv, NAMES("mkdir"));
+    return run_command_new(goes_on ? before->command->id : ++commands->last_id, role, line);
 }
 
 static const Process *find(Commands *commands, pid_t pid, unsigned may_learn)
@@ -236,7 +242,7 @@ static const Process *find(Commands *commands, pid_t pid, unsigned may_learn)
 
     if (known && !read_text(known->comm, new.name, sizeof new.name))
         known = NULL;
-    if (known && g_str_equal(known->name, new.name))
+    if (known && !known->is_unsteady && g_str_equal(known->name, new.name))
         return known;
     if (pid <= 1 || may_learn == 0)
         return NULL;

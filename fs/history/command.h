@@ -19,6 +19,7 @@ typedef enum {
 /* Constant and counted: release it with g_atomic_rc_box_release(). */
 typedef struct {
     guint64 id; /* stays when a shell's child, having opened its redirections, starts its program */
+    guint64 serial; /* does not */
     CommandRole role;
     char line[];
 } RunCommand;

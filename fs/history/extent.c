@@ -55,10 +55,19 @@ Extent *extent_new(const Policy *policy, const char *workspace, const char *comm
     return extent;
 }
 
-void extent_free(Extent *extent)
+void extent_clear_rules(Extent *extent)
 {
+    HOLD(&extent->lock);
     for (guint i = 0; i < extent->rules->len; i++)
         g_free(g_array_index(extent->rules, ExtentRule, i).path);
+    g_array_set_size(extent->rules, 0);
+    pattern_set_free(extent->patterns);
+    extent->patterns = pattern_set_new();
+}
+
+void extent_free(Extent *extent)
+{
+    extent_clear_rules(extent);
     g_array_unref(extent->rules);
     pattern_set_free(extent->patterns);
     g_hash_table_unref(extent->caches);

@@ -22,6 +22,7 @@ void extent_free(Extent *extent);
 
 /* An `undo` or `no-undo` rule, weakest first: a real path, or a pattern for the workspace. */
 void extent_add_rule(Extent *extent, const char *value, bool saved);
+void extent_clear_rules(Extent *extent);
 
 PathExtent extent_of(Extent *extent, const char *path, mode_t type, const PolicySight *sight);
 

@@ -39,7 +39,7 @@ typedef struct {
     char *path;
     PathExtent extent;
     gint64 announced;
-    pid_t thread;
+    guint64 command; /* its serial */
     unsigned writes; /* under way */
 } Known;
 
@@ -90,7 +90,8 @@ Saver *saver_new(Fd dir, unsigned run, guint64 limit, Extent *extent, const char
     saver->dir = dir;
     saver->limit = limit;
     saver->extent = extent;
-    saver->nobody = run_command_new(0, COMMAND_WHOLE, line);
+    saver->nobody =
+        run_command_new(0, limit == SAVER_EVERYTHING ? COMMAND_WHOLE : COMMAND_PROGRAM, line);
     pthread_mutex_init(&saver->lock, NULL);
     saver->writer = log_writer_new(dir, run, MAX(limit / 4, SMALLEST_LOG_LIMIT));
     saver->store = version_store_new(dir, saver->writer, run, limit);
@@ -460,7 +461,7 @@ static int choose_step(Saver *saver, const SaveChange *change)
         (change->command ? file->path && log_writer_take_over(saver->writer, file->step, command)
                          : log_writer_goes_on(saver->writer, file->step)))
         return (int)file->step;
-    return log_writer_step(saver->writer, command);
+    return log_writer_step(saver->writer, command, !file || !file->path);
 }
 
 static void look(SaveEnd *end)
@@ -542,7 +543,7 @@ static void keep_writing(Known *file, const SaveChange *change)
     file->path = g_strdup(change->at.path);
     file->extent = change->at.extent;
     file->announced = stamp_now();
-    file->thread = change->thread;
+    file->command = change->command ? change->command->serial : 0;
 }
 
 static void commit_file(Saver *saver, const SaveChange *change, const struct stat *after)
@@ -595,12 +596,14 @@ void saver_commit(Saver *saver, SaveChange *change, bool made, const struct stat
     pthread_mutex_unlock(&saver->lock);
 }
 
-bool saver_continues(Saver *saver, const struct stat *before, off_t offset, pid_t thread)
+bool saver_continues(Saver *saver, const struct stat *before, off_t offset,
+                     const RunCommand *command)
 {
     HOLD(&saver->lock);
     Known *file = find(saver, before);
 
-    if (!file || !file->path || !is_as_left(file, before) || (thread && thread != file->thread) ||
+    if (!file || !file->path || !is_as_left(file, before) ||
+        (command && command->serial != file->command) ||
         (offset >= 0 && offset < file->safe_from) ||
         stamp_now() - file->announced > LOG_WRITE_INTERVAL ||
         log_writer_moment(saver->writer) != file->moment)
@@ -623,7 +626,7 @@ void saver_continued(Saver *saver, const struct stat *after)
         file->stamp = stamp_of(after);
 }
 
-bool saver_awaits_close(Saver *saver, const struct stat *st)
+bool saver_is_being_written(Saver *saver, const struct stat *st)
 {
     HOLD(&saver->lock);
     const Known *file = find(saver, st);
@@ -662,7 +665,7 @@ static int add_own(Saver *saver, LogRecord record)
     HOLD(&saver->lock);
     log_writer_lock(saver->writer);
 
-    int result = log_writer_step(saver->writer, saver->nobody);
+    int result = log_writer_step(saver->writer, saver->nobody, false);
     if (result > 0) {
         record.step = (unsigned)result;
         log_writer_add(saver->writer, &record);

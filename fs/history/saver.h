@@ -34,7 +34,6 @@ typedef struct {
     bool stays_open; /* saver_close() will follow */
     const char *detail;
     GPtrArray *refs; /* of GitRefMove, or NULL */
-    pid_t thread;
     RunCommand *command;
 
     /* The saver's own. */
@@ -65,15 +64,17 @@ int saver_begin(Saver *saver, SaveChange *change);
 /* If the change was made, `after` is the file that it has left at `at.path`, if any. */
 void saver_commit(Saver *saver, SaveChange *change, bool made, const struct stat *after);
 
+bool saver_is_being_written(Saver *saver, const struct stat *st);
+
 /*
  * Whether a write to an open file is covered by the records so far. If so, saver_continued() must
  * follow. A file's mode is 0 where only its device and inode are known.
  */
-bool saver_continues(Saver *saver, const struct stat *before, off_t offset, pid_t thread);
+bool saver_continues(Saver *saver, const struct stat *before, off_t offset,
+                     const RunCommand *command);
 void saver_continued(Saver *saver, const struct stat *after);
 
 /* The file has been closed. With `is_late`, its filesystem has only now set its time. */
-bool saver_awaits_close(Saver *saver, const struct stat *st);
 void saver_close(Saver *saver, const SaveEnd *file, bool is_late);
 
 /* Git has refreshed its index, which is no change. */

@@ -16,6 +16,9 @@
 /* Past the limit, for files that could run outside the sandbox. */
 #define RESERVE ((guint64)4 * 1024 * 1024)
 
+/* Each file that a shell opens is a command of its own, until it looks like a loop. */
+#define MOST_IN_A_ROW 8
+
 #define MOST_TOUCHED (1U << 20)
 
 /* A summary is written again once it has grown by this part. */
@@ -24,6 +27,8 @@
 typedef struct {
     unsigned number;
     CommandRole role;
+    guint64 command, serial;
+    unsigned in_a_row; /* the steps of the same shell that came just before */
     LogTime began, last;
     unsigned files, refs;
     unsigned unwritten; /* changes to the summary */
@@ -198,11 +203,19 @@ static Step *step_of(const LogWriter *writer, unsigned number)
 static void set_command(LogWriter *writer, Step *step, const RunCommand *command)
 {
     step->role = command->role;
+    step->command = command->id;
+    step->serial = command->serial;
     g_hash_table_insert(writer->by_command, GSIZE_TO_POINTER(command->id),
                         GUINT_TO_POINTER(step->number));
 }
 
-static int begin_step(LogWriter *writer, const RunCommand *command)
+static void rename_step(LogWriter *writer, Step *step, const RunCommand *command)
+{
+    set_command(writer, step, command);
+    write_summary(writer, step, command->line, false);
+}
+
+static int begin_step(LogWriter *writer, const RunCommand *command, unsigned in_a_row)
 {
     int result = log_writer_dir(writer);
     gint64 moment = result < 0 ? result : frame_tick(writer->clock, FRAME_TICK_STEP);
@@ -214,7 +227,8 @@ static int begin_step(LogWriter *writer, const RunCommand *command)
         write_summary(writer, writer->latest, NULL, false);
     move_to(writer, moment);
 
-    Step step = {(unsigned)number, command->role, writer->now, .last = writer->now};
+    Step step = {(unsigned)number, command->role, .in_a_row = in_a_row, .began = writer->now,
+                 .last = writer->now};
     if ((writer->begun = write_summary(writer, &step, command->line, false)) < 0) {
         count_steps(writer, -1);
         return (int)writer->begun;
@@ -225,7 +239,7 @@ static int begin_step(LogWriter *writer, const RunCommand *command)
     return number;
 }
 
-int log_writer_step(LogWriter *writer, const RunCommand *command)
+int log_writer_step(LogWriter *writer, const RunCommand *command, bool opens)
 {
     void *number = g_hash_table_lookup(writer->by_command, GSIZE_TO_POINTER(command->id));
     Step *step = step_of(writer, GPOINTER_TO_UINT(number));
@@ -233,15 +247,16 @@ int log_writer_step(LogWriter *writer, const RunCommand *command)
     /* The summaries are bounded with the log. */
     if (writer->latest && writer->length > writer->limit)
         return (int)(step ?: writer->latest)->number;
-    if (!step || step->began.moment < writer->cut)
-        return begin_step(writer, command);
-    if (step->role != command->role) {
-        set_command(writer, step, command);
-        write_summary(writer, step, command->line, false);
-    } else if (step->role != COMMAND_WHOLE &&
-               (step != writer->latest || writer->now.time - step->last.time > QUIET)) {
-        return begin_step(writer, command);
-    }
+    if (!step || step->command != command->id || step->began.moment < writer->cut)
+        return begin_step(writer, command, 0);
+    if (step->serial != command->serial)
+        rename_step(writer, step, command);
+    if (step->role == COMMAND_WHOLE)
+        return (int)step->number;
+    if (step != writer->latest || writer->now.time - step->last.time > QUIET)
+        return begin_step(writer, command, 0);
+    if (step->role == COMMAND_SHELL && opens && step->in_a_row < MOST_IN_A_ROW)
+        return begin_step(writer, command, step->in_a_row + 1);
     return (int)step->number;
 }
 
@@ -258,10 +273,8 @@ bool log_writer_take_over(LogWriter *writer, unsigned number, const RunCommand *
 
     if (!log_writer_goes_on(writer, number) || step->role != COMMAND_SHELL)
         return false;
-    if (command->role == COMMAND_WHOLE && step->files <= 1 && step == writer->latest) {
-        set_command(writer, step, command);
-        write_summary(writer, step, command->line, false);
-    }
+    if (command->role == COMMAND_WHOLE && step->files <= 1)
+        rename_step(writer, step, command);
     return true;
 }
 

@@ -26,8 +26,11 @@ guint64 log_writer_now(const LogWriter *writer);
 /* The run's own directory, which is made if need be; or a negative errno. It is borrowed. */
 int log_writer_dir(LogWriter *writer);
 
-/* The number of the step that the command is at, which begins if need be; or a negative errno. */
-int log_writer_step(LogWriter *writer, const RunCommand *command);
+/*
+ * The number of the step that the command is at, which begins if need be; or a negative errno.
+ * `opens` is for a change to any file but one that is being written.
+ */
+int log_writer_step(LogWriter *writer, const RunCommand *command, bool opens);
 
 /*
  * Some shells open the file for `command >file` themselves. If `step` is such a shell's, the

@@ -1,5 +1,6 @@
 #include "fs/record/observe.h"
 
+#include "policy/base/text.h"
 #include "policy/build/build.h"
 
 /* The options that do what a run wants these stores for, and leave the keys outside. */
@@ -47,6 +48,15 @@ static void observe_refusal(Journal *journal, const FsEvent *event)
                                                    event->detail, remedy, event->from});
 }
 
+static void observe_unsaved(Journal *journal, const FsEvent *event)
+{
+    g_autofree char *remedy = text_option("no-undo", event->path);
+    g_autofree char *detail = g_strdup_printf("it cannot be saved for undo: %s", event->detail);
+
+    journal_add_refusal(journal, &(JournalRefusal){event->op, event->path, "failed",
+                                                   .detail = detail, .remedy = remedy});
+}
+
 /*
  * The private home is not recorded. So a file of the host's that is moved there counts as removed,
  * and one that is exchanged there as written.
@@ -73,6 +83,8 @@ void journal_observe(void *journal, const FsEvent *event)
 
     if (event->kind == FS_EVENT_REFUSED)
         observe_refusal(journal, event);
+    else if (event->kind == FS_EVENT_UNSAVED)
+        observe_unsaved(journal, event);
     else if (event->kind == FS_EVENT_FAILED || event->kind == FS_EVENT_LOST)
         journal_add_refusal(
             journal, &(JournalRefusal){event->op, event->path, "failed", .detail = event->detail});

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "fs/save.h"
+#include "fs/save_steps.h"
 #include "launcher/common/output.h"
 #include "launcher/history/held_list.h"
 #include "launcher/history/restore_refs.h"
@@ -252,7 +252,7 @@ int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, b
                              outcomes};
     restore_files(&restore);
     if (!subject->paths)
-        restore_refs(&restore, run->config.saver);
+        restore_refs(&restore, run->config.step_saver);
     for (guint i = 0; i < outcomes->len; i++)
         report.totals[g_array_index(outcomes, Outcome, i).kind]++;
 
@@ -264,7 +264,8 @@ int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, b
 
         if (!timeline_cut(subject->workspace, &end, error))
             return -1;
-        g_clear_pointer(&run->config.saver, save_free);
+        g_clear_pointer(&run->config.step_saver, save_free);
+        g_clear_pointer(&run->config.saver, saver_free);
         recorder_end(subject->recorder, status);
     }
     for (guint i = 0; i < range->runs->len; i++)

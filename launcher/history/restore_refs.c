@@ -13,7 +13,7 @@
 
 typedef struct {
     const Restore *restore;
-    Saver *saver;
+    StepSaver *saver;
     const GitLayout *layout;
     HostGit *git;
     GitState *state;
@@ -321,7 +321,7 @@ static List list_of(const RefChange *ref)
     return *ref->was ? VALUES : DELETIONS;
 }
 
-void restore_refs(const Restore *restore, Saver *saver)
+void restore_refs(const Restore *restore, StepSaver *saver)
 {
     const GPtrArray *changes = restore->set->refs;
     const GitLayout *layout = restore->set->timeline->git;

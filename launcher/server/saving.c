@@ -1,5 +1,7 @@
 #include "launcher/server/saving.h"
+
 #include "launcher/plan/grants.h"
+#include "launcher/plan/widen.h"
 
 #define USUAL_LIMIT ((guint64)2 << 30)
 
@@ -16,7 +18,7 @@ guint64 saving_limit(const Plan *plan)
     return limit;
 }
 
-void saving_add_grants(Saver *saver, const Policy *policy)
+void saving_add_grants(StepSaver *saver, const Policy *policy)
 {
     const GPtrArray *trees = policy_trees(policy);
 
@@ -28,10 +30,10 @@ void saving_add_grants(Saver *saver, const Policy *policy)
     }
 }
 
-Saver *saving_new(const Plan *plan, unsigned run, Fd dir, bool own)
+StepSaver *saving_new_steps(const Plan *plan, unsigned run, Fd dir, bool own)
 {
     Scope *scope = scope_new(plan->workspace->project, plan->git, own);
-    Saver *saver = save_new(
+    StepSaver *saver = save_new(
         scope, step_writer_new(dir, run, own ? STEP_NO_LIMIT : saving_limit(plan)), plan->git, own);
 
     for (guint i = 0; i < plan->rules->len; i++) {
@@ -53,4 +55,39 @@ Saver *saving_new(const Plan *plan, unsigned run, Fd dir, bool own)
     }
     saving_add_grants(saver, plan->policy);
     return saver;
+}
+
+static void add_rules(Extent *extent, const Plan *plan, const GPtrArray *rules)
+{
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+
+        if (rule->verb == RULE_UNDO || rule->verb == RULE_NO_UNDO) {
+            g_autofree char *value = grants_settled_value(plan, rule);
+
+            extent_add_rule(extent, value, rule->verb == RULE_UNDO);
+        }
+    }
+}
+
+void saving_set_rules(Saver *saver, const Plan *plan, const char *allowed)
+{
+    g_autoptr(GPtrArray) more = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+    g_autoptr(GBytes) text = g_bytes_new_static(allowed, strlen(allowed));
+
+    widen_parse(RULE_ALLOWED, text, more, NULL);
+    extent_clear_rules(saver_extent(saver));
+    add_rules(saver_extent(saver), plan, plan->rules);
+    add_rules(saver_extent(saver), plan, more);
+}
+
+Saver *saving_new(const Plan *plan, unsigned run, Fd dir, bool own)
+{
+    Extent *extent = extent_new(plan->policy, plan->workspace->project,
+                                plan->git ? plan->git->common_dir : NULL, own);
+    bool has_command = !own && plan->command && *plan->command;
+    g_autofree char *line = has_command ? command_line(plan->command, false) : g_strdup("wsfs");
+
+    add_rules(extent, plan, plan->rules);
+    return saver_new(dir, run, own ? SAVER_EVERYTHING : saving_limit(plan), extent, line);
 }

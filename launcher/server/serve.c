@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "fs/history/space.h"
 #include "fs/record/observe.h"
 #include "fs/server.h"
 #include "launcher/history/held_list.h"
@@ -73,8 +74,10 @@ static const Policy *await_policy(void *data)
 
         text[size - 1] = '\0';
         const Policy *wider = widen_policy(server->plan, text, &error);
+        if (wider && server->config.step_saver)
+            saving_add_grants(server->config.step_saver, wider);
         if (wider && server->config.saver)
-            saving_add_grants(server->config.saver, wider);
+            saving_set_rules(server->config.saver, server->plan, text);
         if (wider)
             return wider;
         channel_send_error(server->rules, error);
@@ -137,6 +140,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
            landlock_grant_plan(&server->landlock, plan, true, error) &&
            landlock_grant_sanitizer(&server->landlock, error) &&
            (hooks->run == 0 || grant_store(server, STEP_DIR, error)) &&
+           (hooks->run == 0 || grant_store(server, LOG_DIR, error)) &&
            (plan->mode != PLAN_RUN || grant_store(server, "held", error)) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));
 }
@@ -149,7 +153,10 @@ static bool open_store(Server *server, GError **error)
 
     /* A store without room for the directory stops no run. */
     if (dir >= 0)
-        server->config.saver = saving_new(plan, run, dir, false);
+        server->config.step_saver = saving_new_steps(plan, run, dir, false);
+    if (run > 0)
+        server->config.saver =
+            saving_new(plan, run, space_open(plan->workspace->dir, false), false);
     /* A check depends on the host's files alone, and git on the host works in a mount. */
     if (plan->mode != PLAN_RUN)
         return true;
@@ -235,6 +242,10 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
     server->rules = from_init;
     if (view.fd_count < 3)
         return text_fail(error, "receive the view: too many open files");
+    if (view.fd_count > 3 &&
+        !landlock_grant(&server->landlock, view.fds[3], LANDLOCK_READ_FILES, error))
+        return false;
+    server->config.commands = view.fd_count > 3 ? commands_new(view.fds[3]) : NULL;
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
            serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
 }

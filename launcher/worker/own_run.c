@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "fs/history/space.h"
 #include "fs/record/observe.h"
 #include "launcher/history/held_list.h"
 #include "launcher/history/timeline.h"
@@ -34,7 +35,9 @@ bool own_run_record(OwnRun *run, unsigned number, int journal_fd, GError **error
         return false;
     /* A write past `ulimit -f` is to fail, and be told of. */
     signal(SIGXFSZ, SIG_IGN);
-    run->config.saver = saving_new(run->plan, number, dir, true);
+    run->config.step_saver = saving_new_steps(run->plan, number, dir, true);
+    run->config.saver =
+        saving_new(run->plan, number, space_open(run->plan->workspace->dir, true), true);
     run->journal = journal_new(journal_fd, run->plan->policy);
     run->config.observer = journal_observe;
     run->config.observer_data = run->journal;
@@ -46,7 +49,8 @@ bool own_run_record(OwnRun *run, unsigned number, int journal_fd, GError **error
 void own_run_free(OwnRun *run)
 {
     direct_free(run->direct);
-    g_clear_pointer(&run->config.saver, save_free);
+    g_clear_pointer(&run->config.step_saver, save_free);
+    g_clear_pointer(&run->config.saver, saver_free);
     journal_free(run->journal);
     g_clear_pointer(&run->held, held_free);
     g_free(run);
