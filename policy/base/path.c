@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "policy/base/name.h"
 #include "policy/base/text.h"
 
 #define LINK_LIMIT 40 /* the kernel's */
@@ -202,4 +203,42 @@ bool path_ignores_case(const char *dir)
     /* A directory without such a name is like its parent. */
     g_autofree char *parent = g_path_get_dirname(dir);
     return strcmp(parent, dir) != 0 && path_ignores_case(parent);
+}
+
+static bool is_ascii(Name name)
+{
+    for (size_t i = 0; i < name.length; i++)
+        if ((unsigned char)name.text[i] > 0x7f)
+            return false;
+    return true;
+}
+
+static bool folds_alike(Name one, Name other)
+{
+    if (is_ascii(one) && is_ascii(other))
+        return one.length == other.length &&
+               g_ascii_strncasecmp(one.text, other.text, one.length) == 0;
+
+    g_autofree char *first = name_fold(one);
+    g_autofree char *second = name_fold(other);
+    return g_str_equal(first, second);
+}
+
+const char *path_below_any_case(const char *path, const char *dir)
+{
+    const char *rest = path;
+
+    for (Name wanted, name; name_next(&dir, &wanted);) {
+        if (!name_next(&rest, &name))
+            return NULL;
+        if (name.length == wanted.length && memcmp(name.text, wanted.text, name.length) == 0)
+            continue;
+        if (!folds_alike(name, wanted))
+            return NULL;
+
+        g_autofree char *parent = g_strndup(path, MAX(name.text - path - 1, 1));
+        if (!path_ignores_case(parent))
+            return NULL;
+    }
+    return rest + (*rest == '/');
 }

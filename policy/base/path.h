@@ -38,3 +38,6 @@ mode_t path_type(const char *dir, const char *name);
 
 /* Whether names in the real directory are found under other spellings too. */
 bool path_ignores_case(const char *dir);
+
+/* As path_below(), but another spelling of `dir` counts too where the filesystem takes it. */
+const char *path_below_any_case(const char *path, const char *dir);

@@ -58,10 +58,10 @@ static void add_repo(const GitDiscovery *git, GitSnapshot *snapshot, GitRepo *re
         !was_made(git, repo->common_dir))
         g_ptr_array_add(snapshot->git_dirs, repo->common_dir);
     snapshot->unreadable = snapshot->unreadable ?: repo->unreadable;
-    snapshot->in_sibling |=
-        inside && *inside && g_strcmp0(repo->common_dir, site->common_dir) == 0 &&
-        (!repo->git_dir ||
-         (path_type(repo->git_dir, "") && !git_owned_has(site->owned, repo->git_dir)));
+    snapshot->in_sibling |= inside && *inside && site->common_dir &&
+                            g_strcmp0(repo->common_dir, site->common_dir) == 0 &&
+                            (!repo->git_dir || (path_type(repo->git_dir, "") &&
+                                                !git_owned_has(site->owned, repo->git_dir)));
     snapshot->transient |= repo->unreadable || (repo->top && !repo->git_dir);
 }
 

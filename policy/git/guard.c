@@ -116,9 +116,9 @@ static void limit_by_targets(GitEnd *end, const GArray *targets)
     for (unsigned i = 0; i < targets->len; i++) {
         const GitTarget *target = &g_array_index(targets, GitTarget, i);
 
-        if (!target->on_the_way && path_below(end->at.path, target->path))
+        if (!target->on_the_way && path_below_any_case(end->at.path, target->path))
             git_end_limit(end, 0, target->guard);
-        else if (path_below(target->path, end->at.path))
+        else if (path_below_any_case(target->path, end->at.path))
             git_end_limit(end, above, target->guard);
     }
 }
@@ -132,7 +132,7 @@ static void limit_by_snapshot(const GitSite *site, GitEnd *end, bool is_dir)
     if (snapshot->in_sibling)
         git_end_limit(end, 0, GUARD_GIT_WORKTREES);
     for (unsigned i = 0; i < snapshot->git_dirs->len; i++) {
-        const char *rest = path_below(path, snapshot->git_dirs->pdata[i]);
+        const char *rest = path_below_any_case(path, snapshot->git_dirs->pdata[i]);
 
         if (rest && (outside || g_str_equal(rest, ".git")))
             limit_in_git_dir(site, end, rest, is_dir);

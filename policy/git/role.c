@@ -2,18 +2,21 @@
 
 #include <string.h>
 
+#include "policy/base/name.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
-/* What follows the first component that is `.git`, or NULL. */
+/* What follows the first component that is `.git` in any spelling, or NULL. */
 static const char *below_dot_git(const char *path)
 {
-    for (const char *dot = strchr(path, '.'); dot; dot = strchr(dot + 1, '.')) {
-        if (dot != path && dot[-1] != '/')
-            continue;
-        if (git_name_matches(dot, ".git"))
-            return dot + strlen(".git");
-        if (git_name_matches(dot, ".git/*"))
-            return dot + strlen(".git/");
+    bool is_ascii = g_str_is_ascii(path);
+
+    for (Name name; name_next(&path, &name);) {
+        bool may_be = !is_ascii || (name.length == strlen(".git") && *name.text == '.');
+        g_autofree char *folded = may_be ? name_fold(name) : NULL;
+
+        if (g_strcmp0(folded, ".git") == 0)
+            return path + (*path == '/');
     }
     return NULL;
 }
@@ -79,7 +82,7 @@ static void classify_in_module(GitPath *at, const char *name, bool is_dir)
         at->role = GIT_FRAME;
 }
 
-GitPath git_path_within(const char *path, const char *rest, bool is_dir)
+static GitPath find_as_spelt(const char *path, const char *rest, bool is_dir)
 {
     GitPath at = {path, .role = GIT_DATA, .cache = POLICY_CACHE_NEVER, .rest = rest};
 
@@ -91,6 +94,22 @@ GitPath git_path_within(const char *path, const char *rest, bool is_dir)
         classify_in_module(&at, rest + strlen("modules/"), is_dir);
     else
         classify(&at, rest, false);
+    return at;
+}
+
+/* The table folds only ASCII. A name that folds to one of git's in another way has no good use. */
+GitPath git_path_within(const char *path, const char *rest, bool is_dir)
+{
+    GitPath at = find_as_spelt(path, rest, is_dir);
+
+    if (g_str_is_ascii(rest))
+        return at;
+
+    g_autofree char *valid = g_utf8_make_valid(rest, -1);
+    g_autofree char *folded = name_fold(name_of(valid));
+    if (find_as_spelt(path, folded, is_dir).role != at.role ||
+        git_name_find(folded) != git_name_find(rest))
+        at.role = GIT_FOREIGN;
     return at;
 }
 
@@ -116,23 +135,28 @@ static GitPath find_in_common_dir(const GitSite *site, const char *path, const c
     return at;
 }
 
+/* Where case is ignored, another spelling is a second way into the workspace's own. */
+static GitPath misspelt(const char *path, const char *rest)
+{
+    return (GitPath){path, .role = GIT_POINTER, .cache = POLICY_CACHE_NEVER, .own = true,
+                     .rest = rest};
+}
+
 static GitPath find_by_name(const GitSite *site, const char *path, bool is_dir)
 {
     const char *in_workspace = path_below(path, site->workspace);
-    const char *rest = site->common_dir ? path_below(path, site->common_dir) : NULL;
+    const char *rest = site->common_dir ? path_below_any_case(path, site->common_dir) : NULL;
 
     /* The workspace may itself lie in the common dir, as worktrees of a bare clone often do. */
     if (rest && (!in_workspace || rest >= in_workspace))
-        return find_in_common_dir(site, path, rest, is_dir);
+        return path_below(path, site->common_dir) ? find_in_common_dir(site, path, rest, is_dir)
+                                                  : misspelt(path, rest);
 
     rest = below_dot_git(in_workspace ? in_workspace : path);
     if (!rest)
         return (GitPath){path, .role = GIT_OUTSIDE};
-
-    /* Where case is ignored, another spelling is a second way into the workspace's own. */
-    if (strncmp(rest - strlen(rest[-1] == '/' ? ".git/" : ".git"), ".git", strlen(".git")) != 0)
-        return (GitPath){path, .role = GIT_POINTER, .cache = POLICY_CACHE_NEVER, .own = true,
-                         .rest = rest};
+    if (!g_str_has_prefix(rest - (rest[-1] == '/') - strlen("/.git"), "/.git"))
+        return misspelt(path, rest);
 
     GitPath at = git_path_within(path, rest, is_dir);
     if (!*rest) {
@@ -213,5 +237,8 @@ bool git_path_is_sealed(const GitSite *site, const GitPath *at)
 
 bool git_is_named(const char *path, const char *name)
 {
-    return g_ascii_strcasecmp(strrchr(path, '/') + 1, name) == 0;
+    const char *last = strrchr(path, '/') + 1;
+    g_autofree char *folded = g_str_is_ascii(last) ? NULL : name_fold(name_of(last));
+
+    return g_ascii_strcasecmp(folded ?: last, name) == 0;
 }

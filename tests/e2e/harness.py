@@ -15,6 +15,10 @@ TIMEOUT = 50 * float(os.environ.get("WSFS_TEST_SLOWDOWN", "1"))
 IS_ROOT = os.geteuid() == 0
 TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 
+# With WSFS_TEST_GIT3, every test has the current git and the defaults that git 3.0 announces.
+GIT3 = bool(os.environ.get("WSFS_TEST_GIT3"))
+GIT3_CONFIG = "\tdefaultRefFormat = reftable\n\tdefaultObjectFormat = sha256\n[safe]\n\tbareRepository = explicit\n"
+
 
 def need(condition, reason):
     """Skips for a thing that CI installs or sets up: there, its absence is a failure."""
@@ -72,7 +76,7 @@ class Host:
             if name in os.environ:
                 self.env[name] = os.environ[name]
         (self.home / ".gitconfig").write_text(
-            "[user]\n\tname = Test\n\temail = test@example.invalid\n[init]\n\tdefaultBranch = main\n"
+            "[user]\n\tname = Test\n\temail = test@example.invalid\n[init]\n\tdefaultBranch = main\n" + GIT3_CONFIG * GIT3
         )
         if programs:
             self.use_programs(programs)

@@ -3,7 +3,7 @@
 import pytest
 
 from git_helpers import blocked, linked, main, need_git, repo, snapshot
-from harness import checked
+from harness import IS_ROOT, WSFS, checked, need_program
 
 __all__ = ["linked", "main", "repo"]
 
@@ -148,3 +148,32 @@ def test_a_run_cannot_leave_a_way_to_another_repository(repo):
 def test_check_finds_no_repository(repo):
     script = f"test ! -e .git; test ! -e {repo.common}/HEAD; git rev-parse 2>/dev/null || echo none"
     assert checked(repo.host.wsfs("check", "--", "sh", "-ec", script, cwd=repo.top)).stdout == "none\n"
+
+
+def test_checkouts_that_a_run_makes_in_a_plain_directory_stay_its_own(host):
+    plain = host.home / "plain"
+    plain.mkdir()
+    script = """git init -q m; git -C m commit -q --allow-empty -m one
+        git -C m worktree add -q ../o; git clone -q --separate-git-dir apart m c
+        for tree in o c; do echo x >$tree/f; git -C $tree add f; git -C $tree commit -qm two; done
+        rm -rf o c apart m"""
+    host.run(script, "--worktrees", cwd=plain)
+    assert list(plain.iterdir()) == []
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can mount NTFS")
+@pytest.mark.mounts
+def test_guards_fold_case_where_the_filesystem_does(host):
+    """Windows takes a dotless i for an i, and a long s for an s."""
+    need_program("lowntfs-3g")
+    setup = """
+        mkdir ~/disk; truncate -s 8M ~/image; /usr/sbin/mkntfs -FQq ~/image 2>/dev/null
+        lowntfs-3g -o ignore_case ~/image ~/disk; trap 'cd; umount -l ~/disk' EXIT; cd ~/disk
+        git init -q --template= work; cd work; mkdir .git/hooks tools écrous
+        git config core.hooksPath écrous; git config include.path ../tools/config
+        "$@" || true; find . -type f | xargs grep -ls planted || true
+    """
+    names = "ÉCROUS/pre-commit TOOLS/Config .git/hookſ/pre-commit .gıt/hooks/update .git/confıg.worktree TOOLS/other"
+    script = f"for name in {names}; do echo planted >$name; done"
+    result = host.call("unshare", "--mount", "sh", "-ec", setup, "sh", WSFS, "run", "sh", "-c", script)
+    assert result.stdout.lower() == "./tools/other\n", result

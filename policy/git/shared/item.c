@@ -16,7 +16,7 @@ static GitItem find_in_bare(GitDiscovery *git, const char *path)
     GitItem item = {.path = path};
 
     for (unsigned i = 0; !item.kind && i < snapshot->git_dirs->len; i++) {
-        const char *name = path_below(path, snapshot->git_dirs->pdata[i]);
+        const char *name = path_below_any_case(path, snapshot->git_dirs->pdata[i]);
 
         if (name)
             item = classify(path, name, false);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/base/name.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 #include "policy/git/refs/read.h"
@@ -24,7 +25,7 @@ struct GitProtection {
 /* Git itself tells cases apart in a reftable, but to be stricter there does no harm. */
 static char *key_of(const GitProtection *protection, const char *name)
 {
-    return protection->ignores_case ? g_ascii_strdown(name, -1) : g_strdup(name);
+    return protection->ignores_case ? name_fold(name_of(name)) : g_strdup(name);
 }
 
 /* A branch can be a symbolic ref to another. `name` may be NULL. */

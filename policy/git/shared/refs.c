@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "policy/base/name.h"
 #include "policy/git/disk.h"
 #include "policy/git/refs/changes.h"
 #include "policy/git/refs/read.h"
@@ -127,7 +128,7 @@ static const char *against_changing_table(const GitItem *table)
 {
     g_autofree char *git_dir = git_item_git_dir(table);
     g_auto(GStrv) listed = git_stack_names(git_dir);
-    g_autofree char *name = g_ascii_strdown(strrchr(table->path, '/') + 1, -1);
+    g_autofree char *name = name_fold(name_of(strrchr(table->path, '/') + 1));
 
     return listed && !g_strv_contains((const char **)listed, name) ? NULL : "tables.list names it";
 }
