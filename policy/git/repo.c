@@ -234,7 +234,7 @@ static void add_data_file(Reading *reading, const char *path)
 }
 
 /* Of a shell command, only the program is known, or the script that it gives to an interpreter. */
-static void add_hook_command(Reading *reading, const char *command)
+static void add_command(Reading *reading, const char *command, bool even_absolute)
 {
     static const char *const interpreters[] = {"sh",     "bash",    "node", "perl",
                                                "python", "python3", "ruby", NULL};
@@ -249,12 +249,23 @@ static void add_hook_command(Reading *reading, const char *command)
     g_autofree char *path = setting_path(words[has_script], reading->site->home);
     const char *base = repo->top ?: repo->git_dir;
     if (!path || (!has_script && !strchr(path, '/')) ||
-        (*path == '/' ? reading->in_user_config : !base))
+        (*path == '/' ? reading->in_user_config || !even_absolute : !base))
         return;
 
     g_autofree char *end = follow(reading, *path == '/' ? "/" : base, path, GUARD_GIT_HOOKS);
     if (path_type(end, "") != S_IFDIR)
         add_target(reading, end, GUARD_GIT_HOOKS, false);
+}
+
+static void add_hook_command(Reading *reading, const char *command)
+{
+    add_command(reading, command, true);
+}
+
+/* A driver that the project brings along. Others often name the interpreter of a venv. */
+static void add_relative_command(Reading *reading, const char *command)
+{
+    add_command(reading, command, false);
 }
 
 static void note_ref_storage(Reading *reading, const char *value)
@@ -274,6 +285,14 @@ static const struct {
 } path_keys[] = {
     {"core.hookspath", add_hooks_path},
     {"hook.*.command", add_hook_command},
+    {"core.fsmonitor", add_hook_command},
+    {"filter.*.clean", add_relative_command},
+    {"filter.*.smudge", add_relative_command},
+    {"filter.*.process", add_relative_command},
+    {"diff.*.textconv", add_relative_command},
+    {"diff.*.command", add_relative_command},
+    {"diff.external", add_relative_command},
+    {"merge.*.driver", add_relative_command},
     {"init.templatedir", add_template},
     {"extensions.refstorage", note_ref_storage},
     {"core.excludesfile", add_data_file},

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "policy/base/name.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/variable.h"
@@ -187,9 +188,10 @@ bool rule_protects_ref(const GPtrArray *rules, const char *name, bool ignore_cas
     for (unsigned i = 0; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
         const char *subject = g_str_has_prefix(rule->value, "refs/") ? name : short_name;
+        g_autofree char *folded = ignore_case ? name_fold(name_of(rule->value)) : NULL;
 
         if (rule->verb == RULE_PROTECT_REF && subject &&
-            fnmatch(rule->value, subject, ignore_case ? FNM_CASEFOLD : 0) == 0)
+            fnmatch(folded ?: rule->value, subject, 0) == 0)
             return true;
     }
     return false;

@@ -107,7 +107,8 @@ class Host:
 
     def sh(self, script, **more):
         """A script on the host that must succeed. Returns its output."""
-        return checked(self.call("sh", "-ec", script, **more)).stdout
+        allowing = """export GIT_CONFIG_PARAMETERS="'safe.bareRepository=all'"; """  # for `git -C BARE`
+        return checked(self.call("sh", "-ec", allowing * GIT3 + script, **more)).stdout
 
     def wsfs(self, *arguments, **more):
         """Returns the CompletedProcess, unchecked."""

@@ -211,7 +211,7 @@ def test_repositories_in_grants(main):
     box = main.start("--rw", str(other))
     bare = main.remotes / "origin"
     held(main, box, other, f"touch {other}/.git/hooks/pre-commit", f"mkdir {other}/h", f"git -C {other} config core.pager x")
-    held(main, box, bare, f"touch {bare}/hooks/update", f"git -C {bare} config core.pager x", f"rm {bare}/HEAD")
+    held(main, box, bare, f"touch {bare}/hooks/update", f"git --git-dir {bare} config core.pager x", f"rm {bare}/HEAD")
     box.sh(f"git -C {other} commit -q --allow-empty -m x; git init -q --bare {bare}2; rm -r {bare}2")
 
 
@@ -417,7 +417,7 @@ def test_a_repository_that_the_run_made_is_forgotten(main, removed_by):
     box.sh(f"git init -q --bare {bare}; touch {bare}/hooks/update")
     (box if removed_by == "run" else main).sh(f"rm -r {bare}; sleep 0.02")
     main.sh(f"git init -q --bare {bare}; git init -q --bare {bare}2")
-    box.sh(f"git -C {bare}2 symbolic-ref HEAD refs/heads/other")
+    box.sh(f"git --git-dir {bare}2 symbolic-ref HEAD refs/heads/other")
     held(main, box, f"{bare} {bare}2", f"touch {bare}/hooks/update", f"touch {bare}2/hooks/update")
 
 
@@ -429,3 +429,9 @@ def test_every_config_file_counts(host):
     box = host.start(env={"GIT_CONFIG_SYSTEM": str(host.home / "system")})
     box.sh("touch late/pre-commit system/pre-commit free")
     assert host.sh("find late system free -type f") == "free\n"
+
+
+def test_programs_that_settings_name_are_guarded_like_hooks(main):
+    main.sh("""mkdir tools; touch tools/monitor tools/clean; git config filter.x.clean 'sh tools/clean %f'
+        git config core.fsmonitor tools/monitor""")
+    keeps(main, main.start(), "tools/monitor", "tools/clean")

@@ -19,6 +19,7 @@ def index_with(path, algorithm="sha1"):
     return body + hashlib.new(algorithm, body).digest()
 
 
+@pytest.mark.old_formats
 def test_paths_that_leave_the_checkout(repo):
     paths = ["../outside", "/outside", "a/.GIT/b", "a//b"]
     for number, path in enumerate(["inside", *paths]):
@@ -44,6 +45,7 @@ def test_paths_that_leave_the_checkout(repo):
     assert "git-pointers" in log and all(f"index entry '{path}'" in log for path in paths)
 
 
+@pytest.mark.old_formats
 def test_submodules_and_nested_repositories(main):
     main.sh("git init -q new; mkdir -p $G/modules/m/refs/heads")
     (main.top / "bad").write_bytes(index_with("../outside"))
@@ -78,6 +80,7 @@ def test_the_hosts_lock_cannot_be_poisoned(main, swap):
     assert "outside" not in main.sh("mv $G/index.lock $G/index; git ls-files 2>&1 || true")
 
 
+@pytest.mark.old_formats
 def test_the_object_format_stays_while_there_is_an_index(main):
     (main.top / "short").write_bytes(index_with("0123456789\1\1/outside"))
     box = main.start()

@@ -3,6 +3,7 @@
 import pytest
 
 from git_helpers import EVIL, main, repo
+from harness import GIT3
 
 __all__ = ["main", "repo"]
 
@@ -12,7 +13,7 @@ def plant(path):
 
 
 def listing(path):
-    return f"git update-index --add --cacheinfo 160000,{'1' * 40},{path}"
+    return f"git update-index --add --cacheinfo 160000,{'1' * (64 if GIT3 else 40)},{path}"
 
 
 def unwritten(box, *scripts):

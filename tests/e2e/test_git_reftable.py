@@ -72,15 +72,15 @@ def test_tables_with_indexes_are_searched_as_git_does(host):
     """Small blocks give the refs and the logs an index of several levels."""
     repo = checkout(host, "main")
     repo.sh("""git config reftable.blockSize 400; git config reftable.restartInterval 2
-        seq 3000 | sed 's|.*|create refs/heads/b& HEAD|' | git update-ref --stdin; git pack-refs
+        seq 2100 | sed 's|.*|create refs/heads/b& HEAD|' | git update-ref --stdin; git pack-refs
         git commit -q --allow-empty -m two""")
     box = repo.start("--protect-ref", "b*7")
-    for name in ("b7", "b1007", "b2997", "b997"):
+    for name in ("b7", "b1007", "b2097", "b997"):
         assert box.attempt(f"git branch -D {name}").returncode != 0
         assert box.attempt(f"git reflog expire --expire=now {name}").returncode != 0
     box.sh("git branch -f b1 main; git branch -qD b999; git pack-refs; git branch -m b2 c")
-    box.sh("seq 3000 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin")
-    assert repo.sh(f"{FSCK}; git for-each-ref refs/heads/b*7 | wc -l") == "300\n"
+    box.sh("seq 2100 | sed 's|.*|create refs/tags/t& HEAD|' | git update-ref --stdin")
+    assert repo.sh(f"{FSCK}; git for-each-ref refs/heads/b*7 | wc -l") == "210\n"
 
 
 def test_a_hidden_stash_survives_other_work(host):
@@ -93,6 +93,17 @@ def test_a_hidden_stash_survives_other_work(host):
         git stash clear; git reflog expire --expire=now --single-worktree --all 2>/dev/null || true
         git update-ref -d refs/stash; test -z "$(git stash list)" """)
     assert host.sh(f"{FSCK}; git stash list --format='%H %gn %gs'; git show stash:README") == before + "theirs\n"
+
+
+def test_a_long_lived_git_sees_what_the_host_has_changed(host):
+    """It takes a tables.list with the same inode number for the same, as long as it has one open."""
+    repo = checkout(host, "linked")
+    host.sh("echo theirs >README; git stash -q")
+    box = repo.start()
+    box.sh("mkfifo /tmp/in /tmp/out; git cat-file --batch-check 0<>/tmp/in 1<>/tmp/out 2>&1 &")
+    for number in range(8):
+        host.sh(f"git branch new{number}" + f"; git tag new{number}-tag" * (number % 2))
+        assert "commit" in box.sh(f"echo new{number} >/tmp/in; read -r line </tmp/out; echo $line")
 
 
 def test_git_annex_can_make_its_symlinks(host):

@@ -14,7 +14,7 @@ def checkout(host, kind, storage):
     if storage != "files":
         need_git(host, 2, 48)
     if storage == "reftable":
-        host.sh("git refs migrate --ref-format=reftable")
+        host.sh("git rev-parse --show-ref-format | grep -q reftable || git refs migrate --ref-format=reftable")
     repo = make_checkout(host, kind)
     repo.sh(f"""git branch packed; git tag -am v1 v1; git gc -q; git branch loose
         cd {repo.sibling}; echo work >work; git add work; git commit -qm work""")
@@ -89,7 +89,7 @@ def test_repositories_in_grants(host):
     stores = (grant / "old/.git", grant / "bare")
     box = host.start("--rw", str(grant))
     box.sh(f"""cd {grant}/old; git commit -q --allow-empty -m two; git push -q ../bare main main:b
-        git gc -q; git -C ../bare repack -adq; git -C ../bare branch -qD b; cd ..
+        git gc -q; git --git-dir ../bare repack -adq; git --git-dir ../bare branch -qD b; cd ..
         git clone -q old new; git clone -q --bare old new.git; git -C new gc -q; mv new moved
         rm -rf moved new.git; mv old old2; mv old2 old""")
     before = [objects(store) for store in stores], host.sh(f"git ls-remote {grant}/bare")
@@ -126,6 +126,7 @@ def test_objects_stay_where_a_clone_of_the_hosts_links_to_them(host):
     host.sh("git fsck")
 
 
+@pytest.mark.old_formats
 def test_a_new_ref_has_a_name_that_git_accepts(host):
     host.sh("git pack-refs --all; git rev-parse HEAD | tee .git/id >'.git/refs/heads/old one'")
     box = host.start()
@@ -146,6 +147,7 @@ def test_a_complete_history_does_not_become_shallow(host):
     assert host.run(script, "--ro", str(host.project), cwd=host.home / "empty") == "1\n2\n"
 
 
+@pytest.mark.old_formats
 def test_a_checked_out_branch_cannot_be_reached_by_another_name(host):
     main = make_checkout(host, "main")
     main.sh(f"""git -C {main.sibling} switch -qc tickets/1; git branch real
@@ -198,6 +200,7 @@ def test_a_branch_that_is_being_rebased_is_checked_out(host):
     assert main.start().attempt("git update-ref refs/heads/sibling main").returncode != 0
 
 
+@pytest.mark.old_formats
 def test_refs_change_only_under_their_locks(host):
     repo = checkout(host, "main", "files")
     repo.sh("git commit -q --allow-empty -m own; touch $C/refs/heads/v.lock $C/shallow")
@@ -283,6 +286,7 @@ def test_each_workspace_has_its_own_stash(host, storage):
     stashes("", "", "")
 
 
+@pytest.mark.old_formats
 def test_no_trick_drops_the_stash_of_another(host):
     repo = make_checkout(host, "linked")
     host.sh("echo theirs >README; git stash -q")
@@ -292,6 +296,7 @@ def test_no_trick_drops_the_stash_of_another(host):
         assert repo.sh("chmod u+rw $C/logs/refs/stash; git show 'stash@{1}:README' || git show stash:README") == "theirs\n"
 
 
+@pytest.mark.old_formats
 def test_libgit2(host):
     need(host.call("python3", "-c", "import pygit2").returncode == 0, "pygit2 is not installed")
     repo = checkout(host, "main", "files")
@@ -316,6 +321,7 @@ def test_libgit2(host):
     assert repo.sh(state) == "linked first\nmain two\nrenamed two\nsibling work\ntheirs\n"
 
 
+@pytest.mark.old_formats
 def test_gitpython(host):
     """It writes the config in place, as jj does."""
     need(host.call("python3", "-c", "import git").returncode == 0, "GitPython is not installed")

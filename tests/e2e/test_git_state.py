@@ -105,6 +105,7 @@ def test_a_config_that_is_too_large_is_named(host):
     assert ".git/config: File too large" in host.wsfs("log").stdout
 
 
+@pytest.mark.old_formats
 def test_no_lock_outlives_the_run_that_made_it(repo):
     bare = repo.remotes / "origin"
     locks = f"$G/index.lock $G/MERGE_RR $C/gc.pid $C/gc.pid.lock $C/refs/heads/x.lock $C/packed-refs.new {bare}/HEAD.lock"

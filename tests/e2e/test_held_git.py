@@ -334,6 +334,7 @@ os.mkdir("done"); os.wait()
 """
 
 
+@pytest.mark.old_formats
 def test_content_is_held_beside_another_held_change(host):
     """Each needs the table's lock and the one for saving."""
     host.sh("git init -q --template= r; for number in $(seq 0 19); do cp -r r r$number; done")
