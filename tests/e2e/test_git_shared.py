@@ -221,6 +221,8 @@ def test_refs_change_only_under_their_locks(host):
     assert snapshot(*paths) == before
     box.sh("cd $C/refs/heads; chmod 0 sibling")
     blocked(box, "cd $C/refs/heads; git rev-parse v1^0 >../../x; cat ../../x >sibling.lock")
+    blocked(box, "rm $C/refs/heads/v.lock", "touch -d yesterday $C/refs/heads/v.lock")
+    repo.sh("touch -d '2 minutes ago' $C/refs/heads/v.lock")
     # Without a lock, as go-git does it.
     box.sh("cd $C/refs/heads; cat ../../id >main; cat ../../id >new; cat ../../id >new; rm new v.lock")
 

@@ -1,6 +1,7 @@
 #include "policy/git/shared/refs.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "policy/base/name.h"
 #include "policy/git/disk.h"
@@ -10,6 +11,8 @@
 
 #define LOCK ".lock"
 #define UNLOCKED "git changes it only under its lock"
+#define FOREIGN_LOCK "the lock is not this run's; it can be removed once it is a minute old"
+#define STALE_SECONDS 60
 
 struct GitRefs {
     const GitSite *site;
@@ -133,6 +136,14 @@ static const char *against_changing_table(const GitItem *table)
     return listed && !g_strv_contains((const char **)listed, name) ? NULL : "tables.list names it";
 }
 
+/* Git holds a lock on refs for a moment. Whoever took one from it would undo its update. */
+static bool is_stale(const GitItem *lock)
+{
+    struct stat st;
+
+    return lstat(lock->path, &st) < 0 || ABS(time(NULL) - st.st_mtime) > STALE_SECONDS;
+}
+
 /* Why the file that is there cannot be written, removed, moved or linked; or NULL. */
 static const char *against_changing(GitRefs *refs, PolicyOp op, const GitItem *item)
 {
@@ -140,8 +151,7 @@ static const char *against_changing(GitRefs *refs, PolicyOp op, const GitItem *i
 
     switch (item->kind) {
     case ITEM_LOCK:
-        /* A stale one may go. */
-        return removes || was_made(refs, item->path) ? NULL : "the lock is not this run's";
+        return was_made(refs, item->path) || (removes && is_stale(item)) ? NULL : FOREIGN_LOCK;
     case ITEM_REF:
         if (removes)
             return against_removing_ref(refs, item);
@@ -248,7 +258,7 @@ static const char *against(GitRefs *refs, const PolicyChange *change, const GitI
     if (S_ISDIR(change->type))
         return against_directory(refs, change, from, to);
     if (op == POLICY_ATTRIBUTES)
-        return NULL;
+        return from->kind != ITEM_LOCK || was_made(refs, from->path) ? NULL : FOREIGN_LOCK;
     if (op == POLICY_CREATE)
         return against_naming(refs, op, from, from);
     return against_changing(refs, op, from) ?: against_naming(refs, op, from, to);

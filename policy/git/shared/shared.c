@@ -73,6 +73,11 @@ void git_shared_decide(GitShared *shared, const PolicyChange *change, PolicyDeci
         (!shared->keeps_objects || git_objects_decide(change, &from, &to, decision)) &&
         (!shared->refs || git_refs_decide(shared->refs, change, &from, &to, decision)))
         git_stash_decide(&shared->stash, change, &from, &to, decision);
+
+    /* Whatever guards are lifted, undo has to know a new value before it is in place. */
+    if (!decision->error && from.own && S_ISREG(change->type) &&
+        (change->op == POLICY_CREATE || change->op == POLICY_WRITE))
+        decision->validated |= from.kind == ITEM_REF || g_str_equal(from.name, "logs/" GIT_STASH);
 }
 
 void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
