@@ -244,7 +244,7 @@ static bool is_in_runs_worktree(const Plan *plan, const Plan *run)
     g_autofree char *same = NULL;
 
     return explanation_for_sandbox(plan, probe, &real).rule == &GUARDS[GUARD_GIT_WORKTREES] &&
-           g_str_equal(explanation_for_sandbox(run, probe, &same).name, "rw");
+           explanation_for_sandbox(run, probe, &same).verdict == VERDICT_RW;
 }
 
 static Plan *plan_check(const Caller *caller, char *const *command, GError **error)

@@ -6,6 +6,7 @@
 #include "launcher/common/output.h"
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
+#include "launcher/plan/shortcuts.h"
 #include "launcher/session/session.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -15,6 +16,20 @@ static const char *const MOUNT_NAMES[] = {
     [MOUNT_SOCKET] = "socket",   [MOUNT_DEVICE] = "device", [MOUNT_VIEW] = "view",
     [MOUNT_SYMLINK] = "symlink", [MOUNT_TEXT] = "text",     [MOUNT_TMPFS] = "tmpfs",
     [MOUNT_PROC] = "proc",       [MOUNT_DEV] = "dev",       [MOUNT_LINKS] = "tmpfs",
+};
+
+static const char *const VERDICT_NAMES[] = {
+    [VERDICT_HIDDEN] = "hidden",
+    [VERDICT_ANCESTOR] = "passage",
+    [VERDICT_PRIVATE] = "private",
+    [VERDICT_FRESH] = "fresh",
+    [VERDICT_RO] = "ro",
+    [VERDICT_SOCKET] = "socket",
+    [VERDICT_DEVICE] = "device",
+    [VERDICT_HELD] = "held",
+    [VERDICT_VALIDATED] = "judged",
+    [VERDICT_RW] = "rw",
+    [VERDICT_NATIVE] = "native",
 };
 
 static void add_rule(json_object *object, const Rule *rule, const char *reason)
@@ -44,7 +59,7 @@ static json_object *add_path(json_object *array, const char *path, const Explana
     json_object *entry = output_append_object(array);
 
     output_add_text(entry, "path", path);
-    output_add_text(entry, "verdict", verdict->name);
+    output_add_text(entry, "verdict", VERDICT_NAMES[verdict->verdict]);
     add_rule(entry, verdict->rule, verdict->reason);
     return entry;
 }
@@ -59,10 +74,10 @@ static void add_paths(json_object *array, const Plan *plan, char *const *argumen
     }
 }
 
-static void add_mounts(json_object *array, const Plan *plan)
+static void add_mounts(json_object *array, const GPtrArray *mounts)
 {
-    for (guint i = 0; i < plan->mounts->len; i++) {
-        const PlanMount *mount = plan->mounts->pdata[i];
+    for (guint i = 0; i < mounts->len; i++) {
+        const PlanMount *mount = mounts->pdata[i];
         json_object *entry = output_append_object(array);
 
         output_add_text(entry, "kind", MOUNT_NAMES[mount->kind]);
@@ -120,7 +135,10 @@ static void add_plan(json_object *report, const Plan *plan)
     output_add_text(report, "git_dir", plan->git ? plan->git->git_dir : NULL);
     output_add_text(report, "profile", plan->profile);
     output_add(report, "nested", json_object_new_boolean(plan->nested));
-    add_mounts(output_add(report, "mounts", json_object_new_array()), plan);
+    g_autoptr(GPtrArray) shortcuts = shortcuts_list(plan);
+    json_object *mounts = output_add(report, "mounts", json_object_new_array());
+    add_mounts(mounts, plan->mounts);
+    add_mounts(mounts, shortcuts);
     add_rules(output_add(report, "rules", json_object_new_array()), plan);
     add_environment(output_add(report, "environment", json_object_new_object()), plan);
     add_network(output_add(report, "network", json_object_new_object()), &plan->net);
@@ -238,11 +256,11 @@ static int run_explain(const Options *options, GError **error)
 /* The option that lets the sandbox do more there, whether or not the host has such a file. */
 static char *remedy_for(const Plan *plan, const char *path, const Explanation *verdict)
 {
-    bool is_hidden = strcmp(verdict->name, "hidden") == 0;
-    bool is_read_only = strcmp(verdict->name, "ro") == 0;
+    bool is_hidden = verdict->verdict == VERDICT_HIDDEN;
+    bool is_read_only = verdict->verdict == VERDICT_RO;
     const Rule *rule = verdict->rule;
 
-    if (strcmp(verdict->name, "private") == 0 ||
+    if (verdict->verdict == VERDICT_PRIVATE ||
         (is_hidden && (rule->verb == RULE_HIDE || rule == &GUARDS[GUARD_NOT_GRANTED])))
         return text_option("ro", path);
     return (is_hidden || is_read_only) && rule && rule != &GUARDS[GUARD_NOT_GRANTED]

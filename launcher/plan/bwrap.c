@@ -182,10 +182,9 @@ static bool translate(const Translation *work, const char *project, GError **err
 /* Why the plan does not do what the flag asks, or NULL. */
 static const char *shortfall(const Plan *plan, const BwrapMount *mount)
 {
-    static const char *const writable[] = {"rw", "native", "judged", "held", NULL};
-    static const char *const own[] = {"hidden", "passage", "private", "fresh", NULL};
     static const char *const kernel_dirs[] = {"/proc", "/dev", "/dev/pts", "/dev/mqueue", NULL};
-    const char *verdict = explanation_for(plan, mount->real).name;
+    PathVerdict verdict = explanation_for(plan, mount->real).verdict;
+    bool shows_host = verdict >= VERDICT_RO;
 
     if (mount->kind == BWRAP_MASK && system_is_kernel(mount->real))
         return g_strv_contains(kernel_dirs, mount->real)
@@ -201,16 +200,15 @@ static const char *shortfall(const Plan *plan, const BwrapMount *mount)
     }
     if (mount->kind == BWRAP_DIR)
         return mounts_any_below(plan->mounts, mount->real) ||
-                       (!g_strv_contains(own, verdict) && path_type("/", mount->real) == S_IFDIR)
+                       (shows_host && path_type("/", mount->real) == S_IFDIR)
                    ? NULL
                    : "wsfs makes no directory there; use /tmp";
     if (mount->kind == BWRAP_MASK)
-        return g_strv_contains(own, verdict) ? NULL : "a rule of wsfs's shows it";
-    if (g_str_equal(verdict, "hidden"))
+        return shows_host ? "a rule of wsfs's shows it" : NULL;
+    if (verdict == VERDICT_HIDDEN)
         return "wsfs hides it; see 'wsfs explain'";
-    return mount->kind == BWRAP_RO && g_strv_contains(writable, verdict)
-               ? "a rule of wsfs's makes it writable"
-               : NULL;
+    return mount->kind == BWRAP_RO && verdict >= VERDICT_HELD ? "a rule of wsfs's makes it writable"
+                                                              : NULL;
 }
 
 static bool check(const Plan *plan, const Bwrap *bwrap, GError **error)
@@ -248,6 +246,7 @@ Plan *bwrap_plan(const Bwrap *bwrap, Workspace *workspace, GError **error)
     plan->environment = g_environ_setenv(plan->environment, "PWD", plan->cwd, TRUE);
     drop_unset_variables(plan, bwrap);
     plan->filters = g_ptr_array_ref(bwrap->filters);
+    plan->argv0 = g_intern_string(bwrap->argv0);
     plan->no_terminal = bwrap->new_session;
     plan->own_cgroup = bwrap->unshare_cgroup;
     return g_steal_pointer(&plan);

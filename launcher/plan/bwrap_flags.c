@@ -152,6 +152,13 @@ static const char *take_chdir(Bwrap *bwrap, const Flag *flag)
     return NULL;
 }
 
+static const char *take_argv0(Bwrap *bwrap, const Flag *flag)
+{
+    g_free(bwrap->argv0);
+    bwrap->argv0 = g_strdup(flag->values[0]);
+    return NULL;
+}
+
 static const char *take_switch(Bwrap *bwrap, const Flag *flag)
 {
     const char *name = flag->name;
@@ -204,6 +211,16 @@ static const char *take_filter(Bwrap *bwrap, const Flag *flag)
     return fault;
 }
 
+/* Harnesses mask a file with no data. */
+static const char *take_data(Bwrap *bwrap, const Flag *flag)
+{
+    g_autoptr(GString) data = g_string_new(NULL);
+    const char *fault = read_descriptor(flag->values[0], data);
+
+    add_mount(bwrap, flag, BWRAP_MASK, flag->values[1]);
+    return fault || data->len == 0 ? fault : "wsfs shows only the host's own files";
+}
+
 /* A flag that is not here is refused. One without a handler asks for what every sandbox has. */
 static const struct {
     const char *names;
@@ -211,6 +228,7 @@ static const struct {
     Handler handler;
 } FLAGS[] = {
     {"--bind --bind-try --ro-bind --ro-bind-try --dev-bind --dev-bind-try", 2, take_bind},
+    {"--ro-bind-data", 2, take_data},
     {"--tmpfs", 1, take_tmpfs},
     {"--proc --dev", 1, take_kernel_dir},
     {"--dir", 1, take_dir},
@@ -220,12 +238,14 @@ static const struct {
     {"--unsetenv", 1, take_variable},
     {"--clearenv", 0, take_clearenv},
     {"--chdir", 1, take_chdir},
+    {"--argv0", 1, take_argv0},
     {"--unshare-all --unshare-net --share-net --disable-userns --assert-userns-disabled "
      "--die-with-parent --new-session --unshare-cgroup --unshare-cgroup-try",
      0, take_switch},
     {"--uid --gid", 1, take_id},
     {"--seccomp --add-seccomp-fd", 1, take_filter},
     {"--unshare-user --unshare-user-try --unshare-pid --unshare-ipc --unshare-uts", 0, NULL},
+    {"--as-pid-1", 0, NULL}, /* init reaps orphans and passes signals, which is what it is for */
     {"--cap-drop", 1, NULL},
     {"--perms", 1, NULL}, /* of a mask or a fresh directory, in which the host has nothing */
 };
@@ -309,5 +329,6 @@ void bwrap_free(Bwrap *bwrap)
     g_strfreev(bwrap->environment);
     g_strfreev(bwrap->command);
     g_free(bwrap->directory);
+    g_free(bwrap->argv0);
     g_free(bwrap);
 }

@@ -26,6 +26,7 @@ typedef struct {
     GStrv environment;  /* what bubblewrap would give the command */
     GPtrArray *filters; /* of GBytes: seccomp programs */
     char *directory;    /* or NULL */
+    char *argv0;        /* or NULL */
     GStrv command;
     bool unshare_net;
     bool unshare_cgroup;

@@ -9,16 +9,18 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-static const char *const VERDICT_OF_MOUNT[] = {
-    [MOUNT_SYSTEM] = "ro",     [MOUNT_BIND] = "private",  [MOUNT_NATIVE] = "native",
-    [MOUNT_SOCKET] = "socket", [MOUNT_DEVICE] = "device", [MOUNT_SYMLINK] = "ro",
-    [MOUNT_TEXT] = "ro",       [MOUNT_TMPFS] = "fresh",   [MOUNT_PROC] = "fresh",
-    [MOUNT_DEV] = "fresh",     [MOUNT_LINKS] = "ro",
+static const PathVerdict VERDICT_OF_MOUNT[] = {
+    [MOUNT_SYSTEM] = VERDICT_RO,     [MOUNT_BIND] = VERDICT_PRIVATE,
+    [MOUNT_NATIVE] = VERDICT_NATIVE, [MOUNT_SOCKET] = VERDICT_SOCKET,
+    [MOUNT_DEVICE] = VERDICT_DEVICE, [MOUNT_SYMLINK] = VERDICT_RO,
+    [MOUNT_TEXT] = VERDICT_RO,       [MOUNT_TMPFS] = VERDICT_FRESH,
+    [MOUNT_PROC] = VERDICT_FRESH,    [MOUNT_DEV] = VERDICT_FRESH,
+    [MOUNT_LINKS] = VERDICT_RO,
 };
 
-static Explanation by_rule(const char *name, const Rule *rule)
+static Explanation by_rule(PathVerdict verdict, const Rule *rule)
 {
-    return (Explanation){name, rule, rule->reason};
+    return (Explanation){verdict, rule, rule->reason};
 }
 
 /* Git's config and index change only when their lock is renamed into place. */
@@ -47,20 +49,21 @@ static Explanation by_policy(const Plan *plan, const char *path, bool for_sandbo
             sight = as_dir;
     }
     if (sight.access == POLICY_HIDDEN)
-        return by_rule("hidden", sight.rule);
+        return by_rule(VERDICT_HIDDEN, sight.rule);
     if (sight.source == POLICY_FROM_HOME)
-        return by_rule("private", sight.rule);
+        return by_rule(VERDICT_PRIVATE, sight.rule);
     if (sight.access == POLICY_ANCESTOR)
-        return by_rule("passage", sight.rule);
+        return by_rule(VERDICT_ANCESTOR, sight.rule);
 
     PolicyOp op = type == S_IFREG ? POLICY_WRITE : POLICY_ATTRIBUTES;
     const PolicyChange change = {.op = exists ? op : POLICY_CREATE, .type = type, .path = path};
     PolicyDecision decision = policy_decide(plan->policy, &change);
     if (decision.error && type == S_IFREG && is_replaceable(plan, path))
-        return by_rule("judged", decision.rule);
+        return by_rule(VERDICT_VALIDATED, decision.rule);
     if (decision.error)
-        return by_rule(decision.hold ? "held" : "ro", decision.rule);
-    return decision.validated ? by_rule("judged", decision.rule) : by_rule("rw", sight.rule);
+        return by_rule(decision.hold ? VERDICT_HELD : VERDICT_RO, decision.rule);
+    return decision.validated ? by_rule(VERDICT_VALIDATED, decision.rule)
+                              : by_rule(VERDICT_RW, sight.rule);
 }
 
 static const Rule *native_rule(const Plan *plan, const char *path)
@@ -79,12 +82,12 @@ static const Rule *native_rule(const Plan *plan, const char *path)
 static Explanation explain(const Plan *plan, const char *path, bool for_sandbox)
 {
     const PlanMount *mount = mounts_find(plan->mounts, path);
-    Explanation verdict = by_policy(plan, path, for_sandbox);
-    bool is_hidden_on_purpose = strcmp(verdict.name, "hidden") == 0 &&
-                                (verdict.rule->verb == RULE_HIDE || path_below(path, plan->home));
+    Explanation found = by_policy(plan, path, for_sandbox);
+    bool is_hidden_on_purpose = found.verdict == VERDICT_HIDDEN &&
+                                (found.rule->verb == RULE_HIDE || path_below(path, plan->home));
 
     if (!mount || mount->kind == MOUNT_VIEW || is_hidden_on_purpose)
-        return verdict;
+        return found;
     return (Explanation){VERDICT_OF_MOUNT[mount->kind], native_rule(plan, path), mount->reason};
 }
 

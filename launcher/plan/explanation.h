@@ -1,10 +1,27 @@
-/* What a plan means for one path, in the words of `wsfs explain`. */
+/* What a plan means for one path. */
 #pragma once
 
 #include "launcher/plan/plan.h"
 
+typedef enum {
+    /* Nothing of the host's is there. */
+    VERDICT_HIDDEN,
+    VERDICT_ANCESTOR,
+    VERDICT_PRIVATE,
+    VERDICT_FRESH,
+    /* The host's, but no file of it can be changed. */
+    VERDICT_RO,
+    VERDICT_SOCKET,
+    VERDICT_DEVICE,
+    /* A change works inside. */
+    VERDICT_HELD,
+    VERDICT_VALIDATED,
+    VERDICT_RW,
+    VERDICT_NATIVE,
+} PathVerdict;
+
 typedef struct {
-    const char *name;   /* "rw", "ro", "hidden", ...; docs/commands.md lists them */
+    PathVerdict verdict;
     const Rule *rule;   /* NULL where a mount decides and no rule is asked */
     const char *reason; /* or NULL */
 } Explanation;

@@ -21,6 +21,7 @@ launcher_sources += files(
   'registries.c',
   'searchpath.c',
   'seeds.c',
+  'shortcuts.c',
   'sockets.c',
   'ssh.c',
   'system.c',

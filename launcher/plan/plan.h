@@ -83,6 +83,7 @@ struct Plan {
     const char *top;          /* the workspace's link, or with `start real` its project */
     char *cwd;                /* inside: in `top` */
     GStrv command;
+    const char *argv0; /* the name that the command is told it has, or NULL */
     char **variables;  /* the caller's, which `environment` is taken from */
     GStrv environment; /* complete */
     NetPlan net;

@@ -46,6 +46,8 @@ static int execute(const CommandSpec *spec, int channel)
         text_warn("--seccomp: %s", strerror(errno));
         return EXIT_WSFS;
     }
+    if (spec->argv0)
+        spec->argv[0] = (char *)spec->argv0;
     execvp(name, spec->argv);
 
     if (errno != ENOENT && errno != ENOTDIR) {

@@ -16,6 +16,7 @@ typedef struct {
     sigset_t mask;
     bool foreground;          /* take the controlling terminal, which is on stdin */
     const GPtrArray *filters; /* see Plan */
+    const char *argv0;        /* likewise */
 } CommandSpec;
 
 typedef struct {

@@ -147,8 +147,8 @@ static bool start(const InitSpec *spec, Command *command, GError **error)
     if (!channel_receive(spec->supervisor, &order) || order.kind != MESSAGE_START)
         return text_fail(error, "start the command: wsfs has gone");
 
-    CommandSpec what = {plan->command, plan->environment, spec->mask, order.value != 0,
-                        plan->filters};
+    CommandSpec what = {plan->command,    plan->environment, spec->mask,
+                        order.value != 0, plan->filters,     plan->argv0};
     return command_start(command, &what, spec->supervisor, error);
 }
 

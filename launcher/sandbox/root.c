@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "launcher/plan/shortcuts.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "launcher/sandbox/process.h"
@@ -264,6 +265,26 @@ static bool seal_links(const Root *root, const Plan *plan)
     return true;
 }
 
+/* Where one cannot be made, as for a symlink that a run has left, the view serves the same files.
+ */
+static void bind_shortcuts(const Root *root, const Plan *plan)
+{
+    g_autoptr(GPtrArray) shortcuts = shortcuts_list(plan);
+
+    for (guint i = 0; i < shortcuts->len; i++) {
+        const PlanMount *mount = shortcuts->pdata[i];
+        g_auto(Fd) source = open_real(mount->source, O_PATH | O_DIRECTORY);
+        g_auto(Fd) target =
+            open_beneath(root->points.root, mount->target + 1, O_PATH | O_DIRECTORY, 0);
+        g_auto(Fd) tree =
+            source < 0 || target < 0
+                ? -1
+                : tree_bind(source, "", mount->kind == MOUNT_BIND ? TREE_PLAIN : TREE_READ_ONLY);
+
+        tree_attach(tree, target, "");
+    }
+}
+
 /* Pivoting onto "." stacks the old root on the new one, from where it is taken off. */
 static bool pivot(int root)
 {
@@ -294,6 +315,7 @@ bool root_enter(const Plan *plan, int view, const char *terminal, GError **error
     /* The view's root belongs to an unmapped uid 0, and refuses creates, until its first stat. */
     if (statx(view, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &st) < 0)
         return text_fail_errno(error, "reach the view's server");
+    bind_shortcuts(&root, plan);
     return (seal_links(&root, plan) && pivot(root.points.root)) ||
            text_fail_errno(error, "move into the sandbox's root");
 }

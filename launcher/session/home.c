@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "launcher/plan/seeds.h"
+#include "launcher/plan/shortcuts.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
@@ -144,9 +145,27 @@ static bool copy_all(const Plan *plan, const GPtrArray *seeds, GError **error)
     return true;
 }
 
+/* Before the server watches: word of a new directory would take off what is mounted on it. */
+static void make_caches(const Plan *plan)
+{
+    g_autoptr(GPtrArray) shortcuts = shortcuts_list(plan);
+
+    for (guint i = 0; i < shortcuts->len; i++) {
+        const PlanMount *mount = shortcuts->pdata[i];
+
+        if (mount->kind == MOUNT_BIND) {
+            g_auto(Fd) home = open(plan->private_home, O_PATH | O_DIRECTORY | O_CLOEXEC);
+            Fd made = open_made_dir(home, path_below(mount->target, plan->home), 0755);
+
+            fd_clear(&made);
+        }
+    }
+}
+
 bool home_seed(const Plan *plan, GError **error)
 {
     g_autoptr(GPtrArray) seeds = seeds_list(plan, plan->rules, RULE_SEED);
 
+    make_caches(plan);
     return copy_all(plan, seeds, error) && copy_all(plan, plan->registries, error);
 }

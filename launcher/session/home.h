@@ -11,5 +11,5 @@
  */
 Fd home_claim_mount_points(const Plan *plan);
 
-/* Puts the copies that are due (plan/seeds.h) in the private home. */
+/* Puts the copies that are due (plan/seeds.h) and the caches to bind in the private home. */
 bool home_seed(const Plan *plan, GError **error);

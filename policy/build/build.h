@@ -66,3 +66,6 @@ const GPtrArray *policy_rules(const Policy *policy);
 
 /* Whether the real `path` is a credential store or lies in one, whatever the rules make of it. */
 bool policy_is_credential(const Policy *policy, const char *path);
+
+/* Whether a rule or a guard could treat anything in the real `dir` otherwise than `dir` itself. */
+bool policy_has_rules_below(const Policy *policy, const char *dir);

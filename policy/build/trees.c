@@ -238,15 +238,34 @@ static const Rule *restriction_at(const RuleNode *node)
     return node->frozen && node->frozen->effect != EFFECT_RW ? node->frozen->rule : NULL;
 }
 
+static bool is_within(const RuleNode *node, const RuleNode *top)
+{
+    while (node && node != top)
+        node = node->parent;
+    return node != NULL;
+}
+
+bool policy_has_rules_below(const Policy *policy, const char *dir)
+{
+    g_auto(Match) match;
+
+    table_walk(policy->table, dir, true, &match);
+    for (unsigned i = 0; match.node && i < policy->table->nodes->len; i++) {
+        const RuleNode *node = policy->table->nodes->pdata[i];
+        bool differs = node->entries || (node->guard && node->guard->effect == EFFECT_HIDE);
+
+        if (differs && is_within(node->parent, match.node))
+            return true;
+    }
+    return match.cursor.set != NULL;
+}
+
 static const Rule *restriction_below(const Policy *policy, const RuleNode *top)
 {
     for (unsigned i = 0; i < policy->table->nodes->len; i++) {
         const RuleNode *node = policy->table->nodes->pdata[i];
-        const RuleNode *above = node;
 
-        while (above && above != top)
-            above = above->parent;
-        if (above && restriction_at(node))
+        if (is_within(node, top) && restriction_at(node))
             return restriction_at(node);
     }
     return NULL;

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import checked
+from harness import WSFS, checked
 from model_api import DONE, ModelApi
 from plan_support import link_of, plan_of, write
 
@@ -164,6 +164,31 @@ def test_claude_renews_its_login_under_the_hosts_lock(host, api):
     locks = set(re.findall(r'"([^"]*/\.claude/[^/"]*\.lock)"', trace))
     assert f"{login.parent}/.oauth_refresh.lock" in locks
     assert all(path["rule"].startswith("lock ") for path in plan_of(host, "--profile", "claude", *locks)["paths"])
+
+
+def test_codex_on_the_host_takes_wsfs_for_bubblewrap(host, api):
+    set_up(host, api, "codex")
+    (host.home / "bin").mkdir()
+    (host.home / "bin/bwrap").symlink_to(WSFS)
+    # Codex takes no bwrap from where its commands can write, as in /tmp.
+    settings = ["-c", 'sandbox_mode="workspace-write"', "-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
+    script = "cat /.wsfs; git status --short; echo changed >README"
+    result = host.call("unshare", "--map-current-user", "--net", "codex", "sandbox", *settings, "--", "sh", "-ec", script,
+                       env={"PATH": f"{host.home}/bin:{host.env['PATH']}"})
+    assert checked(result).stdout == plan_of(host)["workspace"] + "\n"
+    checked(host.wsfs("undo"))
+    assert host.sh("cat README") == "hello\n"
+
+
+def test_codex_has_its_installed_plugins(host, api):
+    run = set_up(host, api, "codex")
+    plugin = host.home / ".codex/plugins/cache/mine/hello/1.0.0"
+    write(plugin / ".codex-plugin/plugin.json", '{"name": "hello", "version": "1.0.0"}')
+    write(plugin / "skills/greet/SKILL.md", "---\nname: greet\ndescription: A skill from a plugin.\n---\n")
+    with open(host.home / ".codex/config.toml", "a") as config:
+        config.write('[plugins."hello@mine"]\nenabled = true\n')
+    assert_task_done(host, api, host.wsfs(*run))
+    assert any("skills/greet/SKILL.md" in body for _, _, body in api.requests)
 
 
 def test_codex_with_its_own_sandbox_in_a_project_without_its_directory(host, api):

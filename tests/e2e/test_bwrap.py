@@ -124,3 +124,10 @@ def test_die_with_parent(host):
     parent.send_signal(signal.SIGKILL)
     os.set_blocking(parent.stdout.fileno(), False)
     eventually(lambda: parent.stdout.buffer.raw.read(1) == b"")
+
+
+def test_the_flags_that_codex_looks_for_and_uses(host):
+    for words in (["--help"], ["bwrap", "--help"]):
+        assert all(flag in checked(host.wsfs(*words)).stdout for flag in ("--as-pid-1", "--perms", "--argv0"))
+    flags = f"--as-pid-1 {usual(host)} --perms 000 --ro-bind-data 0 {host.project}/README --argv0 other"
+    assert checked(bwrap(host, flags, "ls; head -c5 /proc/$$/cmdline")).stdout == "other"

@@ -1,8 +1,12 @@
 """What installers leave in the home, laid out as they do: the programs are found, and no token is."""
 
+import ctypes
+import socket
+
 import pytest
 
-from plan_support import program, write
+from harness import checked
+from plan_support import plan_of, program, write
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 PNPM = ".local/share/pnpm"
@@ -94,3 +98,52 @@ def test_pnpm_is_told_the_hosts_store(host):
 
 def test_rustup_is_told_not_to_install(host):
     assert host.run("echo $RUSTUP_AUTO_INSTALL", env={"RUSTUP_AUTO_INSTALL": "0"}) == "0\n"
+
+
+def landlock_abi():
+    return ctypes.CDLL(None).syscall(444, None, 0, 1)
+
+
+def filesystems(host, paths, *options):
+    return ["view" if kind.startswith("fuse") else "bind" for kind in host.run(f"cd; stat -fc %T {paths}", *options).split()]
+
+
+def test_a_cache_is_a_plain_bind_unless_a_rule_reaches_into_it(host):
+    write(host.project / "package.json")
+    write(host.home / ".npm/kept/a")
+    write(host.home / "notes")
+    assert filesystems(host, ".npm .") == ["bind", "view"]
+    host.run("echo cached >~/.npm/a; test ! -e ~/.npm/kept -a ! -e ~/notes")
+    assert "notes" in host.wsfs("log").stdout
+    assert host.run("cat ~/.npm/a; ls ~/.npm/kept", "--ro", "~/.npm/kept") == "cached\na\n"
+    assert host.run("ls ~/.npm", "--hide", "~/.npm/a") == ""
+
+
+def test_a_grant_can_be_added_in_a_bound_cache(host):
+    write(host.project / "package.json")
+    write(host.home / ".npm/kept/a")
+    box = host.start()
+    checked(host.wsfs("allow", "--ro", "~/.npm/kept"))
+    assert box.sh("ls ~/.npm/kept") == "a\n"
+
+
+def test_a_link_that_a_run_left_for_a_cache_is_not_bound(host):
+    write(host.home / "papers/tax")
+    host.run("ln -s ~/papers ~/.npm")
+    write(host.project / "package.json")
+    host.run("test -L ~/.npm -a ! -e ~/.npm/tax -a ! -e ~/papers")
+
+
+@pytest.mark.parametrize("options", [[], ["--nested"]])
+def test_a_toolchain_shows_no_socket_or_hidden_file(host, options):
+    write(host.home / ".nvm/versions/node/v1/etc/npmrc")
+    write(host.home / ".rustup/settings.toml")
+    connect = f"""/usr/bin/python3 -Sc 'import socket; socket.socket(socket.AF_UNIX).connect("{host.home}/.rustup/s")'"""
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(host.home / ".rustup/s"))
+        server.listen()
+        assert host.attempt(connect, *options).returncode == 1
+    host.run("test ! -e ~/.nvm/versions/node/v1/etc/npmrc -a ! -w ~/.rustup/settings.toml", *options)
+    planned = any(mount["target"] == f"{host.home}/.rustup" for mount in plan_of(host, *options)["mounts"])
+    assert planned == (not options and landlock_abi() >= 9)
+    assert filesystems(host, ".rustup .nvm", *options) == ["bind" if planned else "view", "view"]
