@@ -6,6 +6,7 @@
 #include "policy/git/format/reftable.h"
 
 #define BLOCK_LIMIT 0xffffff
+#define TIME_LIMIT ((guint64)1 << 56) /* a greater number may not read back */
 
 static void put_number(GString *out, guint64 number, int size)
 {
@@ -59,15 +60,16 @@ static bool put_line(GString *out, GitHash hash, const char *previous, const cha
     const char *who = line + 2 * (size_t)hash + 1;
     const char *email = strstr(who, " <");
     const char *date = email ? strstr(email, "> ") : NULL;
-    char *rest;
+    char *rest = NULL;
+    guint64 time = date ? g_ascii_strtoull(date + strlen("> "), &rest, 10) : 0;
 
-    if (!date)
+    if (!date || time > TIME_LIMIT)
         return false;
     put_id(out, hash, previous);
     put_id(out, hash, line);
     put_text(out, who, email);
     put_text(out, email + strlen(" <"), date);
-    put_varint(out, g_ascii_strtoull(date + strlen("> "), &rest, 10));
+    put_varint(out, time);
     put_number(out, g_ascii_strtoll(rest, &rest, 10), 2);
 
     g_autofree char *message = g_strconcat(rest + (*rest == '\t'), "\n", NULL);
