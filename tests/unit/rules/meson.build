@@ -7,3 +7,8 @@ foreach name : ['rulefile', 'see', 'decide', 'validate', 'build', 'gitignore']
       c_args: strict, link_with: rules_fixture, dependencies: [policy, cmocka]),
     suite: 'rules', timeout: 120)
 endforeach
+
+test('rules-moves',
+  executable('test-rules-moves', 'moves.c',
+    c_args: strict, link_with: rules_fixture, dependencies: [launcher, cmocka]),
+  suite: 'rules', timeout: 120)
