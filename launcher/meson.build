@@ -1,9 +1,8 @@
 launcher_sources = []
-foreach folder : ['store', 'history', 'plan', 'sandbox', 'common', 'server', 'worker',
+foreach folder : ['store', 'history', 'plan', 'sandbox', 'net', 'common', 'server', 'worker',
                   'session', 'broker', 'task', 'check']
   subdir(folder)
 endforeach
-launcher_sources += files('proxy/bridge.c')
 
 launcher_lib = static_library('launcher', launcher_sources,
   c_args: strict, dependencies: [fs, json])

@@ -12,6 +12,7 @@ struct Policy {
 
     /* See policy/build/build.h. */
     GPtrArray *trees, *native_trees, *sockets, *consulted, *warnings, *in_force;
+    GHashTable *rule_warnings; /* of char *, by the Rule in the spec */
     GPtrArray *rules;
     GPtrArray *memory; /* blocks that live as long as the policy */
 };

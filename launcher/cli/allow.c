@@ -101,7 +101,8 @@ static int run_allow(const Options *options, GError **error)
     g_autofree char *given = hostpath_absolute(options->request.directory ?: ".");
     g_autofree char *here = path_resolve("/", given);
     g_autoptr(GString) text = g_string_new(NULL);
-    bool ok = rules->len > 0 || text_fail(error, "allow: give --ro, --rw or --allow-host");
+    bool ok = rules->len > 0 ||
+              text_fail(error, "allow: give --ro, --rw, --forward, --allow-host or --no-undo");
 
     for (guint i = 0; ok && i < rules->len; i++)
         ok = add_line(text, rules->pdata[i], here, error);
@@ -111,11 +112,12 @@ static int run_allow(const Options *options, GError **error)
 }
 
 const Subcommand cmd_allow = {
-    .brief = "Grant a path or a host to a running sandbox",
+    .brief = "Grant a path, port or host to a running sandbox",
     .spec.name = "allow",
-    .spec.summary = "Grant paths and hosts to the workspace's running sandboxes.",
+    .spec.summary = "Grant paths, ports and hosts to the workspace's running sandboxes.",
     .spec.takes = TAKES_WORKSPACE,
-    .spec.verbs = VERB_BIT(RULE_RO) | VERB_BIT(RULE_RW) | VERB_BIT(RULE_ALLOW_HOST),
+    .spec.verbs = VERB_BIT(RULE_RO) | VERB_BIT(RULE_RW) | VERB_BIT(RULE_ALLOW_HOST) |
+                  VERB_BIT(RULE_FORWARD) | VERB_BIT(RULE_NO_UNDO),
     .spec.own = {{"save", 0, NULL, "Keep them for the workspace's later runs too"}},
     .run = run_allow,
 };

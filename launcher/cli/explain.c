@@ -108,22 +108,43 @@ static void add_environment(json_object *object, const Plan *plan)
     }
 }
 
-static void add_ports(json_object *array, const GArray *ports)
+/* A number where that says it all. */
+static void add_port(json_object *array, const char *text, guint16 port, bool is_plain)
 {
-    for (guint i = 0; i < ports->len; i++)
-        json_object_array_add(array, json_object_new_int(g_array_index(ports, guint16, i)));
+    json_object_array_add(array, is_plain ? json_object_new_int(port) : output_text(text));
+}
+
+static const char *mode_name(const NetPlan *net)
+{
+    if (net->connected)
+        return net->lan ? "lan" : "public";
+    if (net->isolated)
+        return net->proxy_port ? "proxy" : "none";
+    return "host";
 }
 
 static void add_network(json_object *object, const NetPlan *net)
 {
-    const char *isolated_mode = net->proxy_port ? "proxy" : "none";
-
-    output_add_text(object, "mode", net->isolated ? isolated_mode : "host");
+    output_add_text(object, "mode", mode_name(net));
     json_object *hosts = output_add(object, "hosts", json_object_new_array());
     for (guint i = 0; i < net->hosts->len; i++)
         json_object_array_add(hosts, output_text(((const Rule *)net->hosts->pdata[i])->value));
-    add_ports(output_add(object, "forward", json_object_new_array()), net->forwarded);
-    add_ports(output_add(object, "publish", json_object_new_array()), net->published);
+
+    json_object *forwarded = output_add(object, "forward", json_object_new_array());
+    for (guint i = 0; i < net->forwarded->len; i++) {
+        const Host *target = &g_array_index(net->forwarded, Host, i);
+        g_autofree char *text = host_text(target);
+
+        add_port(forwarded, text, target->port, host_is_loopback(target));
+    }
+
+    json_object *published = output_add(object, "publish", json_object_new_array());
+    for (guint i = 0; i < net->published->len; i++) {
+        PortPair ports = g_array_index(net->published, PortPair, i);
+        g_autofree char *text = g_strdup_printf("%u:%u", ports.host, ports.inside);
+
+        add_port(published, text, ports.host, ports.host == ports.inside);
+    }
 }
 
 static void add_plan(json_object *report, const Plan *plan)

@@ -158,7 +158,7 @@ void output_workspace(const Workspace *workspace, bool as_json)
 
 char *output_advice(const Workspace *workspace, const char *remedy)
 {
-    if (g_regex_match_simple("^--(ro|rw|allow-host) ", remedy, G_REGEX_RAW, 0))
+    if (g_regex_match_simple("^--(ro|rw|allow-host|forward|no-undo) ", remedy, G_REGEX_RAW, 0))
         return g_strdup_printf("allow it on the host with: wsfs allow -w %s %s", workspace->name,
                                remedy);
     return g_strconcat("allow it with ", remedy, NULL);

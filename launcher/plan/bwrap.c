@@ -229,7 +229,8 @@ Plan *bwrap_plan(const Bwrap *bwrap, Workspace *workspace, GError **error)
     g_autoptr(GPtrArray) rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
     g_autofree char *profile = g_strdup("none");
     const Translation work = {bwrap, workspace->paths.home, rules};
-    const PlanRequest request = {.directory = bwrap->directory, .profile = profile, .rules = rules};
+    const PlanRequest request = {
+        .directory = bwrap->directory, .profile = profile, .rules = rules, .host_network = true};
 
     if (!translate(&work, workspace->project, error)) {
         g_free(workspace);

@@ -128,6 +128,12 @@ bool host_is_localhost(const Host *host)
     return g_str_equal(host->name, "localhost") || is_below(host, "localhost");
 }
 
+bool host_is_loopback(const Host *host)
+{
+    return host_is_localhost(host) || g_str_equal(host->name, "127.0.0.1") ||
+           g_str_equal(host->name, "::1");
+}
+
 bool host_pattern_parse(const char *text, HostPattern *pattern, GError **error)
 {
     *pattern = (HostPattern){.wildcard = g_str_has_prefix(text, "*.")};
@@ -177,15 +183,20 @@ bool host_is_listed(const GArray *patterns, const Host *host)
     return false;
 }
 
+char *host_option(const char *option, const Host *host)
+{
+    /* To a shell, brackets are a glob. */
+    g_autofree char *text = host_text(host);
+    const char *quote = text[0] == '[' ? "'" : "";
+
+    return g_strconcat(option, " ", quote, text, quote, NULL);
+}
+
 char *host_remedy(const Host *host)
 {
     Host shortest = *host;
 
     if (is_web_port(host->port))
         shortest.port = 0;
-
-    /* To a shell, brackets are a glob. */
-    g_autofree char *text = host_text(&shortest);
-    const char *quote = text[0] == '[' ? "'" : "";
-    return g_strconcat("--allow-host ", quote, text, quote, NULL);
+    return host_option("--allow-host", &shortest);
 }

@@ -33,11 +33,17 @@ char *host_text(const Host *host);
 /* Whether this is "localhost" or a name below it, which always mean the loopback. */
 bool host_is_localhost(const Host *host);
 
+/* The same, or one of the two addresses that it stands for. */
+bool host_is_loopback(const Host *host);
+
 /* As host_parse(), and also *.NAME, a name in Unicode, and an IPv6 address without brackets. */
 bool host_pattern_parse(const char *text, HostPattern *pattern, GError **error);
 
 /* Whether one of `patterns`, an array of HostPattern, matches the host and its port. */
 bool host_is_listed(const GArray *patterns, const Host *host);
+
+/* The option with the host as its value, for a shell. */
+char *host_option(const char *option, const Host *host);
 
 /* The option that lists the host. */
 char *host_remedy(const Host *host);

@@ -1,9 +1,11 @@
 launcher_sources += files(
+  'address.c',
   'agent_programs.c',
   'bwrap.c',
   'bwrap_flags.c',
   'declared.c',
   'devices.c',
+  'endpoints.c',
   'environment.c',
   'explanation.c',
   'git_access.c',

@@ -2,13 +2,9 @@
 
 #include <string.h>
 
-#include "launcher/plan/host.h"
 #include "policy/base/text.h"
 
 #define FIRST_PROXY_PORT 3128
-
-/* Of each kind. A port takes two of the proxy's descriptors. */
-#define PORT_LIMIT 64
 
 /* Each is read in lower or in upper case, depending on the program. */
 static const struct {
@@ -49,30 +45,109 @@ static bool fail_at(const Rule *rule, const char *cause, GError **error)
     return text_fail(error, "%s: %s %s: %s", rule->origin, verb, rule->value, cause);
 }
 
-static bool has_port(const GArray *ports, guint16 port)
+bool net_parse_published(const char *text, PortPair *ports, GError **error)
 {
-    for (guint i = 0; i < ports->len; i++) {
-        if (g_array_index(ports, guint16, i) == port)
+    const char *colon = strchr(text, ':');
+    g_autofree char *first = g_strndup(text, strcspn(text, ":"));
+
+    return host_parse_port(first, &ports->host, error) &&
+           host_parse_port(colon ? colon + 1 : text, &ports->inside, error);
+}
+
+bool net_plan_forwards(const NetPlan *net, const Host *target)
+{
+    for (guint i = 0; i < net->forwarded->len; i++) {
+        const Host *known = &g_array_index(net->forwarded, Host, i);
+
+        if (known->port == target->port && g_str_equal(known->name, target->name))
             return true;
     }
     return false;
 }
 
-static bool add_port(GArray *ports, const GArray *opposite, const Rule *rule, GError **error)
+static bool forwards_port(const NetPlan *net, guint16 port)
 {
-    g_autoptr(GError) cause = NULL;
-    guint16 port = 0;
+    return net_plan_forwards(net, &(Host){.name = "localhost", .port = port});
+}
 
-    if (!host_parse_port(rule->value, &port, &cause))
-        return fail_at(rule, cause->message, error);
-    if (has_port(opposite, port))
-        return fail_at(rule, "a port cannot be both forwarded and published", error);
-    if (has_port(ports, port))
-        return true;
-    if (ports->len == PORT_LIMIT)
-        return fail_at(rule, "more than " G_STRINGIFY(PORT_LIMIT) " such ports", error);
-    g_array_append_val(ports, port);
+/* `host` is 0 for any port of the host's. */
+static bool publishes(const NetPlan *net, guint16 host, guint16 inside)
+{
+    for (guint i = 0; i < net->published->len; i++) {
+        const PortPair *known = &g_array_index(net->published, PortPair, i);
+
+        if (known->inside == inside && (!host || known->host == host))
+            return true;
+    }
+    return false;
+}
+
+static bool append_port(GArray *ports, const void *port, bool goes_both_ways, GError **error)
+{
+    if (goes_both_ways)
+        return text_fail(error, "a port cannot be both forwarded and published");
+    if (ports->len == NET_PORT_LIMIT)
+        return text_fail(error, "more than %d such ports", NET_PORT_LIMIT);
+    g_array_append_vals(ports, port, 1);
     return true;
+}
+
+bool net_plan_forward(NetPlan *net, const Host *target, GError **error)
+{
+    bool is_loopback = host_is_loopback(target);
+    Host plain = is_loopback ? (Host){.name = "localhost", .port = target->port} : *target;
+
+    return net_plan_forwards(net, &plain) ||
+           append_port(net->forwarded, &plain, is_loopback && publishes(net, 0, plain.port), error);
+}
+
+/* What has no effect in this mode is checked, and left out. */
+static bool add_forward(NetPlan *net, const Rule *rule, GError **error)
+{
+    Host target = {.name = "localhost"};
+
+    if (!(strchr(rule->value, ':') ? host_parse(rule->value, &target, error)
+                                   : host_parse_port(rule->value, &target.port, error)))
+        return false;
+    if (target.port == 0)
+        return text_fail(error, "expected PORT or HOST:PORT");
+    if (!net->isolated)
+        return true;
+    if (net->connected || host_is_loopback(&target))
+        return net_plan_forward(net, &target, error);
+    return !(is_option(rule) || g_str_equal(rule->origin, RULE_ALLOWED)) ||
+           text_fail(error, "only --net public forwards another host's port; use --allow-host");
+}
+
+static bool add_published(NetPlan *net, const Rule *rule, GError **error)
+{
+    PortPair ports;
+
+    if (!net_parse_published(rule->value, &ports, error))
+        return false;
+
+    /* On the host's network both sides have the same loopback already. */
+    return (!net->isolated && ports.host == ports.inside) ||
+           publishes(net, ports.host, ports.inside) ||
+           append_port(net->published, &ports, forwards_port(net, ports.inside), error);
+}
+
+static bool add_ports(NetPlan *net, const GPtrArray *rules, GError **error)
+{
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+        g_autoptr(GError) cause = NULL;
+
+        if ((rule->verb == RULE_FORWARD && !add_forward(net, rule, &cause)) ||
+            (rule->verb == RULE_PUBLISH && !add_published(net, rule, &cause)))
+            return fail_at(rule, cause->message, error);
+    }
+    return true;
+}
+
+static bool reaches_internet(const Rule *mode)
+{
+    return is_mode(mode, "host") || is_mode(mode, "public") || is_mode(mode, "lan");
 }
 
 /* `mode` is the last `net` rule or NULL; `mode_is_later` says that it follows `rule`. */
@@ -84,8 +159,10 @@ static bool add_host(NetPlan *net, const Rule *rule, const Rule *mode, bool mode
 
     if (!host_pattern_parse(rule->value, &pattern, &cause))
         return fail_at(rule, cause->message, error);
-    if (is_option(rule) && is_mode(mode, "host") && is_option(mode))
-        return fail_at(rule, "--net host reaches every host; leave out one of the two", error);
+    if (is_option(rule) && reaches_internet(mode) && is_option(mode))
+        return text_fail(error,
+                         "--allow-host %s: --net %s reaches every host; leave out one of the two",
+                         rule->value, mode->value);
 
     /* The order of options does not matter, but a later `net` overrides the lines of a file. */
     bool overridden = mode_is_later && !is_option(rule) && !is_allowed_later(rule);
@@ -94,7 +171,7 @@ static bool add_host(NetPlan *net, const Rule *rule, const Rule *mode, bool mode
     return true;
 }
 
-static bool add_rules(NetPlan *net, const GPtrArray *rules, const Rule *mode, GError **error)
+static bool add_hosts(NetPlan *net, const GPtrArray *rules, const Rule *mode, GError **error)
 {
     bool mode_is_later = mode != NULL;
     bool ok = true;
@@ -106,10 +183,6 @@ static bool add_rules(NetPlan *net, const GPtrArray *rules, const Rule *mode, GE
             mode_is_later = false;
         else if (rule->verb == RULE_ALLOW_HOST)
             ok = add_host(net, rule, mode, mode_is_later, error);
-        else if (rule->verb == RULE_FORWARD)
-            ok = add_port(net->forwarded, net->published, rule, error);
-        else if (rule->verb == RULE_PUBLISH)
-            ok = add_port(net->published, net->forwarded, rule, error);
     }
     return ok;
 }
@@ -137,7 +210,7 @@ static guint16 free_port(const NetPlan *net)
 {
     guint16 port = FIRST_PROXY_PORT;
 
-    while (has_port(net->forwarded, port) || has_port(net->published, port))
+    while (forwards_port(net, port) || publishes(net, 0, port))
         port++;
     return port;
 }
@@ -148,27 +221,27 @@ bool net_plan_init(NetPlan *net, const GPtrArray *rules, bool sealed, GError **e
 
     *net = (NetPlan){
         .hosts = g_ptr_array_new(),
-        .forwarded = g_array_new(FALSE, FALSE, sizeof(guint16)),
-        .published = g_array_new(FALSE, FALSE, sizeof(guint16)),
+        .forwarded = g_array_new(FALSE, FALSE, sizeof(Host)),
+        .published = g_array_new(FALSE, FALSE, sizeof(PortPair)),
     };
-    if (!add_rules(net, rules, mode, error))
+    if (!add_hosts(net, rules, mode, error))
         return false;
 
     /* In a file, `net profile` is also read for commands without a profile: they get 403s. */
     if (is_mode(mode, "profile") && is_option(mode) && net->hosts->len == 0)
         return fail_at(mode, "no profile in use lists a host; add --profile or --allow-host",
                        error);
-    if (asks_for_proxy(net->hosts) || is_mode(mode, "profile"))
+
+    bool proxied = asks_for_proxy(net->hosts) || is_mode(mode, "profile");
+    net->isolated = proxied || !is_mode(mode, "host");
+    net->connected = net->isolated && !proxied && (mode ? reaches_internet(mode) : !sealed);
+    net->lan = net->connected && is_mode(mode, "lan");
+    if (!add_ports(net, rules, error))
+        return false;
+    if (proxied)
         net->proxy_port = free_port(net);
     else
         g_ptr_array_set_size(net->hosts, 0);
-    net->isolated = net->proxy_port || (mode ? !is_mode(mode, "host") : sealed);
-
-    /* On the host's network both sides have the same loopback already. */
-    if (!net->isolated) {
-        g_array_set_size(net->forwarded, 0);
-        g_array_set_size(net->published, 0);
-    }
     return true;
 }
 
@@ -181,7 +254,7 @@ void net_plan_clear(NetPlan *net)
 
 bool net_plan_needs_bridge(const NetPlan *net)
 {
-    return net->isolated && (net->proxy_port || net->forwarded->len || net->published->len);
+    return net->connected || net->proxy_port || net->forwarded->len || net->published->len;
 }
 
 static bool lists_own_name(const NetPlan *net, const char *name)
@@ -222,7 +295,7 @@ static GStrv set_in_both_cases(GStrv environment, const char *name, const char *
 
 GStrv net_plan_environment(const NetPlan *net, GStrv environment)
 {
-    if (!net->isolated)
+    if (!net->isolated || net->connected)
         return environment;
 
     g_autofree char *url = g_strdup_printf("http://127.0.0.1:%u", net->proxy_port);

@@ -70,6 +70,7 @@ typedef struct {
     GStrv policy_files;
     GPtrArray *rules;   /* of Rule, in the order given */
     const Plan *within; /* see plan_new_within(): the run whose rules replace all these */
+    bool host_network;  /* unless a rule chooses another */
 } PlanRequest;
 
 struct Plan {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "launcher/plan/agent_programs.h"
+#include "launcher/plan/endpoints.h"
 #include "launcher/plan/environment.h"
 #include "launcher/plan/git_access.h"
 #include "launcher/plan/hostpath.h"
@@ -37,12 +38,16 @@ static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rule
     return rule_profile_read(name, config_dir, rules, error);
 }
 
-/* A socket that every run gets is not meant for a check, and would keep each one unverified. */
-static void drop_sockets(GPtrArray *rules)
+/* What every run may reach is not meant for a check, and would keep each one unverified. */
+static void drop_ways_out(GPtrArray *rules)
 {
-    for (guint i = rules->len; i-- > 0;)
-        if (((const Rule *)rules->pdata[i])->verb == RULE_SOCKET)
+    for (guint i = rules->len; i-- > 0;) {
+        RuleVerb verb = ((const Rule *)rules->pdata[i])->verb;
+
+        if (verb == RULE_SOCKET || verb == RULE_NET || verb == RULE_ALLOW_HOST ||
+            verb == RULE_FORWARD || verb == RULE_PUBLISH)
             g_ptr_array_remove_index(rules, i);
+    }
 }
 
 /* Where the store keeps things cannot differ from run to run. */
@@ -83,7 +88,7 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
         !widen_read_saved(plan->workspace, rules, error))
         return false;
     if (plan->mode == PLAN_SEALED)
-        drop_sockets(rules);
+        drop_ways_out(rules);
     for (char **file = request->policy_files; file && *file; file++) {
         if (!rule_file_read(*file, rules, error))
             return false;
@@ -176,7 +181,7 @@ static bool make_policy(Plan *plan, const Plan *within, GPtrArray *written, GPtr
     g_auto(GStrv) programs = programs_paths();
     g_auto(GStrv) system_dirs = plan->mode == PLAN_MOUNT ? NULL : system_real_dirs(plan);
     g_autofree char *launched = plan->command ? g_path_get_basename(plan->command[0]) : NULL;
-    const char *const path_names[] = {"wsfs", "git", launched, NULL};
+    const char *const path_names[] = {"wsfs", "git", "pasta", launched, NULL};
     g_autofree char *usual_state = g_build_filename(plan->home, ".local/share/wsfs/state", NULL);
     const char *const private_state[] = {workspace->paths.state_dir, usual_state,
                                          workspace->paths.runtime_dir, NULL};
@@ -225,6 +230,8 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
     g_autoptr(GPtrArray) own_state = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
 
+    if (request->host_network)
+        plan_add_rule(plan, RULE_NET, "host", "as bubblewrap has it");
     if (!read_rules(plan, request, written, own_state, error) ||
         !make_policy(plan, request->within, written, own_state, error))
         return false;
@@ -268,6 +275,7 @@ static bool settle_sandbox(Plan *plan, GError **error)
     if (!git_access_plan(plan, error) || !placement_plan(plan, error))
         return false;
     plan->environment = environment_new(plan, NULL);
+    endpoints_plan(plan);
     seeds_check(plan);
     return true;
 }

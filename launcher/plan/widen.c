@@ -16,8 +16,10 @@ bool widen_parse(const char *name, GBytes *text, GPtrArray *rules, GError **erro
     for (guint i = first; i < rules->len; i++) {
         const Rule *rule = rules->pdata[i];
 
-        if (rule->verb != RULE_RO && rule->verb != RULE_RW && rule->verb != RULE_ALLOW_HOST)
-            return text_fail(error, "%s: expected ro, rw or allow-host", rule->origin);
+        if (rule->verb != RULE_RO && rule->verb != RULE_RW && rule->verb != RULE_ALLOW_HOST &&
+            rule->verb != RULE_FORWARD && rule->verb != RULE_NO_UNDO)
+            return text_fail(error, "%s: expected ro, rw, forward, allow-host or no-undo",
+                             rule->origin);
     }
     return true;
 }
@@ -115,16 +117,13 @@ WiderPlan *widen_plan(const Plan *plan, const char *text, GError **error)
 
 bool widen_check_skipped(const WiderPlan *wider, guint first, GError **error)
 {
-    const GPtrArray *warnings = policy_warnings(wider->policy);
-
     for (guint i = first; i < wider->rules->len; i++) {
-        g_autofree char *text = rule_text(wider->rules->pdata[i]);
-        g_autofree char *start = g_strdup_printf(RULE_ALLOWED ": %s: ", text);
+        const Rule *rule = wider->rules->pdata[i];
+        const char *warning = policy_rule_warning(wider->policy, rule);
+        g_autofree char *text = rule_text(rule);
 
-        for (guint j = 0; j < warnings->len; j++)
-            if (g_str_has_prefix(warnings->pdata[j], start))
-                return text_fail(error, "allow --%s: %s", text,
-                                 (const char *)warnings->pdata[j] + strlen(start));
+        if (warning)
+            return text_fail(error, "allow --%s: %s", text, warning);
     }
     return true;
 }

@@ -4,9 +4,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "launcher/proxy/address.h"
+#include "launcher/plan/address.h"
 #include "launcher/proxy/body.h"
 #include "launcher/proxy/dial.h"
+#include "launcher/proxy/refusals.h"
 #include "launcher/proxy/stream.h"
 
 #define HEAD_SECONDS 10
@@ -24,9 +25,6 @@ typedef struct {
     const HttpRequest *request;
     atomic_bool bad_chunk;
 } Exchange;
-
-/* Over ConnectionConfig.journal. */
-static GMutex journal_lock;
 
 static const char *phrase_of(int status)
 {
@@ -77,17 +75,14 @@ static void turn_away(const Client *client, int status, const char *message)
 }
 
 /* Listing `missing`, the target or its address, would allow the request. */
-static void refuse(const ConnectionConfig *config, const Client *client, const Host *target,
-                   const char *reason, const Host *missing)
+static void refuse(const Client *client, const Host *target, const char *reason,
+                   const Host *missing)
 {
     g_autofree char *subject = host_text(target);
     g_autofree char *remedy = host_remedy(missing);
     g_autofree char *message = g_strdup_printf("%s: %s; allow it with %s", subject, reason, remedy);
 
-    g_mutex_lock(&journal_lock);
-    if (config->journal)
-        journal_refuse(config->journal, "connect", subject, reason, remedy);
-    g_mutex_unlock(&journal_lock);
+    refusals_add(subject, reason, remedy);
     turn_away(client, 403, message);
 }
 
@@ -137,11 +132,11 @@ static Fd connect_directly(const ConnectionConfig *config, const Client *client,
         g_autofree char *reason =
             g_strdup_printf("resolves to the %s address %s", address_class(&refused), refused.name);
 
-        refuse(config, client, target, reason, &refused);
+        refuse(client, target, reason, &refused);
         return -1;
     }
 
-    g_autoptr(GSocket) socket = dial_any(permitted, target->port, error);
+    g_autoptr(GSocket) socket = dial_any(SIDE_HOST, permitted, target->port, error);
     return dial_descriptor(socket, error);
 }
 
@@ -247,7 +242,7 @@ void connection_serve(const ConnectionConfig *config, int fd)
     /* Before any look-up: the name alone would carry data to whoever runs its DNS server. */
     const Host *target = &request->target;
     if (!host_is_listed(config->patterns, target)) {
-        refuse(config, client, target, "not an allowed host", target);
+        refuse(client, target, "not an allowed host", target);
         return;
     }
 
@@ -260,11 +255,4 @@ void connection_serve(const ConnectionConfig *config, int fd)
         relay(client, server, request, proxy_fields);
     else if (error)
         report_unreachable(client, target, error);
-}
-
-void connection_close_journal(ConnectionConfig *config)
-{
-    g_mutex_lock(&journal_lock);
-    g_clear_pointer(&config->journal, journal_free);
-    g_mutex_unlock(&journal_lock);
 }

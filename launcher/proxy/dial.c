@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <glib-unix.h>
 
+#include "launcher/proxy/stream.h"
 #include "policy/base/text.h"
 
 #define CONNECT_SECONDS 30
@@ -19,11 +20,11 @@ GList *dial_resolve(const Host *host, GError **error)
     return g_resolver_lookup_by_name(resolver, host->name, NULL, error);
 }
 
-static GSocket *dial_one(GInetAddress *address, guint16 port, guint seconds, GError **error)
+static GSocket *dial_one(Side side, GInetAddress *address, guint16 port, guint seconds,
+                         GError **error)
 {
     g_autoptr(GSocketAddress) peer = g_inet_socket_address_new(address, port);
-    g_autoptr(GSocket) socket = g_socket_new(g_inet_address_get_family(address),
-                                             G_SOCKET_TYPE_STREAM, G_SOCKET_PROTOCOL_TCP, error);
+    g_autoptr(GSocket) socket = side_tcp_socket(side, peer, error);
 
     if (!socket)
         return NULL;
@@ -44,7 +45,7 @@ static GList *next_to_try(GList *left, GSocketFamily failed)
     return left;
 }
 
-GSocket *dial_any(GList *addresses, guint16 port, GError **error)
+GSocket *dial_any(Side side, GList *addresses, guint16 port, GError **error)
 {
     g_autoptr(GList) left = g_list_copy(addresses);
     g_autoptr(GError) first_error = NULL;
@@ -54,7 +55,7 @@ GSocket *dial_any(GList *addresses, guint16 port, GError **error)
     while (left) {
         GInetAddress *address = next_to_try(left, failed)->data;
         g_autoptr(GError) cause = NULL;
-        GSocket *socket = dial_one(address, port, IMPATIENT_SECONDS, &cause);
+        GSocket *socket = dial_one(side, address, port, IMPATIENT_SECONDS, &cause);
 
         if (socket)
             return socket;
@@ -68,22 +69,27 @@ GSocket *dial_any(GList *addresses, guint16 port, GError **error)
 
     /* A busy server is silent too. */
     if (silent)
-        return dial_one(silent, port, CONNECT_SECONDS, error);
+        return dial_one(side, silent, port, CONNECT_SECONDS, error);
 
     /* The resolver sorts addresses without a route last, and their errors say least. */
     g_propagate_error(error, g_steal_pointer(&first_error));
     return NULL;
 }
 
-Fd dial_loopback(guint16 port)
+void dial_and_relay(int client, Side side, const char *const names[2], guint16 port)
 {
     g_autolist(GInetAddress) addresses = NULL;
 
-    addresses = g_list_append(addresses, g_inet_address_new_loopback(G_SOCKET_FAMILY_IPV4));
-    addresses = g_list_append(addresses, g_inet_address_new_loopback(G_SOCKET_FAMILY_IPV6));
+    for (size_t i = 0; i < 2 && names[i]; i++)
+        addresses = g_list_append(addresses, g_inet_address_new_from_string(names[i]));
 
-    g_autoptr(GSocket) socket = dial_any(addresses, port, NULL);
-    return dial_descriptor(socket, NULL);
+    g_autoptr(GSocket) socket = dial_any(side, addresses, port, NULL);
+    g_auto(Fd) server = dial_descriptor(socket, NULL);
+    g_clear_object(&socket);
+    if (server >= 0)
+        stream_relay(client, server, NULL, NULL, NULL);
+    else
+        stream_break_off(client);
 }
 
 Fd dial_descriptor(GSocket *socket, GError **error)

@@ -1,6 +1,8 @@
 #include "launcher/proxy/listener.h"
 
-#include <poll.h>
+#include <glib-unix.h>
+#include <netinet/in.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -11,69 +13,89 @@
 
 /* The client's, and two for the resolver or for the server's while it is duplicated. */
 #define DESCRIPTORS_PER_CONNECTION 3
-#define FIXED_DESCRIPTORS (16 + STREAM_PIPE_DESCRIPTORS)
+#define FIXED_DESCRIPTORS (24 + STREAM_PIPE_DESCRIPTORS)
 
 #define RETRY_MICROSECONDS 50000
 
-typedef struct {
-    GSocket *socket;
-    guint16 port;
-    const ConnectionConfig *proxy;
-} Listener;
+struct Listener {
+    ListenerSpec spec;
+    GSocket *sockets[2];
+    guint sources[2];
+};
 
 typedef struct {
-    const Listener *listener;
+    ListenerSpec spec; /* a copy, since the listener may go first */
     Fd client;
 } Connection;
+
+static GQueue listeners = G_QUEUE_INIT;
 
 /* Of the whole process, as the descriptor limit is. */
 static struct {
     GMutex lock; /* over the rest */
     GCond changed;
-    gint64 listeners;
     gint64 connections;
 } load;
 
-Listeners *listeners_new(void)
+static GSocket *listen_on(const ListenerSpec *spec, const char *name, GError **error)
 {
-    return g_array_new(FALSE, FALSE, sizeof(Listener));
-}
-
-static bool listen_on(Listeners *listeners, GSocketFamily family, Listener listener, GError **error)
-{
-    g_autoptr(GInetAddress) loopback = g_inet_address_new_loopback(family);
-    g_autoptr(GSocketAddress) address = g_inet_socket_address_new(loopback, listener.port);
-    g_autoptr(GSocket) socket =
-        g_socket_new(family, G_SOCKET_TYPE_STREAM, G_SOCKET_PROTOCOL_TCP, error);
+    g_autoptr(GSocketAddress) address = g_inet_socket_address_new_from_string(name, spec->port);
+    g_autoptr(GSocket) socket = side_tcp_socket(spec->side, address, error);
 
     if (!socket)
-        return false;
+        return NULL;
+
+    /* IPv6 does not count a closed range as the sandbox's own addresses, as IPv4 does. */
+    if (strchr(name, ':')) {
+        g_socket_set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1, NULL);
+        g_socket_set_option(socket, IPPROTO_IPV6, IPV6_FREEBIND, 1, NULL);
+    }
     g_socket_set_listen_backlog(socket, SOMAXCONN);
     if (!g_socket_bind(socket, address, TRUE, error) || !g_socket_listen(socket, error))
-        return false;
-    listener.socket = g_steal_pointer(&socket);
-    g_array_append_val(listeners, listener);
-
-    g_mutex_lock(&load.lock);
-    load.listeners++;
-    g_mutex_unlock(&load.lock);
-    return true;
+        return NULL;
+    return g_steal_pointer(&socket);
 }
 
-bool listeners_add(Listeners *listeners, guint16 port, const ConnectionConfig *proxy,
-                   GError **error)
+Listener *listener_new(const ListenerSpec *spec, GError **error)
 {
-    const Listener listener = {.port = port, .proxy = proxy};
+    g_autoptr(GSocket) first = listen_on(spec, spec->addresses[0], error);
     g_autoptr(GError) cause = NULL;
 
-    if (!listen_on(listeners, G_SOCKET_FAMILY_IPV4, listener, error))
-        return false;
+    if (!first)
+        return NULL;
 
     /* IPv6 may be off. But if another server has the port there, "localhost" would lead to it. */
-    if (listen_on(listeners, G_SOCKET_FAMILY_IPV6, listener, &cause) ||
-        !g_error_matches(cause, G_IO_ERROR, G_IO_ERROR_ADDRESS_IN_USE))
-        return true;
-    g_propagate_error(error, g_steal_pointer(&cause));
+    GSocket *second = spec->addresses[1] ? listen_on(spec, spec->addresses[1], &cause) : NULL;
+    if (g_error_matches(cause, G_IO_ERROR, G_IO_ERROR_ADDRESS_IN_USE)) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return NULL;
+    }
+
+    Listener *listener = g_new(Listener, 1);
+    *listener = (Listener){.spec = *spec, .sockets = {g_steal_pointer(&first), second}};
+    g_queue_push_tail(&listeners, listener);
+    return listener;
+}
+
+void listener_free(Listener *listener)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(listener->sockets); i++) {
+        g_clear_handle_id(&listener->sources[i], g_source_remove);
+        g_clear_object(&listener->sockets[i]);
+    }
+    g_queue_remove(&listeners, listener);
+    g_free(listener);
+}
+
+bool listener_exists(Side side, const char *address, guint16 port)
+{
+    for (const GList *item = listeners.head; item; item = item->next) {
+        const ListenerSpec *spec = &((const Listener *)item->data)->spec;
+
+        if (spec->side == side && spec->port == port &&
+            (!address || g_str_equal(address, spec->addresses[0])))
+            return true;
+    }
     return false;
 }
 
@@ -83,12 +105,13 @@ static gint64 connection_limit(void)
 
     getrlimit(RLIMIT_NOFILE, &files);
 
-    gint64 spare = (gint64)MIN(files.rlim_cur, G_MAXINT) - FIXED_DESCRIPTORS - load.listeners;
+    gint64 spare =
+        (gint64)MIN(files.rlim_cur, G_MAXINT) - FIXED_DESCRIPTORS - 2L * listeners.length;
     return CLAMP(spare / DESCRIPTORS_PER_CONNECTION, 1, CONNECTION_LIMIT);
 }
 
 /* At the limit this waits, and further clients wait in the kernel's backlog. */
-static Connection *connection_new(const Listener *listener)
+static Connection *connection_new(const Listener *listener, int socket)
 {
     Connection *connection = g_new(Connection, 1);
 
@@ -98,8 +121,8 @@ static Connection *connection_new(const Listener *listener)
     load.connections++;
     g_mutex_unlock(&load.lock);
 
-    connection->listener = listener;
-    connection->client = accept4(g_socket_get_fd(listener->socket), NULL, NULL, SOCK_CLOEXEC);
+    connection->spec = listener->spec;
+    connection->client = accept4(socket, NULL, NULL, SOCK_CLOEXEC);
     return connection;
 }
 
@@ -114,64 +137,38 @@ static void connection_free(Connection *connection)
     g_free(connection);
 }
 
-static void join_ports(int client, guint16 port)
-{
-    g_auto(Fd) server = dial_loopback(port);
-
-    if (server >= 0)
-        stream_relay(client, server, NULL, NULL, NULL);
-    else
-        stream_break_off(client);
-}
-
 static void *serve_connection(void *data)
 {
     Connection *connection = data;
-    const Listener *listener = connection->listener;
+    const ListenerSpec *spec = &connection->spec;
 
-    if (listener->proxy)
-        connection_serve(listener->proxy, connection->client);
+    if (spec->serve)
+        spec->serve(connection->client);
     else
-        join_ports(connection->client, listener->port);
+        dial_and_relay(connection->client, spec->side == SIDE_HOST ? SIDE_INSIDE : SIDE_HOST,
+                       spec->addresses, spec->target);
     connection_free(connection);
     return NULL;
 }
 
-static void accept_one(const Listener *listener)
+static gboolean accept_one(int socket, G_GNUC_UNUSED GIOCondition condition, void *listener)
 {
-    Connection *connection = connection_new(listener);
-
-    /* A thread of its own and none from a pool: it has to inherit this one's network namespace. */
-    GThread *thread =
+    Connection *connection = connection_new(listener, socket);
+    g_autoptr(GThread) thread =
         connection->client >= 0 ? g_thread_try_new(NULL, serve_connection, connection, NULL) : NULL;
-    if (thread) {
-        g_thread_unref(thread);
-        return;
+
+    if (!thread) {
+        connection_free(connection);
+        g_usleep(RETRY_MICROSECONDS);
     }
-    connection_free(connection);
-    g_usleep(RETRY_MICROSECONDS);
+    return G_SOURCE_CONTINUE;
 }
 
-void listeners_serve(const Listeners *listeners, int stop_fd)
+void listener_start(Listener *listener)
 {
-    const Listener *all = (const Listener *)listeners->data;
-    g_autofree struct pollfd *polled = g_new(struct pollfd, listeners->len + 1);
-    struct pollfd *stop = &polled[listeners->len];
-
-    for (guint i = 0; i < listeners->len; i++)
-        polled[i] = (struct pollfd){.fd = g_socket_get_fd(all[i].socket), .events = POLLIN};
-    *stop = (struct pollfd){.fd = stop_fd, .events = POLLIN};
-
-    for (;;) {
-        int ready = poll(polled, listeners->len + 1, -1);
-
-        if (ready == 1 && stop->revents)
-            return;
-        for (guint i = 0; ready > 0 && i < listeners->len; i++) {
-            if (polled[i].revents)
-                accept_one(&all[i]);
-        }
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(listener->sockets) && listener->sockets[i]; i++)
+        listener->sources[i] =
+            g_unix_fd_add(g_socket_get_fd(listener->sockets[i]), G_IO_IN, accept_one, listener);
 }
 
 void listeners_drain(void)

@@ -1,23 +1,31 @@
-/* Listening on loopback ports, and a thread for each connection. */
+/* Listening on a TCP port of either side, with a thread for each connection. */
 #pragma once
 
-#include "launcher/proxy/connection.h"
+#include "launcher/proxy/side.h"
 
-/* A set of ports that one thread accepts from. */
-typedef GArray Listeners;
+/* Its strings are interned. */
+typedef struct {
+    Side side;
+    const char *addresses[2]; /* the second is IPv6, which may be off; or NULL */
+    guint16 port;
+    guint16 target;        /* where connections lead: the same addresses on the other side */
+    void (*serve)(int fd); /* in place of that; or NULL */
+} ListenerSpec;
 
-Listeners *listeners_new(void);
+#define LISTENER_LOOPBACK                                                                          \
+    {                                                                                              \
+        "127.0.0.1", "::1"                                                                         \
+    }
 
-/*
- * Listens on 127.0.0.1 and, where there is one, ::1, in the calling thread's network namespace.
- * With `proxy` the port is the HTTP proxy. Without, it leads to the same port on the loopback of
- * the thread that calls listeners_serve().
- */
-bool listeners_add(Listeners *listeners, guint16 port, const ConnectionConfig *proxy,
-                   GError **error);
+typedef struct Listener Listener;
 
-/* Serves until `stop_fd`, if not -1, is readable and no connection waits to be accepted. */
-void listeners_serve(const Listeners *listeners, int stop_fd);
+/* Clients wait until listener_start(). Only the main thread calls these, and its loop accepts. */
+Listener *listener_new(const ListenerSpec *spec, GError **error);
+void listener_start(Listener *listener);
+void listener_free(Listener *listener);
 
-/* Waits until no connection is left, in any set. */
+/* Whether there is a listener for that first address, or with NULL for any. */
+bool listener_exists(Side side, const char *address, guint16 port);
+
+/* Waits until no connection is left. */
 void listeners_drain(void);

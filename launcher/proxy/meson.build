@@ -1,8 +1,9 @@
 gio = dependency('gio-2.0', version: '>= 2.72', include_type: 'system')
 
 proxy_lib = static_library('proxy',
-  'address.c', 'body.c', 'confine.c', 'connection.c', 'dial.c', 'fields.c', 'http.c', 'listener.c',
-  'stream.c', 'upstream.c',
+  'body.c', 'confine.c', 'connection.c', 'dial.c', 'dns.c', 'fields.c', 'forward.c', 'http.c',
+  'listener.c', 'publish.c', 'refusals.c', 'resets.c', 'side.c', 'sockets.c', 'stream.c',
+  'upstream.c',
   c_args: strict, dependencies: [policy, gio, threads])
 proxy = declare_dependency(link_with: [proxy_lib, launcher_lib, fs_lib], dependencies: [policy, gio, threads])
 

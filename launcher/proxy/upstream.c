@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "launcher/proxy/address.h"
+#include "launcher/plan/address.h"
 #include "launcher/proxy/dial.h"
 #include "policy/base/text.h"
 
@@ -192,7 +192,8 @@ Fd upstream_connect(const Upstream *upstream, const HttpRequest *request, const 
                     GError **error)
 {
     g_autolist(GInetAddress) addresses = dial_resolve(&upstream->host, error);
-    g_autoptr(GSocket) socket = addresses ? dial_any(addresses, upstream->host.port, error) : NULL;
+    g_autoptr(GSocket) socket =
+        addresses ? dial_any(SIDE_HOST, addresses, upstream->host.port, error) : NULL;
     bool tunnelled = request->tunnel || !speaks_http(upstream);
     Fd fd = socket && tunnelled ? open_tunnel(upstream, socket, &request->target, error)
                                 : dial_descriptor(socket, error);

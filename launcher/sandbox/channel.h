@@ -29,6 +29,8 @@ typedef enum {
     MESSAGE_STARTED, /* from the command itself, before its exec */
     MESSAGE_STOPPED, /* `value` is the signal */
     MESSAGE_EXITED,  /* `value` is the wait status */
+
+    MESSAGE_UPLINK, /* init to the supervisor: see namespaces_send_uplink() */
 } MessageKind;
 
 typedef struct {

@@ -124,11 +124,54 @@ static const Row worker_rows[] = {
     {0},
 };
 
-/* The server may make only these. It starts no program, opens no socket and traces nothing. */
+/* What any program with threads needs. */
+static const Row basic_rows[] = {
+    {"brk munmap mremap madvise", ALLOW, ALWAYS, "memory"},
+    {"clone", ALLOW, HAS(CLONE_FLAGS, CLONE_THREAD), "threads, but no processes"},
+    {"futex futex_time64 set_robust_list rseq gettid exit exit_group", ALLOW, ALWAYS, "threads"},
+    {"prctl", ALLOW, IS(0, PR_SET_NAME), "their names"},
+    {"tgkill rt_sigaction rt_sigprocmask rt_sigreturn sigreturn restart_syscall", ALLOW, ALWAYS,
+     "signals between threads"},
+    {"clock_gettime clock_gettime64 gettimeofday time nanosleep clock_nanosleep "
+     "clock_nanosleep_time64",
+     ALLOW, ALWAYS, "timeouts and the journal's times"},
+    {"getpid getuid getuid32 geteuid geteuid32 getgid getgid32 getegid getegid32 getgroups "
+     "getgroups32 getrlimit ugetrlimit uname sysinfo",
+     ALLOW, ALWAYS, "facts about itself"},
+    {"prlimit64", ALLOW, IS(0, 0), "its own descriptor limit"},
+    {"getrandom", ALLOW, ALWAYS, "temporary names, and hash seeds"},
+    {"poll ppoll ppoll_time64 eventfd2", ALLOW, ALWAYS, "waiting for work"},
+#if WSFS_SANITIZED
+    {"sigaltstack prctl getppid unlink", ALLOW, ALWAYS, "the sanitizers' runtime"},
+#endif
+    {0},
+};
+
+/* The proxy may make only those and these. It has no Unix socket, and changes no file. */
+static const Row proxy_rows[] = {
+    {"socket", ALLOW, IS(0, AF_INET), "connections"},
+    {"socket", ALLOW, IS(0, AF_INET6), "connections"},
+    {"socket", ALLOW, IS(0, AF_NETLINK), "which ports have servers; which addresses to prefer"},
+    {"bind listen accept4 connect shutdown getsockname getpeername getsockopt setsockopt", ALLOW,
+     ALWAYS, "connections"},
+    {"read write writev send sendto sendmsg sendmmsg recv recvfrom recvmsg splice pipe2 close dup2 "
+     "dup3 fcntl fcntl64",
+     ALLOW, ALWAYS, "passing data on"},
+    {"ioctl", ALLOW, IS(1, FIONREAD), "the size of a resolver's answer"},
+    {"pwrite64", ALLOW, ALWAYS, "the table of published ports"},
+    {"openat", ALLOW, LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC), "the resolver's settings"},
+    {"statx stat fstat fstat64 newfstatat fstatat64 access faccessat lseek _llseek pread64", ALLOW,
+     ALWAYS, "the same"},
+    {"mmap mmap2 mprotect", ALLOW, ALWAYS, "memory, and the resolver's modules"},
+    {"sched_yield sched_getaffinity sched_getattr sched_setattr", ALLOW, ALWAYS, "GLib's threads"},
+    {0},
+};
+
+/* The server may make only the basic calls and these. It starts no program, opens no socket and
+ * traces nothing. */
 static const Row server_rows[] = {
     {"read readv write writev splice vmsplice pipe2", ALLOW, ALWAYS, "requests and replies"},
     {"ioctl", ALLOW, IS(1, FUSE_DEV_IOC_CLONE), "a second descriptor for the connection"},
-    {"poll ppoll ppoll_time64 eventfd2", ALLOW, ALWAYS, "waiting for work"},
     {"open openat openat2 close close_range dup dup2 dup3", ALLOW, ALWAYS, "backing files"},
     {"fcntl fcntl64 flock", ALLOW, ALWAYS, "descriptor flags, and the sandbox's locks"},
     {"statx stat lstat fstat fstat64 newfstatat fstatat64 statfs statfs64 fstatfs fstatfs64 access "
@@ -147,28 +190,11 @@ static const Row server_rows[] = {
     {"inotify_init1 inotify_add_watch inotify_rm_watch", ALLOW, ALWAYS, "changes on the host"},
     {"ioctl", ALLOW, IS(1, FIONREAD), "how many of those are queued"},
     {"memfd_create", ALLOW, ALWAYS, "content that is shown in place of a file's own"},
-    {"brk munmap mremap madvise", ALLOW, ALWAYS, "memory"},
     {"mmap mmap2 mprotect", ALLOW, LACKS(2, PROT_EXEC), "memory, but no new code"},
-    {"clone", ALLOW, HAS(CLONE_FLAGS, CLONE_THREAD), "threads, but no processes"},
-    {"futex futex_time64 set_robust_list rseq gettid exit exit_group", ALLOW, ALWAYS, "threads"},
-    {"prctl", ALLOW, IS(0, PR_SET_NAME), "their names"},
     {"unshare", ALLOW, IS(0, CLONE_FILES), "a thread with a descriptor table of its own"},
     {"unshare", ALLOW, IS(0, CLONE_FS), "a thread with a umask of its own"},
-    {"tgkill rt_sigaction rt_sigprocmask rt_sigreturn sigreturn restart_syscall", ALLOW, ALWAYS,
-     "interrupting a thread that waits for a lock"},
     {"sched_yield sched_getaffinity sched_setaffinity getcpu", ALLOW, ALWAYS,
      "polling briefly, near the caller"},
-    {"clock_gettime clock_gettime64 gettimeofday time nanosleep clock_nanosleep "
-     "clock_nanosleep_time64",
-     ALLOW, ALWAYS, "timeouts and the journal's times"},
-    {"getpid getuid getuid32 geteuid geteuid32 getgid getgid32 getegid getegid32 getgroups "
-     "getgroups32 getrlimit ugetrlimit uname sysinfo",
-     ALLOW, ALWAYS, "facts about itself"},
-    {"prlimit64", ALLOW, IS(0, 0), "its own descriptor limit"},
-    {"getrandom", ALLOW, ALWAYS, "temporary names"},
-#if WSFS_SANITIZED
-    {"sigaltstack prctl getppid unlink", ALLOW, ALWAYS, "the sanitizers' runtime"},
-#endif
     {0},
 };
 
@@ -241,7 +267,8 @@ int main(void)
         {"bpf_nested", ALLOW, REFUSE, command_rows, {NULL}},
         {"bpf_root", ALLOW, REFUSE, root_rows, {NULL}},
         {"bpf_worker", ALLOW, REFUSE, command_rows, {namespace_rows, worker_rows}},
-        {"bpf_server", ABSENT, REFUSE, server_rows, {NULL}},
+        {"bpf_server", ABSENT, REFUSE, server_rows, {basic_rows}},
+        {"bpf_proxy", ABSENT, REFUSE, proxy_rows, {basic_rows}},
     };
 
     /* Level 5 has NOTIFY. Saying so keeps the building machine's kernel out of it. */

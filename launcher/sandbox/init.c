@@ -38,12 +38,14 @@ static bool set_up_network(const InitSpec *spec, GError **error)
                                         [NAMESPACE_PID] = "/proc/self/ns/pid"};
     g_auto(Message) own = {0};
 
-    if (spec->plan->net.isolated && !namespaces_raise_loopback(error))
+    if (spec->plan->net.isolated && !namespaces_set_up_network(error))
         return false;
     for (; own.fd_count < NAMESPACE_COUNT; own.fd_count++)
         if ((own.fds[own.fd_count] = open(paths[own.fd_count], O_RDONLY | O_CLOEXEC)) < 0)
             return text_fail_errno(error, "open the sandbox's namespaces");
-    return channel_send_fds(spec->supervisor, MESSAGE_NAMESPACES, 0, own.fds, own.fd_count, error);
+    return channel_send_fds(spec->supervisor, MESSAGE_NAMESPACES, 0, own.fds, own.fd_count,
+                            error) &&
+           (!spec->plan->net.connected || namespaces_send_uplink(spec->supervisor, error));
 }
 
 static const char *find_terminal(void)

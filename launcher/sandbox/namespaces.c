@@ -1,6 +1,7 @@
 #include "launcher/sandbox/namespaces.h"
 
 #include <fcntl.h>
+#include <linux/netlink.h>
 #include <net/if.h>
 #include <sched.h>
 #include <signal.h>
@@ -8,6 +9,9 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+
+#include "launcher/plan/net.h"
+#include "launcher/sandbox/channel.h"
 
 #define NOBODY 65534
 
@@ -61,12 +65,30 @@ bool namespaces_rename_root(GError **error)
            map_id("/proc/self/gid_map", NOBODY, gid, error);
 }
 
-bool namespaces_raise_loopback(GError **error)
+bool namespaces_set_up_network(GError **error)
 {
     g_auto(Fd) fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
 
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
         return text_fail_errno(error, "bring up the sandbox's loopback interface");
+
+    /* Some containers have /proc/sys read-only. Only ping and ports below 1024 are lost there. */
+    g_autofree char *groups = g_strdup_printf("%u %u", getegid(), getegid());
+    write_setting("/proc/sys/net/ipv4/ping_group_range", groups, NULL);
+    write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0", NULL);
     return true;
+}
+
+bool namespaces_send_uplink(int channel, GError **error)
+{
+    g_auto(Fd) tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+
+    if (tap < 0)
+        return text_fail(error, "open /dev/net/tun: %s; " NET_NEEDS, g_strerror(errno));
+
+    g_auto(Fd) routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    return routes < 0
+               ? text_fail_errno(error, "make a netlink socket")
+               : channel_send_fds(channel, MESSAGE_UPLINK, 0, (int[]){tap, routes}, 2, error);
 }

@@ -22,4 +22,8 @@ bool namespaces_map_ids(uid_t uid, gid_t gid, GError **error);
  */
 bool namespaces_rename_root(GError **error);
 
-bool namespaces_raise_loopback(GError **error);
+/* Brings up loopback, and lets any process listen on any port and ping. */
+bool namespaces_set_up_network(GError **error);
+
+/* Sends /dev/net/tun and a netlink socket, both of this network namespace. */
+bool namespaces_send_uplink(int channel, GError **error);

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -122,6 +123,7 @@ bool process_filter(Filter filter, GError **error)
         [FILTER_NESTED] = {G_N_ELEMENTS(bpf_nested), (struct sock_filter *)bpf_nested},
         [FILTER_ROOT] = {G_N_ELEMENTS(bpf_root), (struct sock_filter *)bpf_root},
         [FILTER_WORKER] = {G_N_ELEMENTS(bpf_worker), (struct sock_filter *)bpf_worker},
+        [FILTER_PROXY] = {G_N_ELEMENTS(bpf_proxy), (struct sock_filter *)bpf_proxy},
         [FILTER_SERVER] = {G_N_ELEMENTS(bpf_server), (struct sock_filter *)bpf_server},
     };
 
@@ -194,6 +196,15 @@ void process_release_files(DIR *descriptors)
             !S_ISCHR(st.stx_mode))
             dup2(inert, fd);
     }
+}
+
+void process_leave_terminal(G_GNUC_UNUSED void *unused)
+{
+    sigset_t none;
+
+    setsid();
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 void process_raise_file_limit(void)

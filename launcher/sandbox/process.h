@@ -12,6 +12,7 @@ typedef enum {
     FILTER_ROOT,   /* added to either when root has started the run */
     FILTER_WORKER,
     FILTER_SERVER,
+    FILTER_PROXY,
 } Filter;
 
 /* Closes every descriptor above 2 but those in `keep`, where negative ones are skipped. */
@@ -29,6 +30,9 @@ bool process_set_stdio(const int stdio[3], GError **error);
 
 /* Overwrites what /proc shows as the command line and environment, and forbids tracing. */
 bool process_conceal(const char *title, GError **error);
+
+/* For g_spawn: in a session of its own, a program hears nothing of Ctrl-C and Ctrl-Z. */
+void process_leave_terminal(void *unused);
 
 /* To the hard limit. */
 void process_raise_file_limit(void);

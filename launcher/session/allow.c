@@ -120,18 +120,7 @@ static bool has_host(const Plan *wider, guint first)
     return false;
 }
 
-static bool add_hosts(const Plan *wider, guint first, const Bridge *bridge, GError **error)
-{
-    for (guint i = first; wider->net.proxy_port && i < wider->rules->len; i++) {
-        const Rule *rule = wider->rules->pdata[i];
-
-        if (rule->verb == RULE_ALLOW_HOST && !bridge_allow(bridge, rule->value, error))
-            return false;
-    }
-    return true;
-}
-
-static bool widen(Allow *allow, const char *lines, const Bridge *bridge, GError **error)
+static bool widen(Allow *allow, const char *lines, Bridge *bridge, GError **error)
 {
     const Plan *old = allow->wider ?: allow->plan;
     g_autofree char *text = g_strconcat(allow->text ?: "", lines, NULL);
@@ -143,17 +132,21 @@ static bool widen(Allow *allow, const char *lines, const Bridge *bridge, GError 
     if (!wider || !widen_check_skipped(wider, old->rules->len, error))
         return false;
     /* Programs find the proxy by variables, which cannot be set in a running process. */
-    if (old->net.isolated && !old->net.proxy_port && has_host(wider, old->rules->len))
+    if (old->net.isolated && !old->net.connected && !old->net.proxy_port &&
+        has_host(wider, old->rules->len))
         return text_fail(error, "allow --allow-host: the run has no network to widen; start it "
                                 "with --allow-host or --net profile");
 
+    /* A mount cannot be taken back, so it is the last step that can fail. */
     g_auto(Graft) graft = widen_graft(old, wider);
-    if (!grants_record(wider, allow->hooks->run, error) || !tell_servers(allow, text, error) ||
-        (graft.views->len + graft.symlinks->len > 0 && !add_server(allow, wider, &graft, error)) ||
-        !add_hosts(wider, old->rules->len, bridge, error)) {
+    if (!bridge_prepare(bridge, &old->net, &wider->net, error) ||
+        !grants_record(wider, allow->hooks->run, error) || !tell_servers(allow, text, error) ||
+        (graft.views->len + graft.symlinks->len > 0 && !add_server(allow, wider, &graft, error))) {
         tell_servers(allow, allow->text ?: "", NULL);
+        bridge_cancel(bridge);
         return false;
     }
+    bridge_commit(bridge);
     g_clear_pointer(&allow->wider, widen_free);
     g_free(allow->text);
     allow->wider = g_steal_pointer(&wider);
@@ -161,7 +154,7 @@ static bool widen(Allow *allow, const char *lines, const Bridge *bridge, GError 
     return true;
 }
 
-const Plan *allow_accept(Allow *allow, const Bridge *bridge)
+const Plan *allow_accept(Allow *allow, Bridge *bridge)
 {
     g_auto(Fd) connection = accept4(allow->listener, NULL, NULL, SOCK_CLOEXEC);
     g_autofree char *lines = g_malloc0(WIDEN_TEXT_LIMIT + 1);

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "launcher/proxy/bridge.h"
+#include "launcher/net/bridge.h"
 #include "launcher/sandbox/graft.h"
 #include "launcher/server/serve.h"
 #include "policy/base/fd.h"
@@ -34,8 +34,8 @@ typedef struct {
  */
 bool allow_open(Allow *allow, Fd *first_server, GError **error);
 
-/* Carries out one request. `bridge` may be NULL. Returns the plan that is in force. */
-const Plan *allow_accept(Allow *allow, const Bridge *bridge);
+/* Carries out one request. Returns the plan that is in force. */
+const Plan *allow_accept(Allow *allow, Bridge *bridge);
 
 /* Once the sandbox has been killed: ends the servers that it started. */
 void allow_close(Allow *allow);

@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
-#include "launcher/sandbox/channel.h"
+#include "launcher/net/uplink.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
@@ -21,7 +21,7 @@
 #define ENOUGH_WATCHES 65536
 #define ENOUGH_FILES 8192
 
-typedef bool (*Trial)(GError **error);
+typedef bool (*Trial)(int channel, GError **error);
 
 /* Settings that keep user namespaces from an ordinary program. */
 static const struct {
@@ -49,40 +49,39 @@ static Finding found(ProbeVerdict verdict, const char *fix, const char *format, 
     return finding;
 }
 
-/* Runs `trial` in namespaces like a sandbox's. */
-static bool try_in_namespaces(Trial trial, GError **error)
+/* Runs `trial` in namespaces like a sandbox's. `answer` is the first message that it sends. */
+static bool try_in_namespaces(Trial trial, Message *answer, GError **error)
 {
-    g_auto(Message) answer = {0};
     g_auto(Fd) ours = -1;
     g_auto(Fd) theirs = -1;
     uid_t uid = geteuid();
     gid_t gid = getegid();
 
-    pid_t pid = channel_open(&ours, &theirs, error) ? namespaces_fork(false, error) : -1;
+    pid_t pid = channel_open(&ours, &theirs, error) ? namespaces_fork(true, error) : -1;
     if (pid < 0)
         return false;
     if (pid == 0) {
-        if (namespaces_map_ids(uid, gid, error) && trial(error))
+        if (namespaces_map_ids(uid, gid, error) && trial(theirs, error))
             channel_send(theirs, MESSAGE_EXITED, 0);
         else
             channel_send_error(theirs, *error);
         _exit(0);
     }
     fd_clear(&theirs);
-    bool answered = channel_receive(ours, &answer);
+    bool answered = channel_receive(ours, answer);
     waitpid(pid, NULL, 0);
-    return (answered && answer.kind == MESSAGE_EXITED) ||
-           text_fail(error, "%s", answered ? answer.text : "the trial was killed");
+    return (answered && answer->kind != MESSAGE_FAILED) ||
+           text_fail(error, "%s", answered ? answer->text : "the trial was killed");
 }
 
-static bool try_tmpfs(GError **error)
+static bool try_tmpfs(G_GNUC_UNUSED int channel, GError **error)
 {
     g_auto(Fd) tree = tree_new_tmpfs("700");
 
     return tree >= 0 || text_fail_errno(error, "mount a tmpfs in a user namespace");
 }
 
-static bool try_sandbox(GError **error)
+static bool try_sandbox(G_GNUC_UNUSED int channel, GError **error)
 {
     static const char *const no_options[] = {NULL};
     g_auto(Fd) proc = tree_new("proc", no_options, TREE_PLAIN | MOUNT_ATTR_NOEXEC);
@@ -92,6 +91,11 @@ static bool try_sandbox(GError **error)
     g_auto(Fd) fuse = -1;
     g_auto(Fd) view = tree_new_fuse(&fuse, error);
     return view >= 0 && process_drop_privileges(error) && process_filter(FILTER_COMMAND, error);
+}
+
+static bool try_network(int channel, GError **error)
+{
+    return namespaces_set_up_network(error) && namespaces_send_uplink(channel, error);
 }
 
 static Finding probe_kernel(void)
@@ -122,7 +126,7 @@ static Finding probe_namespaces(void)
 {
     g_autoptr(GError) error = NULL;
 
-    if (try_in_namespaces(try_tmpfs, &error))
+    if (try_in_namespaces(try_tmpfs, &(Message){0}, &error))
         return found(PROBE_OK, NULL, "can be made, and can mount");
     for (size_t i = 0; i < G_N_ELEMENTS(namespace_switches); i++)
         if (process_read_setting(namespace_switches[i].path, -1) ==
@@ -138,11 +142,29 @@ static Finding probe_sandbox(void)
 {
     g_autoptr(GError) error = NULL;
 
-    if (try_in_namespaces(try_sandbox, &error))
+    if (try_in_namespaces(try_sandbox, &(Message){0}, &error))
         return found(PROBE_OK, NULL, "/proc, FUSE and seccomp work in a user namespace");
     return found(PROBE_FAILED,
                  "mend what failed above; in a container, leave /proc unmasked, as with "
                  "--security-opt systempaths=unconfined",
+                 "%s", error->message);
+}
+
+static Finding probe_network(void)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *here = g_get_current_dir();
+    g_auto(Message) device = {0};
+    g_autoptr(Uplink) uplink = try_in_namespaces(try_network, &device, &error)
+                                   ? uplink_new(&device, false, here, &error)
+                                   : NULL;
+    const char *program = uplink ? uplink_try(uplink, &error) : NULL;
+
+    if (program)
+        return found(PROBE_OK, NULL, "%s runs, and /dev/net/tun works", program);
+    return found(PROBE_FAILED,
+                 "install the passt package; sudo chmod 666 /dev/net/tun, the mode that "
+                 "distributions give it; give a container --device /dev/net/tun",
                  "%s", error->message);
 }
 
@@ -259,6 +281,7 @@ const Probe probes[] = {
     {"fuse", probe_fuse},
     {"user-namespaces", probe_namespaces},
     {"sandbox", probe_sandbox},
+    {"network", probe_network},
     {"landlock", probe_landlock},
     {"watches", probe_watches},
     {"open-files", probe_open_files},

@@ -9,7 +9,8 @@
 #include <sys/wait.h>
 
 #include "fs/record/journal.h"
-#include "launcher/proxy/bridge.h"
+#include "launcher/net/bridge.h"
+#include "launcher/net/uplink.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/init.h"
@@ -39,7 +40,8 @@ typedef struct {
     Fd listener; /* see process_filter_reporting() */
     bool refused_namespace;
     char *enter_path; /* of the socket, or NULL */
-    Bridge *bridge;
+    Bridge bridge;
+    Uplink *uplink; /* or NULL */
     Allow allow;
     bool exited;
     int wait_status; /* the command's, once it has exited */
@@ -111,6 +113,14 @@ static bool start(Supervisor *self, GError **error)
     return true;
 }
 
+static bool finish_network(Supervisor *self, GError **error)
+{
+    if (!bridge_finish_start(&self->bridge, error))
+        return false;
+    release_command(self);
+    return true;
+}
+
 static bool take_namespaces(Supervisor *self, Message *message, GError **error)
 {
     Fd *fds = self->allow.namespaces;
@@ -119,13 +129,19 @@ static bool take_namespaces(Supervisor *self, Message *message, GError **error)
         return text_fail(error, "receive the sandbox's namespaces: too many open files");
     for (size_t i = 0; i < NAMESPACE_COUNT; i++)
         fds[i] = g_steal_fd(&message->fds[i]);
+    self->bridge.userns_fd = fds[NAMESPACE_USER];
+    self->bridge.netns_fd = fds[NAMESPACE_NET];
     if (!net_plan_needs_bridge(&self->plan->net))
         return true;
-    self->bridge = bridge_start(&self->plan->net, fds[NAMESPACE_USER], fds[NAMESPACE_NET],
-                                self->hooks->journal_fd, error);
-    if (self->bridge)
-        release_command(self);
-    return self->bridge != NULL;
+    return bridge_start(&self->bridge, error) &&
+           (self->plan->net.connected || finish_network(self, error));
+}
+
+/* This follows the namespaces, so the device is made while the proxy starts. */
+static bool take_uplink(Supervisor *self, Message *message, GError **error)
+{
+    self->uplink = uplink_new(message, self->plan->net.lan, self->plan->workspace->project, error);
+    return self->uplink && finish_network(self, error);
 }
 
 /* Returns whether the run goes on. */
@@ -138,6 +154,8 @@ static bool hear_init(Supervisor *self, GError **error)
     switch (message.kind) {
     case MESSAGE_NAMESPACES:
         return take_namespaces(self, &message, error);
+    case MESSAGE_UPLINK:
+        return take_uplink(self, &message, error);
     case MESSAGE_LISTENER:
         self->listener = message.fd_count == 1 ? g_steal_fd(&message.fds[0]) : -1;
         return self->listener >= 0 ||
@@ -203,15 +221,17 @@ static void refuse_namespace(Supervisor *self)
 static void supervise(Supervisor *self, GError **error)
 {
     for (bool running = true; running;) {
-        struct pollfd ready[] = {{self->init.channel, POLLIN, 0},
-                                 {self->server.channel, POLLIN, 0},
-                                 {self->job->signals, POLLIN, 0},
-                                 {-1, 0, 0},
-                                 {self->listener, POLLIN, 0},
-                                 {self->job->group ? self->allow.listener : -1, POLLIN, 0}};
+        struct pollfd ready[6 + UPLINK_POLLS] = {
+            {self->init.channel, POLLIN, 0},
+            {self->server.channel, POLLIN, 0},
+            {self->job->signals, POLLIN, 0},
+            {-1, 0, 0},
+            {self->listener, POLLIN, 0},
+            {self->job->group ? self->allow.listener : -1, POLLIN, 0}};
         /* Init listens before it starts the command. */
         int timeout = self->job->group ? requests_watch(self->requests, &ready[3]) : -1;
 
+        uplink_watch(self->uplink, &ready[6]);
         if (poll(ready, G_N_ELEMENTS(ready), timeout) < 0)
             running = errno == EINTR || text_fail_errno(error, "wait for the sandbox");
         else if (ready[0].revents)
@@ -223,7 +243,8 @@ static void supervise(Supervisor *self, GError **error)
         if (ready[4].revents & POLLIN)
             refuse_namespace(self);
         if (running && ready[5].revents)
-            self->requests->asker.plan = allow_accept(&self->allow, self->bridge);
+            self->requests->asker.plan = allow_accept(&self->allow, &self->bridge);
+        uplink_tend(self->uplink, &ready[6]);
     }
 }
 
@@ -269,7 +290,8 @@ static bool shut_down(Supervisor *self, GError **error)
         unlink(self->enter_path);
     g_free(self->enter_path);
     allow_close(&self->allow);
-    g_clear_pointer(&self->bridge, bridge_stop);
+    bridge_stop(&self->bridge);
+    g_clear_pointer(&self->uplink, uplink_free);
     while (self->server.pid > 0 && !await_last_word(self))
         continue;
     if (self->server.pid > 0)
@@ -311,6 +333,7 @@ bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *reques
                        .stdio = stdio,
                        .job = &job,
                        .allow = ALLOW_INIT(plan, hooks),
+                       .bridge = {.plan = plan, .journal_fd = hooks->journal_fd, .control = -1},
                        .server.channel = -1,
                        .init.channel = -1,
                        .device = -1,

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "launcher/store/catalog.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -42,39 +41,12 @@ static void add_setting(HostGit *git, const char *key, const char *value)
     set_variable(git, "GIT_CONFIG_COUNT", count);
 }
 
-static bool is_in_a_project(const StorePaths *paths, const char *real)
-{
-    g_autofree char *dir = g_strdup(real);
-
-    for (; paths->state_dir && *dir; *strrchr(dir, '/') = '\0')
-        if (catalog_knows_project(paths, dir))
-            return true;
-    return false;
-}
-
-/* Keeps the entries of PATH that lie outside the checkout and all projects, and finds git among
- * them. */
 static void search_path(HostGit *git, const char *checkout)
 {
-    const char *given = g_getenv("PATH");
-    g_auto(GStrv) entries = g_strsplit(given && *given ? given : "/usr/bin:/bin", ":", -1);
-    g_autoptr(GString) kept = g_string_new(NULL);
-    StorePaths paths = {0};
+    g_autofree char *path = program_safe_path(checkout);
 
-    store_paths_init(&paths, NULL);
-    for (char **entry = entries; *entry; entry++) {
-        g_autofree char *real = path_resolve("/", *entry);
-
-        if (**entry != '/' || path_below(*entry, checkout) || path_below(real, checkout) ||
-            is_in_a_project(&paths, real))
-            continue;
-        g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
-
-        g_autofree char *program = g_build_filename(real, "git", NULL);
-        if (!git->program.path && g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
-            git->program.path = g_steal_pointer(&program);
-    }
-    set_variable(git, "PATH", kept->str);
+    git->program.path = program_find("git", path);
+    set_variable(git, "PATH", path);
 }
 
 /* An empty value switches each of them off. Git prints a scope and a key for each. */

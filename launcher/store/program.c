@@ -1,12 +1,57 @@
 #include "launcher/store/program.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "launcher/store/catalog.h"
 #include "policy/base/file.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 #define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
+
+static bool is_in_a_project(const StorePaths *paths, const char *real)
+{
+    g_autofree char *dir = g_strdup(real);
+
+    for (; paths->state_dir && *dir; *strrchr(dir, '/') = '\0')
+        if (catalog_knows_project(paths, dir))
+            return true;
+    return false;
+}
+
+char *program_safe_path(const char *checkout)
+{
+    const char *given = g_getenv("PATH");
+    g_auto(GStrv) entries = g_strsplit(given && *given ? given : "/usr/bin:/bin", ":", -1);
+    GString *kept = g_string_new(NULL);
+    StorePaths paths = {0};
+
+    store_paths_init(&paths, NULL);
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *real = path_resolve("/", *entry);
+
+        if (**entry == '/' && !path_below(*entry, checkout) && !path_below(real, checkout) &&
+            !is_in_a_project(&paths, real))
+            g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
+    }
+    return g_string_free(kept, FALSE);
+}
+
+char *program_find(const char *name, const char *safe_path)
+{
+    g_auto(GStrv) entries = g_strsplit(safe_path, ":", -1);
+
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *real = path_resolve("/", *entry);
+        g_autofree char *program = g_build_filename(real, name, NULL);
+
+        if (g_file_test(program, G_FILE_TEST_IS_EXECUTABLE))
+            return g_steal_pointer(&program);
+    }
+    return NULL;
+}
 
 int program_run_on(const Program *program, const char *const *arguments, const int stdio[3],
                    GError **error)

@@ -9,6 +9,13 @@ typedef struct {
     char **environment; /* likewise */
 } Program;
 
+/* The caller's PATH without what lies in `checkout` or any workspace's project, where runs write.
+ */
+char *program_safe_path(const char *checkout);
+
+/* The real place of a program on that PATH, or NULL. */
+char *program_find(const char *name, const char *safe_path);
+
 #define PROGRAM_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* With these standard streams, where -1 is the caller's own. Returns the exit status, or -1. */

@@ -61,6 +61,9 @@ const GPtrArray *policy_consulted_paths(const Policy *policy);
 /* Of char *: grants that were skipped, and why. */
 const GPtrArray *policy_warnings(const Policy *policy);
 
+/* The last of those about one of the spec's rules, without the rule's name; or NULL. */
+const char *policy_rule_warning(const Policy *policy, const Rule *rule);
+
 /* Of const Rule *: every rule and guard in force, weakest first. */
 const GPtrArray *policy_rules(const Policy *policy);
 

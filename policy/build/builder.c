@@ -77,11 +77,9 @@ void builder_open_way(Builder *builder, const char *path, bool listed)
     }
 }
 
-G_GNUC_PRINTF(2, 0)
-static char *about_rule(const Rule *rule, const char *format, va_list args)
+static char *about_rule(const Rule *rule, const char *message)
 {
     g_autofree char *text = rule_text(rule);
-    g_autofree char *message = g_strdup_vprintf(format, args);
 
     return g_strdup_printf("%s: %s: %s", rule->origin, text, message);
 }
@@ -93,8 +91,10 @@ void builder_warn(Builder *builder, const Rule *rule, const char *format, ...)
     if (rule->source != RULE_FROM_USER)
         return;
     va_start(args, format);
-    g_ptr_array_add(builder->policy->warnings, about_rule(rule, format, args));
+    char *message = g_strdup_vprintf(format, args);
     va_end(args);
+    g_ptr_array_add(builder->policy->warnings, about_rule(rule, message));
+    g_hash_table_insert(builder->policy->rule_warnings, (void *)rule, message);
 }
 
 bool builder_fail(GError **error, const Rule *rule, const char *format, ...)
@@ -102,7 +102,8 @@ bool builder_fail(GError **error, const Rule *rule, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    g_autofree char *message = about_rule(rule, format, args);
+    g_autofree char *message = g_strdup_vprintf(format, args);
     va_end(args);
-    return text_fail(error, "%s", message);
+    g_autofree char *whole = about_rule(rule, message);
+    return text_fail(error, "%s", whole);
 }

@@ -14,6 +14,7 @@ static Policy *policy_alloc(const PolicySpec *spec)
     policy->in_force = g_ptr_array_new();
     policy->consulted = g_ptr_array_new();
     policy->warnings = g_ptr_array_new_with_free_func(g_free);
+    policy->rule_warnings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
     Table *table = table_new(policy->rules->len);
     policy->table = table;
@@ -169,6 +170,7 @@ void policy_free(Policy *policy)
                            policy->rules,     policy->memory};
     g_clear_pointer(&policy->shared, git_shared_free);
     g_clear_pointer(&policy->git, git_discovery_free);
+    g_hash_table_unref(policy->rule_warnings);
     table_free(policy->table);
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_ptr_array_unref(arrays[i]);
@@ -198,6 +200,11 @@ const GPtrArray *policy_consulted_paths(const Policy *policy)
 const GPtrArray *policy_warnings(const Policy *policy)
 {
     return policy->warnings;
+}
+
+const char *policy_rule_warning(const Policy *policy, const Rule *rule)
+{
+    return g_hash_table_lookup(policy->rule_warnings, rule);
 }
 
 const GPtrArray *policy_rules(const Policy *policy)

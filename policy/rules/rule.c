@@ -113,9 +113,9 @@ static const char *check_env(const char *value)
 
 static const char *check_net(const char *value)
 {
-    static const char *const modes[] = {"host", "none", "profile", NULL};
+    static const char *const modes[] = {"public", "lan", "host", "none", "profile", NULL};
 
-    return g_strv_contains(modes, value) ? NULL : "expected host, none or profile";
+    return g_strv_contains(modes, value) ? NULL : "expected public, lan, host, none or profile";
 }
 
 GuardId rule_guard_named(const char *name)

@@ -11,14 +11,14 @@ import pytest
 
 from harness import TIMEOUT, WSFS
 
-# Runs inside: for each byte on stdin, sends back a new socket of that family.
+# Runs inside: for each family and type on stdin, sends back a new socket.
 SOCKET_MAKER = """
 import os, signal, socket
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 test = socket.socket(fileno=0)
 test.send(os.environ.get("http_proxy", ":0").rsplit(":")[-1].encode())
-while family := test.recv(1):
-    with socket.socket(family[0]) as made:
+while order := test.recv(2):
+    with socket.socket(*order) as made:
         socket.send_fds(test, [b"s"], [made.fileno()])
 """
 
@@ -59,6 +59,19 @@ def fill(peer):
         sent += peer.send(bytes(65536))
         assert sent < 1 << 30, "something reads it all"
     return sent
+
+
+def round_trip(peer):
+    peer.sendall(b"ping")
+    peer.shutdown(socket.SHUT_WR)
+    return read_all(peer) == b"ping"
+
+
+def has_ended(process):
+    """`process` is its directory in /proc."""
+    with contextlib.suppress(OSError):
+        return "\nState:\tZ" in (process / "status").read_text()
+    return True
 
 
 def echo(peer):
@@ -149,23 +162,29 @@ class Side:
         return holder.getsockname()[1]
 
 
-class Inside(Side):
-    """The network of a running sandbox. `under` is a command that ends by executing wsfs."""
+class Remote(Side):
+    """The network of another process. `under` is a command that ends by executing its arguments there."""
 
-    def __init__(self, cleanup, host, *options, under=(), **more):
+    def __init__(self, cleanup, host, *under, **more):
         super().__init__(cleanup)
         self.maker, theirs = socket.socketpair()
         cleanup.enter_context(self.maker).settimeout(TIMEOUT)
         with theirs:
-            command = ("/usr/bin/python3", "-ISc", SOCKET_MAKER)
-            self.process = host.spawn(*under, WSFS, "run", *options, "--", *command, stdin=theirs, **more)
+            self.process = host.spawn(*under, "/usr/bin/python3", "-ISc", SOCKET_MAKER, stdin=theirs, **more)
         greeting = self.maker.recv(16)
         assert greeting, self.process.stderr.read()
         self.proxy_port = int(greeting)
 
-    def new_socket(self, family):
-        self.maker.send(bytes([family]))
+    def new_socket(self, family, kind=socket.SOCK_STREAM):
+        self.maker.send(bytes([family, kind]))
         return socket.socket(fileno=socket.recv_fds(self.maker, 1, 1)[1][0])
+
+
+class Inside(Remote):
+    """The network of a running sandbox. `under` is a command that ends by executing wsfs."""
+
+    def __init__(self, cleanup, host, *options, under=(), **more):
+        super().__init__(cleanup, host, *under, WSFS, "run", *options, "--", **more)
 
     def ask(self, text):
         """A new connection to the proxy, with `text` sent."""
@@ -182,15 +201,18 @@ class Inside(Side):
         assert read_head(peer).startswith("HTTP/1.1 200 ")
         return peer
 
-    def proxies(self):
-        """The /proc directories of the children of wsfs that are wsfs-proxy."""
+    def children(self, name, parent=None):
+        """The /proc directories of the children of wsfs, or of `parent`, whose names start so."""
 
-        def is_proxy(status):
+        def is_child(status):
             with contextlib.suppress(OSError):
                 text = status.read_text()
-                return text.startswith("Name:\twsfs-proxy\n") and f"\nPPid:\t{self.process.pid}\n" in text
+                return text.startswith(f"Name:\t{name}") and f"\nPPid:\t{parent or self.process.pid}\n" in text
 
-        return [Path("/proc", pid) for pid in os.listdir("/proc") if is_proxy(Path("/proc", pid, "status"))]
+        return [Path("/proc", pid) for pid in os.listdir("/proc") if pid.isdigit() and is_child(Path("/proc", pid, "status"))]
+
+    def proxies(self):
+        return self.children("wsfs-proxy")
 
     def stop(self):
         """Ends the command, and returns wsfs's exit status."""

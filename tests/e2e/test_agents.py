@@ -109,7 +109,7 @@ def set_up(host, api, name):
     write(host.home / agent.instructions, "The user's own instructions.\n")
     host.env.update({variable: value.replace("@URL@", api.url) for variable, value in agent.env.items()})
     api.calls = json.loads(json.dumps(agent.calls).replace("FILE", f"{link_of(host)}/task.txt"))
-    return ["run", *grants, "--net", "none", "--forward", str(api.server_port), "--", *agent.command.split()]
+    return ["run", *grants, "--", *agent.command.split()]
 
 
 def assert_task_done(host, api, result):

@@ -109,7 +109,7 @@ def test_saved_rules_hold_for_that_workspace_alone(host):
     plan = json.loads(checked(host.wsfs("explain", "--json")).stdout)
     saved = [each for each in plan["rules"] if each["origin"].startswith("wsfs allow --save")]
     assert [each["rule"] for each in saved] == ["ro ~/data", "allow-host example.invalid", "rw ~/more"]
-    assert plan["network"]["mode"] == "host"
+    assert plan["network"]["mode"] == "public"
     narrow = json.loads(checked(host.wsfs("explain", "--json", "--allow-host", "a.invalid")).stdout)
     assert narrow["network"]["hosts"] == ["example.invalid", "a.invalid"]
 

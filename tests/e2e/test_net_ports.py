@@ -1,20 +1,15 @@
 """--forward and --publish."""
 
-import socket
+import json
 import time
 
 import pytest
 
 import netkit
-from netkit import echo, fill, need_ipv6, read_all, read_exactly
+from harness import checked, refused
+from netkit import echo, fill, need_ipv6, read_all, read_exactly, round_trip
 
 net = netkit.net_fixture
-
-
-def round_trip(peer):
-    peer.sendall(b"ping")
-    peer.shutdown(socket.SHUT_WR)
-    return read_all(peer) == b"ping"
 
 
 @pytest.mark.parametrize("mode", ["--net=none", "--allow-host=a.localhost"])
@@ -136,6 +131,37 @@ def test_a_busy_port_stops_the_start(host, net):
 
 def test_on_the_hosts_network_the_ports_are_shared_already(net):
     server, published = net.serve(echo), net.reserve_port()
-    inside = net.sandbox(f"--forward={server.port}", f"--publish={published}")
+    inside = net.sandbox("--net=host", f"--forward={server.port}", f"--publish={published}")
     assert round_trip(inside.connect(server.port))
     assert inside.proxies() == []
+
+
+def test_allow_forwards_a_port_into_a_run_that_has_no_network(host, net):
+    server = net.serve(echo)
+    inside = net.sandbox("--net=none")
+    for _ in range(2):
+        checked(host.wsfs("allow", f"--forward={server.port}"))
+        assert round_trip(inside.connect(server.port))
+    refused(host.wsfs("allow", "--forward=10.1.2.3:80"), "only --net public")
+
+
+def test_an_allow_that_fails_grants_nothing(host, net):
+    server, taken = net.serve(echo), net.reserve_port()
+    (host.home / "more").mkdir()
+    (host.home / "more/file").write_text("secret")
+    inside = net.sandbox("--allow-host=a.localhost")
+    inside.serve(port=taken)
+    read = ["enter", json.loads(host.wsfs("explain", "--json").stdout)["workspace"], "--", "cat", host.home / "more/file"]
+    grants = ["--ro", host.home / "more", "--allow-host", server.name, f"--forward={server.port}"]
+    refused(host.wsfs("allow", *grants, f"--forward={taken}"), "in use")
+
+    # What was prepared is not put in force by the next one either.
+    checked(host.wsfs("allow", "--allow-host=b.localhost"))
+    assert "No such file" in host.wsfs(*read).stderr
+    assert inside.answer(f"CONNECT {server.name}").startswith("HTTP/1.1 403 ")
+    with pytest.raises(ConnectionRefusedError):
+        inside.connect(server.port)
+
+    checked(host.wsfs("allow", *grants))
+    assert host.wsfs(*read).stdout == "secret"
+    assert round_trip(inside.connect(server.port)) and round_trip(inside.tunnel(server.name))

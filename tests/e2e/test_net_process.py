@@ -1,6 +1,5 @@
 """The proxy as a process: when it runs, what it holds, and how it ends."""
 
-import contextlib
 import os
 import shutil
 import signal
@@ -10,15 +9,9 @@ import pytest
 
 import netkit
 from harness import IS_ROOT, WSFS, eventually
-from netkit import echo
+from netkit import echo, has_ended
 
 net = netkit.net_fixture
-
-
-def has_ended(proxy):
-    with contextlib.suppress(OSError):
-        return "\nState:\tZ" in (proxy / "status").read_text()
-    return True
 
 
 def test_other_runs_have_no_proxy_and_no_gio(host, net):
@@ -34,7 +27,7 @@ def test_no_thread_has_privileges_and_the_sandbox_sees_none(host, net):
     threads = [path.read_text() for path in proxy.glob("task/*/status")]
     assert len(threads) >= 3
     for status in threads:
-        assert "NoNewPrivs:\t1" in status
+        assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
         assert all(f"Cap{kind}:\t{0:016}" in status for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb"))
     assert "wsfs-proxy" not in host.run("cat /proc/[0-9]*/comm", "--allow-host", server.name)
 

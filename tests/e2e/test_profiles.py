@@ -149,7 +149,7 @@ def test_variables_and_hosts(host):
     assert more.items() <= plan_of(host, "--profile", "claude", env=more)["environment"].items()
     script = "echo $ANTHROPIC_API_KEY-$OPENAI_API_KEY"
     assert [as_agent(host, name, script, env=env) for name in LOGINS] == ["a-\n", "-o\n"]
-    assert plan_of(host, "--profile", "claude")["network"]["mode"] == "host"
+    assert plan_of(host, "--profile", "claude")["network"]["mode"] == "public"
     plan = plan_of(host, "--profile", "codex", "--net", "profile", env=env)
     assert "api.openai.com:443" in plan["network"]["hosts"]
 

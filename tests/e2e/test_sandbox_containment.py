@@ -271,7 +271,7 @@ def test_abstract_sockets_of_the_host_are_out_of_reach(host, options):
     own = f"import socket; s = socket.socket(socket.AF_UNIX); s.bind({theirs!r}); s.listen()\n"
     with listen(ours):
         assert checked(host.call("/usr/bin/python3", "-c", connect_script(ours))).stdout == "True\n"
-        assert python_inside(host, own + connect_script(ours, theirs), *options) == "False\nTrue\n"
+        assert python_inside(host, own + connect_script(ours, theirs), "--net=host", *options) == "False\nTrue\n"
 
 
 def test_only_the_granted_socket_is_reachable(host):
@@ -307,7 +307,7 @@ own = socket.create_server(("127.0.0.1", 0))
 socket.create_connection(own.getsockname())
 """
         assert python_inside(host, program, "--net", "none") == "['lo'] False\n"
-        assert python_inside(host, program).endswith(" True\n")
+        assert python_inside(host, program, "--net", "host").endswith(" True\n")
 
 
 def test_nested_bubblewrap(host):

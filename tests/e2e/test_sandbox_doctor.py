@@ -16,7 +16,7 @@ def checks(host, **more):
 
 def test_every_probe_reports(host):
     found = checks(host)
-    assert {"fuse", "user-namespaces", "sandbox", "landlock", "watches", "nfs", "path"} <= set(found)
+    assert {"fuse", "user-namespaces", "sandbox", "network", "landlock", "watches", "nfs", "path"} <= set(found)
     assert all((check["status"] == "ok") == (check["fix"] is None) for check in found.values())
     lines = [line.split() for line in checked(host.wsfs("doctor")).stdout.splitlines()]
     assert [line[:2] for line in lines if line[0] != "fix:"] == [[c["status"], n] for n, c in found.items()]

@@ -129,7 +129,7 @@ def test_kill_9_by_name_spares_the_server_which_then_leaves(host):
     family = [sandbox.process.pid, *descendants(sandbox.process.pid)]
     server = child_named(sandbox.process.pid, "view-server")
     named = [pid for pid in family if "wsfs" in Path(f"/proc/{pid}/comm").read_text()]
-    assert len(named) == 2 and server not in named
+    assert len(named) == 3 and server not in named
     for pid in reversed(named):
         os.kill(pid, signal.SIGKILL)
     sandbox.process.wait()

@@ -75,7 +75,7 @@ def test_git_over_ssh(host, net, agent, proxy):
         ssh -o HostKeyAlias=new -o StrictHostKeyChecking=accept-new -q forge echo there; wc -l <~/.ssh/known_hosts.wsfs"""
     if proxy:
         script += "; ssh a.localhost 2>&1 | grep -o 'with --allow-host a.localhost:22'"
-    options = ["--allow-host", server.name] if proxy else []
+    options = ["--allow-host", server.name] if proxy else [f"--forward={server.port}"]
     result = checked(on_other_machine(host, account(host), "run", "--ssh", *options, "sh", "-ec", script, env=agent))
     assert (result.stdout, result.stderr) == ("there\n1\n" + "with --allow-host a.localhost:22\n" * proxy, "")
     assert host.sh(f"git -C {host.tmp}/origin.git cat-file -s main:large") == "300000\n"

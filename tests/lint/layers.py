@@ -23,6 +23,7 @@ LAYERS = [
     "launcher/server/",
     "launcher/common/",
     "launcher/proxy/",
+    "launcher/net/",
     "launcher/sandbox/",
     "launcher/plan/",
     "launcher/history/",

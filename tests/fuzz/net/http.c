@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "launcher/proxy/address.h"
+#include "launcher/plan/address.h"
 #include "launcher/proxy/http.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,5 +1,5 @@
 /* No address here is ever connected to. */
-#include "launcher/proxy/address.h"
+#include "launcher/plan/address.h"
 #include "tests/unit/net/common.h"
 
 static void expect_class(const char *class, const char *addresses)

@@ -34,6 +34,8 @@ static char *outcome(const char *list, bool sealed)
     bool ok = net_plan_init(&net, rules, sealed, &error);
     GString *text = g_string_new(net.isolated ? "isolated" : "host");
 
+    if (net.connected)
+        g_string_assign(text, net.lan ? "lan" : "public");
     if (net.proxy_port)
         g_string_append_printf(text, " proxy %u", net.proxy_port);
     for (guint i = 0; i < net.hosts->len; i++)
@@ -49,11 +51,21 @@ static char *outcome(const char *list, bool sealed)
 static void rules_combine(G_GNUC_UNUSED void **state)
 {
     static const char *const rows[][2] = {
-        {"", "host"},
+        {"", "public ports 0"},
+        {"--net=lan", "lan ports 0"},
+        {"allow-host=a --net=public", "public ports 0"},
+        {"net=lan --allow-host=a", "isolated proxy 3128 a ports 0"},
+        {"--forward=1 --forward=localhost:1 --forward=[::1]:1 --forward=db:1", "public ports 2"},
+        {"forward=db:1 --net=none", "isolated"},
+        {"--net=host --publish=1:2", "host ports 1"},
+        {"--forward=[::2]", "--forward [::2]: expected PORT or HOST:PORT"},
+        {"--publish=1:2:3", "--publish 1:2:3: the port is not a number from 1 to 65535"},
+        {"--net=lan --allow-host=a",
+         "--allow-host a: --net lan reaches every host; leave out one of the two"},
         {"--net=none", "isolated"},
         {"net=none --net=host", "host"},
         {"--allow-host=a", "isolated proxy 3128 a ports 0"},
-        {"+allow-host=p", "host"},
+        {"+allow-host=p", "public ports 0"},
         {"+allow-host=p --allow-host=a", "isolated proxy 3128 a ports 0"},
         {"+allow-host=p allow-host=a --net=profile", "isolated proxy 3128 p a ports 0"},
         {"net=profile", "isolated proxy 3128 ports 0"},
@@ -61,7 +73,7 @@ static void rules_combine(G_GNUC_UNUSED void **state)
         {"allow-host=a --net=none", "isolated"},
         {"net=host --allow-host=a", "isolated proxy 3128 a ports 0"},
         {"allow-host=b --allow-host=a --net=none", "isolated proxy 3128 a ports 0"},
-        {"--forward=1 --publish=2", "host"},
+        {"--net=host --forward=1 --publish=2", "host"},
         {"--net=none --forward=1 --forward=1 --publish=2", "isolated ports 2"},
         {"--allow-host=a --forward=3128 --publish=3129", "isolated proxy 3130 a ports 2"},
         {"--allow-host=a --net=host",

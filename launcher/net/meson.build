@@ -1,0 +1,6 @@
+launcher_sources += files(
+  'bridge.c',
+  'fence.c',
+  'ports.c',
+  'uplink.c',
+)
