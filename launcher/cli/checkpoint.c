@@ -1,7 +1,6 @@
 /* `wsfs checkpoint` */
 #include "fs/history/checkpoint.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/history/timeline.h"
 #include "launcher/session/worker_process.h"
 #include "launcher/store/runs.h"
 #include "launcher/store/store.h"
@@ -32,7 +31,7 @@ static int run_checkpoint(const Options *options, GError **error)
 
     g_autoptr(Workspace) workspace =
         store_resolve(options->request.workspace, options->request.directory, STORE_USE, error);
-    if (!workspace || !history_checkpoint(workspace, options->arguments[0], 0, error))
+    if (!workspace)
         return -1;
     return runs_add_checkpoint(workspace, 0, options->arguments[0], error) ? 0 : -1;
 }
@@ -43,8 +42,7 @@ static int answer_checkpoint(const Asker *asker, G_GNUC_UNUSED const Request *re
     const Work work = {checkpoint_work, WORK_TIDIES, asker->plan->workspace, .options = options,
                        .data = &asker->number};
 
-    if (!check_label(options, error) ||
-        !history_checkpoint(work.workspace, options->arguments[0], asker->number, error))
+    if (!check_label(options, error))
         return -1;
     return worker_run(&work, NULL, error);
 }

@@ -18,6 +18,7 @@ subcommands = [
   'diff',
   'undo',
   'redo',
+  'show',
   'checkpoint',
   'accept',
   'discard',
@@ -26,7 +27,7 @@ subcommands = [
   'doctor',
 ]
 
-cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'reversal.c', 'review_work.c')
+cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'reversal.c')
 each = []
 foreach name : subcommands
   cli_sources += files(name + '.c')

@@ -4,12 +4,7 @@
 
 static int run_redo(const Options *options, GError **error)
 {
-    g_auto(Subject) subject;
-
-    if (!subject_open(&subject, options, true, error) ||
-        !(subject.range = range_redo(subject.timeline, error)))
-        return -1;
-    return reversal_run(&subject, REVERSAL_REDO, false, false, options->json, error);
+    return reversal_undo(redo_choose_work, false, options, error);
 }
 
 const Subcommand cmd_redo = {
@@ -17,5 +12,6 @@ const Subcommand cmd_redo = {
     .spec.name = "redo",
     .spec.summary = "Reverse the last undo. Again, and it reverses the one before.",
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
+    .spec.verbs = REVERSAL_VERBS,
     .run = run_redo,
 };

@@ -1,33 +1,19 @@
-/* What `diff`, `undo` and `redo` share. */
+/* What the commands of history share: all that reads it runs in workers. */
 #pragma once
 
-#include "launcher/common/options.h"
-#include "launcher/history/range.h"
-#include "launcher/session/recorder.h"
-#include "launcher/worker/own_run.h"
+#include "launcher/worker/history/jobs.h"
 
-typedef struct {
-    Workspace *workspace;
-    Fd lock;
-    Plan *plan;
-    Recorder *recorder;
-    Timeline *timeline;
-    GStrv paths;  /* the arguments as real paths; NULL for none */
-    Range *range; /* the caller's to set */
-} Subject;
+/* For the runs of an earlier wsfs, whose grants are not on record. */
+#define REVERSAL_VERBS                                                                             \
+    (VERB_BIT(RULE_RW) | VERB_BIT(RULE_HOLD) | VERB_BIT(RULE_NO_GUARD) | VERB_BIT(RULE_WORKTREES))
 
-/* One who is `to_change` anything waits for other undos first. */
-bool subject_open(Subject *subject, const Options *options, bool to_change, GError **error);
-void subject_clear(Subject *subject);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subject, subject_clear)
+/* " -w NAME", unless the commands will find the workspace from where the user is. */
+char *reversal_workspace_option(const Workspace *workspace);
 
-/* The view of the workspace that the range's runs had. */
-OwnRun *reversal_view(Subject *subject, const Range *range, GError **error);
+/* Runs one worker. Like the two below, it returns as a subcommand does. */
+int reversal_report(WorkFunction function, WorkRights rights, const Options *options,
+                    GError **error);
 
-/* Takes the range back, as one of the REVERSAL_ kinds, and reports. Returns as a subcommand does.
- */
-int reversal_run(Subject *subject, const char *kind, bool dry_run, bool force, bool json,
-                 GError **error);
-
-/* "3 files and 1 ref", or NULL for no change worth a word. */
-char *reversal_count_text(const ChangeCount *count);
+/* One worker says which runs are meant, and a second works with the grants that those had. */
+int reversal_diff(const Options *options, GError **error);
+int reversal_undo(WorkFunction choose, bool dry_run, const Options *options, GError **error);

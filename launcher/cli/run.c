@@ -8,8 +8,7 @@
 #include "launcher/cli/reversal.h"
 #include "launcher/plan/explanation.h"
 #include "launcher/session/session.h"
-#include "launcher/store/store.h"
-#include "launcher/worker/held_report.h"
+#include "launcher/session/worker_process.h"
 #include "policy/base/text.h"
 
 static void warn_of(const Plan *plan)
@@ -18,39 +17,14 @@ static void warn_of(const Plan *plan)
     plan_warn(plan);
 }
 
-/* " -w NAME", unless the commands will find the workspace from where the user is. */
-static char *workspace_option(const Workspace *workspace)
+static void tell_of_changes(const Workspace *workspace, unsigned run, gint64 start)
 {
-    g_autoptr(Workspace) here = store_resolve(NULL, NULL, STORE_HISTORY, NULL);
+    g_autofree char *option = reversal_workspace_option(workspace);
+    const HistoryJob job = {option, .run = run, .start = start};
+    g_autoptr(GError) error = NULL;
 
-    return here && g_str_equal(here->name, workspace->name)
-               ? g_strdup("")
-               : g_strconcat(" -w ", workspace->name, NULL);
-}
-
-static void tell_of_changes(const Workspace *workspace, unsigned run, const char *option)
-{
-    g_autoptr(Timeline) timeline = timeline_new(workspace, NULL);
-
-    if (!timeline)
-        return;
-
-    g_autoptr(Range) range = range_of_runs(timeline, &run, 1);
-    ChangeCount count = changeset_count(range->set);
-    g_autofree char *changed = reversal_count_text(&count);
-    if (range_lacks_run(timeline, run)) {
-        text_warn("files changed, and nothing was saved for undo; see `wsfs review%s`", option);
-        return;
-    }
-    if (!changed && range->set->gaps->len == 0)
-        return;
-
-    g_autofree char *missing = range->set->gaps->len > 0 ? g_strdup(", and not all is on record")
-                               : count.lost > 0
-                                   ? g_strdup_printf(", of which %u could not be saved", count.lost)
-                                   : g_strdup("");
-    text_warn("%s changed%s; see `wsfs diff%s`, or take it back with `wsfs undo%s`",
-              changed ? changed : "files", missing, option, option);
+    if (worker_run(&(Work){summary_work, WORK_READS, workspace, .data = &job}, NULL, &error) < 0)
+        text_warn("%s", error->message);
 }
 
 int run_plan(const Plan *plan, GError **error)
@@ -68,11 +42,8 @@ int run_plan(const Plan *plan, GError **error)
     /* A program that reads stderr hears nothing from a run that succeeds. */
     g_autofree char *refusals = result.refusals;
     if (on_terminal) {
-        g_autofree char *option = workspace_option(plan->workspace);
-
         fputs(refusals ?: "", stderr);
-        tell_of_changes(plan->workspace, result.run, option);
-        held_warn(plan->workspace, start, option);
+        tell_of_changes(plan->workspace, result.run, start);
     } else if (result.status != 0) {
         warn_of(plan);
         if (result.refused_namespace)

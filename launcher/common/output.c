@@ -5,7 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "launcher/history/patch.h"
 #include "policy/base/text.h"
 
 #define REPORT_VERSION 1
@@ -162,23 +161,6 @@ char *output_advice(const Workspace *workspace, const char *remedy)
         return g_strdup_printf("allow it on the host with: wsfs allow -w %s %s", workspace->name,
                                remedy);
     return g_strconcat("allow it with ", remedy, NULL);
-}
-
-json_object *output_stats(const GArray *stats)
-{
-    json_object *array = json_object_new_array();
-
-    for (guint i = 0; i < stats->len; i++) {
-        const PatchStat *file = &g_array_index(stats, PatchStat, i);
-        json_object *row = output_append_object(array);
-
-        output_add_text(row, "path", file->path);
-        if (file->from)
-            output_add_text(row, "from", file->from);
-        output_add(row, "added", file->added < 0 ? NULL : json_object_new_int64(file->added));
-        output_add(row, "removed", file->added < 0 ? NULL : json_object_new_int64(file->removed));
-    }
-    return array;
 }
 
 const char *output_type_name(mode_t mode)

@@ -53,6 +53,3 @@ void output_workspace(const Workspace *workspace, bool as_json);
 /* "allow it with ...": the `wsfs allow` command for a remedy, or else the option for the next run.
  */
 char *output_advice(const Workspace *workspace, const char *remedy);
-
-/* Of PatchStat. */
-json_object *output_stats(const GArray *stats);

@@ -1,16 +1,4 @@
 launcher_sources += files(
-  'changeset.c',
-  'effect.c',
   'held_list.c',
   'history.c',
-  'patch.c',
-  'playback.c',
-  'range.c',
-  'restore.c',
-  'restore_refs.c',
-  'review.c',
-  'selection.c',
-  'survey.c',
-  'timeline.c',
-  'work.c',
 )

@@ -12,7 +12,6 @@
 #include "fs/record/observe.h"
 #include "fs/server.h"
 #include "launcher/history/held_list.h"
-#include "launcher/history/timeline.h"
 #include "launcher/plan/widen.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
@@ -149,11 +148,8 @@ static bool open_store(Server *server, GError **error)
 {
     const Plan *plan = server->plan;
     unsigned run = server->hooks->run;
-    Fd dir = run > 0 && saving_limit(plan) > 0 ? timeline_open_dir(plan->workspace, NULL) : -1;
 
     /* A store without room for the directory stops no run. */
-    if (dir >= 0)
-        server->config.step_saver = saving_new_steps(plan, run, dir, false);
     if (run > 0)
         server->config.saver =
             saving_new(plan, run, space_open(plan->workspace->dir, false), false);

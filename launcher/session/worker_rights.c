@@ -92,7 +92,10 @@ static bool grant_store(const Landlock *landlock, const Work *work, GError **err
             return false;
     }
     for (size_t i = 0; work->rights != WORK_READS && i < G_N_ELEMENTS(dirs); i++) {
-        g_auto(Fd) dir = open_made_dir(store, dirs[i], 0700);
+        /* Only an earlier wsfs has the last one. */
+        g_auto(Fd) dir = i + 1 < G_N_ELEMENTS(dirs)
+                             ? open_made_dir(store, dirs[i], 0700)
+                             : open_beneath(store, dirs[i], O_PATH | O_DIRECTORY, 0);
 
         if (dir >= 0 && !landlock_grant(landlock, dir, LANDLOCK_WRITE_TREE, error))
             return false;

@@ -7,3 +7,4 @@ launcher_sources += files(
   'log.c',
   'own_run.c',
 )
+subdir('history')

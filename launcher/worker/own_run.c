@@ -5,8 +5,8 @@
 #include "fs/history/space.h"
 #include "fs/record/observe.h"
 #include "launcher/history/held_list.h"
-#include "launcher/history/timeline.h"
 #include "launcher/server/saving.h"
+#include "policy/base/text.h"
 
 OwnRun *own_run_new(const Plan *plan, bool held, GError **error)
 {
@@ -29,15 +29,13 @@ OwnRun *own_run_new(const Plan *plan, bool held, GError **error)
 
 bool own_run_record(OwnRun *run, unsigned number, int journal_fd, GError **error)
 {
-    Fd dir = timeline_open_dir(run->plan->workspace, error);
+    Fd dir = space_open(run->plan->workspace->dir, true);
 
     if (dir < 0)
-        return false;
+        return text_fail_errno(error, "open the history in %s", run->plan->workspace->dir);
     /* A write past `ulimit -f` is to fail, and be told of. */
     signal(SIGXFSZ, SIG_IGN);
-    run->config.step_saver = saving_new_steps(run->plan, number, dir, true);
-    run->config.saver =
-        saving_new(run->plan, number, space_open(run->plan->workspace->dir, true), true);
+    run->config.saver = saving_new(run->plan, number, dir, true);
     run->journal = journal_new(journal_fd, run->plan->policy);
     run->config.observer = journal_observe;
     run->config.observer_data = run->journal;

@@ -52,7 +52,7 @@ EFFECTS = [
     ("exec 3>>a; rm a; echo >&3", {"a": "deleted"}),
     ("ln a .git/t; exec 3>>.git/t; rm .git/t; echo >.git/t; echo >&3", {"a": "changed"}),
     ("ln a .git/logs/index; echo >>.git/logs/index", {"a": "changed"}),
-    ("mv d/x d/index; mv d/index .git/logs/index", {".git/logs/index": "from d/x"}),
+    ("mv d/x d/index; mv d/index .git/logs/index", {"d/x": "deleted"}),
     ("rm -r d; mkdir -m 700 d", {"d": "changed", "d/x": "deleted"}),
 ]
 
@@ -155,7 +155,7 @@ def test_overlapping_runs_are_replayed_as_they_happened(host):
     assert changes(host) == {"Makefile": "created", "kept": "created"}
     assert [run["run"] for run in report(host, "review")["runs"]] == [2, 3]
     assert changes(host, "--all") == {"Makefile": "created", "kept": "created", "earlier": "created"}
-    assert "--all" in host.wsfs("review").stdout and "--all" not in host.wsfs("review", "--all").stdout
+    assert "review --all" in host.wsfs("review").stdout and "review --all" not in host.wsfs("review", "--all").stdout
 
 
 def test_what_enter_changes_is_part_of_the_run(host):
@@ -226,7 +226,7 @@ def test_what_would_run_outside_comes_first(host):
 
 def test_a_new_remote_is_named(host):
     host.run("git config submodule.evil.url https://example.invalid/x.git; git config branch.main.description later")
-    assert flagged(host) == {".git/config": "remote"}
+    assert [row["path"] for row in report(host, "review")["held"]] == [".git/config"]
     assert "submodule.evil.url" in host.wsfs("review").stdout
 
 
@@ -348,8 +348,8 @@ def test_a_damaged_or_newer_journal_is_announced(host):
     host.run("touch first")
     host.run("touch second third")
     old, new = journals(host)
-    new.write_bytes(new.read_bytes().rsplit(b"third", 1)[0])
-    assert changes(host, "--all") == {"first": "created", "second": "created"}
+    new.write_bytes(new.read_bytes()[:-3])
+    assert changes(host, "--all") == dict.fromkeys(("first", "second", "third"), "created")
     old.write_bytes(b"\x1eB\t99\t0\n")
     for arguments in (["review", "--all"], ["log"]):
         text = checked(host.wsfs(*arguments)).stdout
@@ -363,7 +363,7 @@ def test_a_journal_that_stops_between_records_is_announced(host, records):
     journal = journals(host)[1]
     journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:records]))
     text = checked(host.wsfs("review")).stdout
-    assert "INCOMPLETE: run 2" in text and "created  first" in text
+    assert "INCOMPLETE: run 2" in text and "created  Makefile" in text
 
 
 def test_a_run_that_cannot_start_its_journal_is_refused_and_leaves_none(host):
@@ -405,7 +405,8 @@ def test_a_store_of_format_1_stays_readable(host):
         "incomplete": [],
         "native": ["target"],
         "git_files": 0,
-        **dict.fromkeys(("commits", "refs", "lines", "private_home"), []),
+        "bytecode": 0,
+        **dict.fromkeys(("pushes", "commits", "refs", "lines", "private_home"), []),
         "changes": [
             {"change": "created", "path": r"new\x09line", "type": "file"},
             {"change": "changed", "path": "old", "type": "file"},

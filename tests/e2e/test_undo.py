@@ -1,7 +1,6 @@
 """`wsfs undo`, `redo`, `history` and `checkpoint`: what comes back, and what is left alone."""
 
 import os
-import re
 import signal
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, WSFS, checked, eventually, need, need_program, refused
-from undo_support import report, state, steps, store, stored_bytes, tree, troubles, undo
+from undo_support import as_printed, report, state, steps, store, stored_bytes, tree, troubles, undo
 
 LARGE = "head -c 200000 /dev/urandom"
 
@@ -36,23 +35,26 @@ def test_undo_goes_back_run_by_run_and_redo_forward(host):
     assert tree(host.project) == trail[-2]
 
 
-def test_what_someone_else_has_changed_is_kept_and_named(host):
-    host.sh("for f in edited between carried moved gone plain; do echo old >$f; done")
-    before = tree(host.project)
+def test_what_someone_else_has_changed_is_merged_or_else_kept_and_named(host):
+    host.sh("for f in edited between carried clash moved gone plain; do echo old >$f; done")
     box = host.start()
-    box.sh("for f in edited between plain made; do echo run >>$f; done; mv moved there; rm gone; mkdir dir; sed -i s/old/one/ carried")
+    box.sh("for f in edited between plain made; do echo run >>$f; done; mv moved there; rm gone; mkdir dir; sed -i s/old/one/ carried clash")
     host.sh("echo user >>between; echo user >>carried")
     box.sh("echo run >>between; sed -i s/one/two/ carried")
     box.stop()
-    host.sh("for f in edited made there gone dir/mine; do echo user >>$f; done")
-    mixed = tree(host.project)
-    kept = dict.fromkeys(("edited", "between", "carried", "made", "there", "moved", "gone"), "kept")
-    assert troubles(host) == {**kept, "dir": "failed"}
-    assert tree(host.project) == {**mixed, "plain": before["plain"]}
+    host.sh("for f in edited made there gone dir/mine; do echo user >>$f; done; echo user >clash")
+    said = host.wsfs("undo", "--dry-run").stdout
+    assert "merged    edited" in said and "`wsfs undo --force --step 1` puts back" in said
+    rows = {row["path"]: row for row in report(host, "undo", status=1)["changes"]}
+    assert {path: row["outcome"] for path, row in rows.items() if "reason" in row} == {
+        "clash": "kept", "made": "kept", "gone": "kept", "dir": "failed"}
+    assert host.sh("test ! -e there; cat edited between carried moved plain") == "old\nuser\n" * 4 + "old\n"
+    assert [as_printed(host, version["command"]) for version in rows["clash"]["versions"]] == ["old\n"]
+    merged = tree(host.project)
     assert troubles(host, "--force") == {"dir": "failed"}
-    assert host.sh("test ! -e made; cat edited between gone moved") == "old\n" * 4 + "user\n"
+    assert host.sh("test ! -e made; cat clash gone edited") == "old\n" * 3 + "user\n"
     checked(host.wsfs("redo"))
-    assert tree(host.project) == {**mixed, "plain": before["plain"]}
+    assert tree(host.project) == merged
 
 
 def test_an_edit_after_one_undo_does_not_trouble_the_next(host):
@@ -115,13 +117,6 @@ def test_undo_loses_nothing_of_a_run_that_is_busy(host):
     assert tree(host.project) == before
 
 
-@pytest.mark.slow
-def test_quiet_starts_a_step(host):
-    box = host.start()
-    box.sh("touch a; sleep 0.5; touch b; sleep 5.2; touch c")
-    assert [step["files"] for step in steps(host)] == [2, 1]
-
-
 def test_no_descriptor_or_link_alters_a_saved_version(host):
     host.sh(f"for f in inside reader host linked plain; do {LARGE} >$f; done; ln linked ../other")
     before = tree(host.project)
@@ -136,8 +131,8 @@ def test_no_descriptor_or_link_alters_a_saved_version(host):
 def test_a_large_file_is_moved_to_the_store_and_an_append_copies_nothing(host):
     host.sh(f"truncate -s 1G log; {LARGE} >gone")
     inode = (host.project / "gone").stat().st_ino
-    host.run("echo line >>log; rm gone; head -c 100000 /dev/zero >own; echo >own; rm own")
-    assert inode in [path.stat().st_ino for path in store(host).glob("*/*")] and stored_bytes(host) < 210000
+    host.run("echo line >>log; rm gone")
+    assert inode in [path.stat().st_ino for path in store(host).rglob("*")] and stored_bytes(host) < 210000
     undo(host, "gone")
     undo(host, "--dry-run")
     assert host.sh("stat -c %s log gone") == f"{2**30 + 5}\n200000\n"
@@ -192,14 +187,14 @@ def test_the_store_on_another_filesystem(host):
         before = state(host)
         host.run("rm -f gone closed README; echo >written; git commit -qam gone")
         undo(host)
-        assert state(host) == before and list(Path(other).rglob("undo/*/log"))
+        assert state(host) == before and list(Path(other).rglob("history/*/log"))
 
 
 def test_hidden_files_are_not_copied_and_no_run_sees_the_store(host):
     host.sh("mkdir d; echo SECRET >d/.env; echo shown >d/file")
     before = tree(host.project)
     host.run("mv d e; ! rm -rf e 2>/dev/null; ! echo x >e/.env", "--hide", ".env")
-    saved = b"".join(path.read_bytes() for path in store(host).glob("*/*"))
+    saved = b"".join(path.read_bytes() for path in store(host).rglob("*") if path.is_file())
     assert b"shown" in saved and b"SECRET" not in saved
     assert all(path.stat().st_mode & 0o077 == 0 for path in (store(host), *store(host).glob("*")))
     host.run(f"! ls {store(host)}", "--rw", host.home)
@@ -218,16 +213,16 @@ def test_undo_follows_no_symlink_and_has_the_grants_of_the_run(host):
     assert troubles(host, "--force") and host.sh("cat ../outside/x") == "mine\n"
 
 
-def test_what_tools_make_again_is_not_saved(host):
-    dirs = "node_modules/a node_modules/patched env target dist src"
-    host.sh(f"for d in {dirs}; do mkdir -p $d; echo old >$d/f; done; touch env/pyvenv.cfg target/CACHEDIR.TAG CACHEDIR.TAG")
-    script = f"touch src/CACHEDIR.TAG; for d in {dirs}; do echo new >$d/f; done; mkdir -p v/lib; touch v/pyvenv.cfg v/lib/f"
-    host.run(script, "--no-undo", "dist/", "--undo", "node_modules/patched")
-    assert set(report(host, "undo")["not_saved"]) == {"node_modules", "env", "target", "dist", "v"}
-    assert host.sh(f"for d in {dirs}; do cat $d/f; done; ls v").split() == "new old new new new old lib pyvenv.cfg".split()
+def test_what_a_rule_excludes_is_left_and_named(host):
+    dirs = "node_modules/a dist dist/patched src"
+    host.sh(f"for d in {dirs}; do mkdir -p $d; echo old >$d/f; done")
+    host.run(f"for d in {dirs}; do echo new >$d/f; done", "--no-undo", "dist/", "--undo", "dist/patched")
+    assert report(host, "undo")["not_saved"] == ["dist"]
+    assert host.sh(f"for d in {dirs}; do cat $d/f; done").split() == "old new old old".split()
     host.run("touch earlier")
     host.run("rm -r node_modules")
-    assert "Not saved" in undo(host) and (host.project / "earlier").exists()
+    undo(host)
+    assert host.sh("cat earlier node_modules/a/f") == "old\n"
 
 
 def test_a_directory_stays_saved_when_the_run_makes_it_look_like_a_tools(host):
@@ -238,69 +233,32 @@ def test_a_directory_stays_saved_when_the_run_makes_it_look_like_a_tools(host):
     assert tree(host.project) == before
 
 
-def test_large_files_leave_room_for_the_small(host):
-    host.sh("for n in $(seq 14); do head -c 70000 /dev/zero >large$n; done; head -c 60000 /dev/zero >small")
-    host.run("rm large* small", "--undo-limit", "1M")
-    assert "small" not in troubles(host) and (host.project / "small").exists()
-
-
-def test_a_step_that_cannot_be_started_is_told(host):
-    if os.geteuid() == 0:
-        pytest.skip("root can write to any directory")
-    box = host.start()
-    box.sh("touch first; wsfs checkpoint")
-    store(host).chmod(0o500)
-    box.sh("rm README")
-    store(host).chmod(0o700)
-    box.stop()
-    assert "not on record" in report(host, "undo", status=1)["incomplete"][0]
-
-
-def test_a_damaged_log_is_told_and_the_rest_is_taken_back(host):
-    host.run("echo new >new; rm README")
-    (log,) = store(host).glob("*/log")
-    log.write_bytes(log.read_bytes().replace(b"\x1ec\t", b"\x1eZ\t"))
-    assert "damaged" in report(host, "undo", status=1)["incomplete"][0]
-    assert host.sh("cat README new") == "hello\nnew\n"
-
-
-def test_the_oldest_steps_go_first_and_what_is_missing_is_told(host):
-    host.sh(f"for f in a b c; do {LARGE} >$f; done; head -c 600000 /dev/zero >huge")
-    for name in "abc":
-        host.run(f"echo >{name}", "--undo-limit", "500K")
-    assert [step["id"] for step in steps(host)] == ["2.1", "3.1"] and stored_bytes(host) < 500 * 1024
-    host.run("rm huge README", "--undo-limit", "500K")
-    assert "huge is left out: its old version was not saved" in host.wsfs("diff").stderr
-    assert troubles(host) == {"huge": "failed"} and host.sh("cat README") == "hello\n"
-    undo(host)
-    undo(host)
-    refused(host.wsfs("undo"), "run 1 has nothing saved")
-    assert host.sh("stat -c %s a b c").split() == ["1", "200000", "200000"]
-    refused(host.wsfs("run", "--undo-limit", "1.5G", "true"), "undo-limit 1.5G", "K, M, G or T")
+@pytest.mark.parametrize("name", ["log", "steps"])
+def test_a_damaged_run_is_told_and_not_passed_over(host, name):
+    host.run("touch first")
+    host.run("rm README; echo new >new")
+    damaged = store(host) / "2" / name
+    damaged.write_bytes(damaged.read_bytes()[:-9] + b"x" * 9)
+    assert "run 2" in report(host, "undo", status=1)["incomplete"][0]
+    assert host.sh("cat README first") == "hello\n"
+    host.wsfs("undo")
+    assert not (host.project / "first").exists()
 
 
 def test_a_run_with_nothing_saved_is_not_passed_over(host):
     host.run("touch first")
-    host.run("touch second", "--undo-limit", "0")
-    for arguments in (["undo"], ["diff"], ["undo", "--to", "2"]):
-        refused(host.wsfs(*arguments), "run 2 has nothing saved")
-    assert re.search(r"Run 2.*\n  nothing saved", host.wsfs("history").stdout)
-    undo(host, "--to", "1")
-    assert host.sh("ls") == "README\nsecond\n"
+    host.run("touch second; echo new >README; git tag v1", "--undo-limit", "0")
+    assert "README is left out: its old version was not saved" in host.wsfs("diff").stderr
+    assert troubles(host) == {"README": "failed"}
+    assert host.sh("ls; git tag") == "README\nfirst\n"
+    refused(host.wsfs("run", "--undo-limit", "1.5G", "true"), "undo-limit 1.5G", "K, M, G or T")
 
 
-@pytest.mark.parametrize("script", ["git commit -q --allow-empty -m more", "git tag v1"])
-def test_a_run_that_changed_only_refs_is_not_passed_over(host, script):
-    host.run("touch first")
-    host.run(script, "--undo-limit", "0")
-    refused(host.wsfs("undo"), "run 2 has nothing saved")
-
-
-def test_a_run_with_nothing_to_save_is_passed_over(host):
-    host.run("touch first")
-    host.run("mkdir __pycache__; touch __pycache__/m.pyc; git pack-refs --all")
+def test_a_run_that_left_only_bytecode_goes_with_the_one_before(host):
+    host.run("mkdir p; touch p/m.py")
+    host.run("mkdir p/__pycache__; touch p/__pycache__/m.pyc; git pack-refs --all")
     undo(host)
-    assert host.sh("ls") == "README\n__pycache__\n"
+    assert host.sh("ls") == "README\n"
 
 
 def test_a_run_cannot_take_over_the_users_label(host):
@@ -364,8 +322,7 @@ def test_a_run_on_a_terminal_ends_with_one_line(host):
     assert line == "wsfs: 2 files and 1 ref changed; see `wsfs diff`, or take it back with `wsfs undo`\r\n"
     assert stderr_of("git status; touch t; rm t") == ""
     host.sh(f"{LARGE} >large")
-    assert "1 could not be saved" in stderr_of("rm large", "--undo-limit", "100K")
-    assert "nothing was saved" in stderr_of("touch z", "--undo-limit", "0")
+    assert "2 files changed, of which 1 could not be saved (large);" in stderr_of("rm large; touch z", "--undo-limit", "0")
     checked(host.wsfs("create", "one"))
     assert "`wsfs undo -w one`" in stderr_of("touch x", "-w", "one")
     assert host.attempt("touch y", "-w", "one").stderr == ""

@@ -4,7 +4,7 @@ import pytest
 
 from git_helpers import need_git, repo
 from harness import checked
-from undo_support import report, state, steps, store, tree, troubles, undo
+from undo_support import report, state, steps, tree, troubles, undo
 
 __all__ = ["repo"]
 
@@ -89,9 +89,9 @@ def test_a_locked_ref_or_index_is_left_and_named(host):
     host.run("echo >>README; git commit -qam more")
     host.sh("touch .git/index.lock .git/refs/heads/main.lock")
     assert troubles(host) == {".git/index": "failed", "refs/heads/main": "failed"}
-    assert "`wsfs undo --to 1.1` tries again" in host.wsfs("undo", "--to", "1").stdout
+    assert "`wsfs undo --step 1` tries again" in host.wsfs("undo", "--step", "1").stdout
     host.sh("rm .git/index.lock .git/refs/heads/main.lock")
-    undo(host, "--to", "1")
+    undo(host, "--step", "1")
     assert state(host) == before
 
 
@@ -200,14 +200,13 @@ def test_git_applies_the_diff(host, repository):
         for f in gone written appended mode same 'd/q"\tü' kind; do echo "$f" >"$f"; done; head -c 99 /dev/zero >binary; cp -a . ../copy""")
     host.run("""rm gone kind; echo new >written; echo more >>appended; chmod +x mode; echo same >same; mv d n; echo 51 >>n/e/moved
         ln -s written link; mkdir kind; echo >kind/f; head -c 99 /dev/urandom >>binary""")
-    host.sh("mkdir -p diff-killed/objects; touch -d '2 days ago' diff-killed", cwd=store(host).parent)
     patch = checked(host.wsfs("diff")).stdout
     checked(host.call("git", "apply", input=patch, cwd=host.home / "copy"))
     assert tree(host.home / "copy") == tree(host.project) and "same" not in patch and "rename to n/e/moved" in patch
     assert checked(host.wsfs("diff", "--stat", "written")).stdout.split()[:3] == ["written", "|", "2"]
     assert {"path": "n/e/moved", "from": "d/e/moved", "added": 1, "removed": 0} in report(host, "diff")["files"]
     undo(host)
-    assert checked(host.wsfs("diff")).stdout == "" and not list((host.home / ".local/share/wsfs").rglob("diff-*"))
+    assert checked(host.wsfs("diff")).stdout == ""
 
 
 def test_diff_goes_on_past_a_file_that_git_refuses_and_prints_names_as_text(host):

@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from harness import checked
+from harness import WSFS, checked
 
 
 def tree(top):
@@ -62,12 +62,17 @@ def troubles(host, *arguments, command="undo", **more):
     return {row.get("path") or row["ref"]: row["outcome"] for row in rows if "reason" in row}
 
 
+def as_printed(host, command, **more):
+    """The output of a command that wsfs has suggested."""
+    return host.sh(f'wsfs() {{ {WSFS} "$@"; }}; {command}', **more)
+
+
 def steps(host, *arguments):
     return [step for run in report(host, "history", *arguments)["runs"] for step in run["steps"]]
 
 
 def store(host):
-    (found,) = (host.home / ".local/share/wsfs/state").glob("workspaces/*/undo")
+    (found,) = (host.home / ".local/share/wsfs/state").glob("workspaces/*/history")
     return found
 
 

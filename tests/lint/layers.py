@@ -19,6 +19,7 @@ LAYERS = [
     "launcher/task/",
     "launcher/broker/",
     "launcher/session/",
+    "launcher/worker/history/",
     "launcher/worker/",
     "launcher/server/",
     "launcher/common/",

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "fs/record/observe.h"
-#include "launcher/history/review.h"
+#include "launcher/worker/history/review.h"
 #include "launcher/session/recorder.h"
 #include "launcher/store/catalog.h"
 #include "policy/base/fd.h"
@@ -108,7 +108,7 @@ static const ReviewItem *find_item(const Review *review, const char *path)
     for (guint i = 0; i < review->items->len; i++) {
         const ReviewItem *item = &g_array_index(review->items, ReviewItem, i);
 
-        if (strcmp(item->entry->path, path) == 0)
+        if (strcmp(item->path, path) == 0)
             return item;
     }
     return NULL;
@@ -143,7 +143,6 @@ static void junk_does_not_push_out_a_makefile(void **state)
     g_autoptr(Review) review = review_new(f->workspace, false, NULL);
     assert_string_equal(find_item(review, "Makefile")->notable->id, "build");
     assert_says(review->gaps, "reached its limit");
-    assert_says(review->gaps, "alias has other hard links");
 
     g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
     assert_says(run->refusal_gaps, "later refusals are missing");
@@ -261,8 +260,8 @@ static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
     }
     end_run(f);
     g_autoptr(Review) after = review_new(f->workspace, true, NULL);
-    assert_int_equal(after->runs->len, HISTORY_RUN_LIMIT + 1);
-    assert_true(((HistoryRun *)after->runs->pdata[0])->live);
+    assert_int_equal(after->timeline->runs->len, HISTORY_RUN_LIMIT + 1);
+    assert_true(((Run *)after->timeline->runs->pdata[0])->journal->live);
     assert_says(after->gaps, "no longer kept");
 }
 
@@ -282,19 +281,6 @@ static void large_runs_are_pruned_by_size(void **state)
     assert_int_equal(g_array_index(numbers, unsigned, 1), 5);
 }
 
-static void a_tree_too_deep_to_follow_is_announced(void **state)
-{
-    Fixture *f = *state;
-
-    change(f, FS_EVENT_CREATE, "/p/a/leaf", NULL);
-    for (int i = 0; i < 3000; i++) {
-        change(f, FS_EVENT_RENAME, "/p/b/a", "/p/a");
-        change(f, FS_EVENT_RENAME, "/p/a/b", "/p/b");
-    }
-    g_autoptr(Review) review = review_new(f->workspace, false, NULL);
-    assert_says(review->gaps, "too deep");
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -308,7 +294,6 @@ int main(void)
         TEST(writers_do_not_mix_their_records),
         TEST(old_runs_go_loudly_but_not_for_idle_ones),
         TEST(large_runs_are_pruned_by_size),
-        TEST(a_tree_too_deep_to_follow_is_announced),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
