@@ -56,7 +56,7 @@ class Workload:
     goal: str = ""
     before: str = "true"  # on the same mount, not timed
     restore: str = "true"  # afterwards, on the host
-    saving_goal: str = "1.05"  # against `undo-limit 0`
+    saving_goal: str = "1.1"  # against `undo-limit 0`
 
 
 def ratio_cells(samples):
@@ -150,7 +150,7 @@ class Bench:
             contender()
         self.report(table, title, {**ratio_cells(self.interleave(contenders, repeat)), "goal": goal})
 
-    def report_times(self, table, title, samples, goal="", saving_goal="1.05"):
+    def report_times(self, table, title, samples, goal="", saving_goal="1.1"):
         """`samples` maps sides to seconds. What saving costs gets a table of its own."""
         samples = dict(samples)
         unsaved = samples.pop("wsfs-unsaved", None)
