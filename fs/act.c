@@ -201,7 +201,6 @@ static void conclude_rename(Call *call)
     ViewPath *from = &call->source, *to = &call->at;
     bool exchanges = call->change.exchanges;
 
-    call_take_turn(call);
     if (call->change.replaces && !exchanges)
         cache_remove(to);
     cache_move(from, to, exchanges);
@@ -238,7 +237,7 @@ void act_conclude(Call *call)
         call_did(call, events[change->kind]);
 }
 
-/* The journal hears of the first write through a handle. Only then is the file's path needed. */
+/* Only a check and the trace need the file's path. */
 static int write_through_handle(Call *call, Handle *handle)
 {
     Fs *fs = call->fs;
@@ -247,8 +246,7 @@ static int write_through_handle(Call *call, Handle *handle)
     cache_change_begin(fs, handle->node);
 
     int result = call_system(call);
-    bool report = result >= 0 &&
-                  (!atomic_exchange(&handle->written, true) || call->at.path || report_is_full(fs));
+    bool report = result >= 0 && report_is_full(fs);
 
     /* On NFS an fstat would first write the file out. */
     cache_change_end(fs, handle->node, call->remote && !report ? -1 : handle->fd, &st);

@@ -62,16 +62,8 @@ void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *h
 
 void call_find_path(Call *call)
 {
-    if (call->at.path)
-        return;
-    call_take_turn(call);
-    view_path_of_node(&call->at, call->fs, call->at.node);
-}
-
-void call_take_turn(Call *call)
-{
-    if (!call->reporting && !report_is_full(call->fs))
-        call->reporting = pthread_rwlock_wrlock(&call->fs->observing) == 0;
+    if (!call->at.path)
+        view_path_of_node(&call->at, call->fs, call->at.node);
 }
 
 void call_did(Call *call, FsEventKind kind)
@@ -168,10 +160,7 @@ int call_make_handle(Call *call, Node *node, int flags, bool *alone, Handle **ma
 void call_report_also(Call *call, FsEvent event)
 {
     event.op = call->event.op;
-    if (call->reporting)
-        report_in_turn(call->fs, &event);
-    else
-        report_event(call->fs, &event);
+    report_event(call->fs, &event);
 }
 
 static void complete_event(Call *call)
@@ -197,13 +186,10 @@ static void report_call(Call *call)
 {
     Fs *fs = call->fs;
     FsEventKind kind = call->event.kind;
-    bool is_change = kind >= FS_EVENT_CREATE && kind <= FS_EVENT_EXCHANGE;
-    bool is_wanted = report_is_full(fs) || (kind >= FS_EVENT_REFUSED && kind != FS_EVENT_OTHER);
+    bool is_trouble = kind >= FS_EVENT_REFUSED && kind != FS_EVENT_OTHER;
 
     complete_event(call);
-    if (call->reporting || (is_change && !report_is_full(fs)))
-        call_take_turn(call);
-    else if (is_change || (is_wanted && !request_is_from_outside(call->req)))
+    if ((is_trouble || report_is_full(fs)) && !request_is_from_outside(call->req))
         report_event(fs, &call->event);
 }
 
@@ -241,10 +227,6 @@ void call_clear(Call *call)
 {
     if (!call->at.path)
         return;
-    if (call->reporting) {
-        report_in_turn(call->fs, &call->event);
-        pthread_rwlock_unlock(&call->fs->observing);
-    }
     g_clear_pointer(&call->draft, draft_unref);
     view_path_clear(&call->at);
     view_path_clear(&call->source);

@@ -5,15 +5,6 @@
 #include "fs/core/handle.h"
 #include "fs/core/view_path.h"
 #include "fs/history/saver.h"
-#include "fs/record/scope.h"
-
-/* Between save_begin() and save_commit(). */
-typedef struct {
-    ScopeKind at, source;
-    bool locked, announced;
-    GHashTable *refs; /* the values that the file at `refs_path` had a say in, or NULL */
-    char *refs_path;
-} StepSaving;
 
 /* Between save_begin() and save_commit(). */
 typedef struct {
@@ -35,7 +26,7 @@ typedef struct {
     ViewPath at;     /* what the request is about; the destination of a rename or link */
     ViewPath source; /* the source of a rename or link */
     FsEvent event;   /* reported at the end */
-    bool remote, holds_names, reporting;
+    bool remote, holds_names;
 
     /* The gate's. */
     Change change;
@@ -44,7 +35,6 @@ typedef struct {
     bool has_table;          /* it has locked the table of held paths */
     Draft *draft;            /* a new one for the file that has been opened, or NULL */
     Saving saving;
-    StepSaving step_saving;
     struct stat before;              /* for the event */
     char detail[POLICY_DETAIL_SIZE]; /* likewise */
 } Call;
@@ -60,12 +50,6 @@ void call_begin_direct(Call *call, Fs *fs, const char *op, Node *dir, const char
 /* Begins a call about an open file. It takes no lock, and has no path until call_find_path(). */
 void call_begin_open(Call *call, fuse_req_t req, const char *op, const Handle *handle);
 void call_find_path(Call *call);
-
-/*
- * For a change that has been made: no other is reported before this one. A rename takes its turn
- * before it moves a node, so a write below that node is reported under the path it has by then.
- */
-void call_take_turn(Call *call);
 
 /* Sets the event for a call that succeeded; its `st` is that of `at`. */
 void call_did(Call *call, FsEventKind kind);
@@ -97,7 +81,7 @@ void call_report(Call *call, int result);
 bool call_end(Call *call, int result);
 
 /*
- * Reports a change, closes descriptors and drops locks. Where it can, call_end() leaves this until
+ * Closes descriptors and drops locks. Where it can, call_end() leaves this until
  * after the answer, when it overlaps with the caller's waking up.
  */
 void call_clear(Call *call);

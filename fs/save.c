@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "fs/core/pool.h"
-#include "fs/save_steps.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/git/format/moves.h"
@@ -50,7 +49,7 @@ static SaveEnd end_of(const ViewPath *at, mode_t type)
     return end;
 }
 
-/* `path` is freed with the change. A rename moves its node before it lets go of the saver. */
+/* The caller frees *path. Hold saver_lock(): a rename moves its node before it lets go of that. */
 static SaveEnd end_of_handle(Fs *fs, const Handle *handle, char **path)
 {
     pthread_mutex_lock(&fs->lock);
@@ -163,6 +162,7 @@ static void describe(Call *call)
         .from = end_of(&call->source, change->type),
         .offset = change->offset,
         .stays_open = change->opens || (change->handle && change->kind == CHANGE_WRITE),
+        .detail = call->event.detail,
         .command = save->command,
     };
     save->from.is_new = !call->source.path;
@@ -226,20 +226,14 @@ static int refuse(Call *call, int error)
     return call->req ? -ENOSPC : error;
 }
 
-static int begin(Call *call)
+/* Returns 0, also for a change that needs no record. */
+static int announce(Call *call)
 {
-    Saver *saver = call->fs->config.saver;
     Handle *handle = call->change.handle;
     Saving *saving = &call->saving;
     SaveChange *save = &saving->change;
     unsigned arrivals = call->fs->arrivals;
 
-    if (!saver || (handle && handle->unlogged == arrivals + 1))
-        return 0;
-    if (continues(call)) {
-        saving->state = SAVING_CONTINUES;
-        return 0;
-    }
     describe(call);
     if (look_at_git(call)) {
         save->at.st = call->at.st;
@@ -259,11 +253,32 @@ static int begin(Call *call)
     }
     if (call->req && call->at.st.st_size > SLOW_COPY)
         pool_share(call->fs->pool);
-    save->command = save->command ?: find_command(call);
+    if (!handle && !save->command)
+        save->command = find_command(call);
 
-    int result = saver_begin(saver, save);
+    int result = saver_begin(call->fs->config.saver, save);
     saving->state = SAVING_ANNOUNCED;
     return result < 0 ? refuse(call, result) : 0;
+}
+
+int save_begin(Call *call)
+{
+    Saver *saver = call->fs->config.saver;
+    const Handle *handle = call->change.handle;
+    SaveChange *save = &call->saving.change;
+
+    if (!saver || (handle && handle->unlogged == call->fs->arrivals + 1))
+        return 0;
+    if (continues(call)) {
+        call->saving.state = SAVING_CONTINUES;
+        return 0;
+    }
+    if (!handle)
+        return announce(call);
+
+    save->command = save->command ?: find_command(call);
+    HOLD(saver_lock(saver));
+    return announce(call);
 }
 
 static void commit_announced(Call *call, int result, const struct stat *after)
@@ -290,7 +305,7 @@ static void commit_announced(Call *call, int result, const struct stat *after)
     saver_commit(saver, save, true, &st);
 }
 
-static void commit(Call *call, int result, const struct stat *after)
+void save_commit(Call *call, int result, const struct stat *after)
 {
     Saver *saver = call->fs->config.saver;
     const struct stat *before = &call->saving.change.at.st;
@@ -306,27 +321,11 @@ static void commit(Call *call, int result, const struct stat *after)
     clear(&call->saving);
 }
 
-int save_begin(Call *call)
-{
-    int result = begin(call);
-
-    if (result == 0 && (result = save_steps_begin(call)) < 0)
-        commit(call, result, &call->at.st);
-    return result;
-}
-
-void save_commit(Call *call, int result, const struct stat *after)
-{
-    save_steps_commit(call, result, after);
-    commit(call, result, after);
-}
-
 void save_close(Fs *fs, Handle *handle)
 {
     Saver *saver = fs->config.saver;
     g_autofree char *path = NULL;
 
-    save_steps_close(fs, handle);
     if (!saver || !(handle_writes(handle) || handle->made))
         return;
 
@@ -334,6 +333,7 @@ void save_close(Fs *fs, Handle *handle)
     if (!saver_is_being_written(saver, &st))
         return;
 
+    HOLD(saver_lock(saver));
     SaveEnd end = end_of_handle(fs, handle, &path);
     if (fstat(handle->fd, &end.st) == 0)
         saver_close(saver, &end, handle->node->remote);
@@ -343,5 +343,4 @@ void save_finish(Fs *fs)
 {
     if (fs->config.saver)
         saver_finish(fs->config.saver);
-    save_steps_finish(fs);
 }

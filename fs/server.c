@@ -66,7 +66,6 @@ static void remove_leftovers(const FsConfig *config)
     FsConfig unsaved = *config;
 
     unsaved.saver = NULL;
-    unsaved.step_saver = NULL;
     Direct *direct = *paths ? direct_new(&unsaved) : NULL;
 
     for (char **path = paths; *path; path++)

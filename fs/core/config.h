@@ -6,7 +6,6 @@
 
 typedef struct Commands Commands;
 typedef struct Saver Saver;
-typedef struct StepSaver StepSaver;
 
 typedef struct {
     const Policy *policy;
@@ -27,9 +26,8 @@ typedef struct {
     bool trace;       /* print each operation on stderr */
     unsigned watches; /* the most inotify watches to take from the user's allowance */
 
-    Saver *saver;       /* for undo; or NULL */
-    Commands *commands; /* of the sandbox; or NULL */
-    StepSaver *step_saver;
+    Saver *saver;        /* for undo; or NULL */
+    Commands *commands;  /* of the sandbox; or NULL */
     FsObserver observer; /* or NULL */
     /* Waits for wider rules, or returns NULL for good. Its next call says that they are in force.
      */

@@ -13,9 +13,9 @@ typedef enum {
     FS_EVENT_READLINK,
     FS_EVENT_XATTR, /* extended attributes read or listed */
 
-    /* Changes, reported in order after they are made; if exact, before the caller hears of it. */
+    /* Changes, likewise: after they are made, and before the caller hears of it. */
     FS_EVENT_CREATE,     /* `st` is the new file; for a hard link, `from` is its other name */
-    FS_EVENT_WRITE,      /* truncated, or written: once for each open file; each time if exact */
+    FS_EVENT_WRITE,      /* truncated or written */
     FS_EVENT_ATTRIBUTES, /* mode, owner, times or xattrs; `before` is set */
     FS_EVENT_REMOVE,     /* `st` is what was removed */
     FS_EVENT_RENAME,     /* `from` became `path`; `before` is what it replaced, if anything */

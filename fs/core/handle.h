@@ -14,9 +14,7 @@ struct Handle {
     bool made;       /* its open has made the file */
     bool privileged; /* set-uid or set-gid, which a write clears */
     bool flushed, closing;
-    atomic_uint unsaved;  /* not 0 once its writes are known to need no record; see save.c */
     atomic_uint unlogged; /* Fs.arrivals plus one, if its writes need no record */
-    atomic_bool written;  /* the observer knows */
 };
 
 static inline Handle *handle_of(const struct fuse_file_info *info)

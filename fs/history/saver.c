@@ -92,7 +92,7 @@ Saver *saver_new(Fd dir, unsigned run, guint64 limit, Extent *extent, const char
     saver->extent = extent;
     saver->nobody =
         run_command_new(0, limit == SAVER_EVERYTHING ? COMMAND_WHOLE : COMMAND_PROGRAM, line);
-    pthread_mutex_init(&saver->lock, NULL);
+    saver->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     saver->writer = log_writer_new(dir, run, MAX(limit / 4, SMALLEST_LOG_LIMIT));
     saver->store = version_store_new(dir, saver->writer, run, limit);
     saver->stamps = stamps_new(dir);
@@ -103,6 +103,11 @@ Saver *saver_new(Fd dir, unsigned run, guint64 limit, Extent *extent, const char
 Extent *saver_extent(const Saver *saver)
 {
     return saver->extent;
+}
+
+pthread_mutex_t *saver_lock(Saver *saver)
+{
+    return &saver->lock;
 }
 
 static Known *find(const Saver *saver, const struct stat *st)
@@ -490,6 +495,7 @@ int saver_begin(Saver *saver, SaveChange *change)
 
     int step = choose_step(saver, change);
     change->step = (unsigned)MAX(step, 0);
+    stamps_sync(saver->stamps, log_writer_now(saver->writer));
     settle_early(saver, at);
     settle_early(saver, &change->from);
     log_writer_announce(saver->writer);

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "fs/history/command.h"
 #include "fs/history/extent.h"
 #include "fs/history/log.h"
@@ -54,6 +56,9 @@ void saver_finish(Saver *saver);
 void saver_free(Saver *saver);
 
 Extent *saver_extent(const Saver *saver);
+
+/* It is recursive. While it is held, no other change begins. */
+pthread_mutex_t *saver_lock(Saver *saver);
 
 /*
  * Returns 0, and saver_commit() must follow; or why an original could not be saved, and the change

@@ -13,8 +13,10 @@
 struct Stamps {
     int dir;
     GHashTable *known;
-    GHashTable *read; /* an hour, to how much of its file is in `known` */
-    gint64 hour;      /* of the pending ones */
+    GHashTable *read;  /* an hour, to how much of its file is in `known` */
+    GHashTable *fresh; /* the hours that have been read in this moment */
+    guint64 moment;
+    gint64 hour; /* of the pending ones */
     guint64 pending[BATCH];
     size_t count;
 };
@@ -26,15 +28,8 @@ Stamps *stamps_new(int dir)
     stamps->dir = dir;
     stamps->known = g_hash_table_new(NULL, NULL);
     stamps->read = g_hash_table_new(NULL, NULL);
+    stamps->fresh = g_hash_table_new(NULL, NULL);
     return stamps;
-}
-
-void stamps_free(Stamps *stamps)
-{
-    stamps_flush(stamps);
-    g_hash_table_unref(stamps->known);
-    g_hash_table_unref(stamps->read);
-    g_free(stamps);
 }
 
 static guint64 hash_of(const Stamp *stamp)
@@ -60,7 +55,7 @@ static Fd open_hour(const Stamps *stamps, gint64 hour, int flags, unsigned mode)
     return open_beneath(stamps->dir, path, flags, mode);
 }
 
-void stamps_flush(Stamps *stamps)
+static void flush(Stamps *stamps)
 {
     if (stamps->count == 0)
         return;
@@ -69,6 +64,15 @@ void stamps_flush(Stamps *stamps)
     g_auto(Fd) fd = open_hour(stamps, stamps->hour, O_WRONLY | O_APPEND | O_CREAT, 0600);
     file_send(fd, stamps->pending, stamps->count * sizeof *stamps->pending);
     stamps->count = 0;
+}
+
+void stamps_sync(Stamps *stamps, guint64 moment)
+{
+    if (moment == stamps->moment)
+        return;
+    stamps->moment = moment;
+    flush(stamps);
+    g_hash_table_remove_all(stamps->fresh);
 }
 
 static void know(Stamps *stamps, guint64 hash)
@@ -86,7 +90,7 @@ void stamps_add(Stamps *stamps, const Stamp *stamp)
     if (hour == 0)
         return;
     if (hour != stamps->hour || stamps->count == BATCH)
-        stamps_flush(stamps);
+        flush(stamps);
     stamps->hour = hour;
     stamps->pending[stamps->count++] = hash_of(stamp);
 }
@@ -95,7 +99,7 @@ bool stamps_have(Stamps *stamps, const Stamp *stamp)
 {
     void *key = GSIZE_TO_POINTER(hash_of(stamp)), *hour = GSIZE_TO_POINTER(hour_of(stamp));
 
-    if (!hour || g_hash_table_contains(stamps->known, key))
+    if (!hour || !g_hash_table_add(stamps->fresh, hour))
         return g_hash_table_contains(stamps->known, key);
 
     g_auto(Fd) fd = open_hour(stamps, hour_of(stamp), O_RDONLY, 0);
@@ -108,4 +112,13 @@ bool stamps_have(Stamps *stamps, const Stamp *stamp)
             know(stamps, hashes[i]);
     g_hash_table_insert(stamps->read, hour, GSIZE_TO_POINTER(offset));
     return g_hash_table_contains(stamps->known, key);
+}
+
+void stamps_free(Stamps *stamps)
+{
+    flush(stamps);
+    g_hash_table_unref(stamps->known);
+    g_hash_table_unref(stamps->read);
+    g_hash_table_unref(stamps->fresh);
+    g_free(stamps);
 }

@@ -16,5 +16,5 @@ void stamps_free(Stamps *stamps);
 void stamps_add(Stamps *stamps, const Stamp *stamp);
 bool stamps_have(Stamps *stamps, const Stamp *stamp);
 
-/* Lets the other runs know. */
-void stamps_flush(Stamps *stamps);
+/* Once in each moment, this run and the others tell each other what they have added. */
+void stamps_sync(Stamps *stamps, guint64 moment);

@@ -25,7 +25,10 @@ typedef enum {
     RECORD_REFUSAL = 'R',  /* time, count, operation, subject, rule, origin, detail, remedy, from */
     RECORD_BROKERED = 'S', /* time, "signed" or "pushed", subject, detail */
 
-    /* Mode, mode before, path, from, detail, time in microseconds, device, inode, link count. */
+    /*
+     * Only in journals of earlier versions. Mode, mode before, path, from, detail, time in
+     * microseconds, device, inode, link count.
+     */
     RECORD_CREATE = 'c',
     RECORD_WRITE = 'w',
     RECORD_MODE = 'm',

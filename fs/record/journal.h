@@ -1,4 +1,4 @@
-/* The record of one run: its refusals and its changes, appended as they happen. */
+/* The record of one run: what it was refused, appended as that happens. */
 #pragma once
 
 #include "fs/core/event.h"
@@ -16,8 +16,6 @@ Journal *journal_new(int fd, const Policy *policy);
 void journal_free(Journal *journal);
 
 const Policy *journal_policy(const Journal *journal);
-
-void journal_add_change(Journal *journal, RecordKind kind, const FsEvent *event);
 
 /* Any of them may be NULL. */
 typedef struct {

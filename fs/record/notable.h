@@ -1,6 +1,6 @@
 /*
  * The files that something outside the sandbox may run later. `review` leads with them, and a full
- * journal still has room for them.
+ * log still has room for them.
  */
 #pragma once
 

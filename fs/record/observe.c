@@ -57,30 +57,8 @@ static void observe_unsaved(Journal *journal, const FsEvent *event)
                                                    .detail = detail, .remedy = remedy});
 }
 
-/*
- * The private home is not recorded. So a file of the host's that is moved there counts as removed,
- * and one that is exchanged there as written.
- */
-static void observe_change(Journal *journal, RecordKind kind, const FsEvent *event)
-{
-    if (event->sight.source != POLICY_FROM_HOME)
-        journal_add_change(journal, kind, event);
-    else if (event->from && journal_policy(journal) &&
-             policy_see(journal_policy(journal), event->from, false).source != POLICY_FROM_HOME)
-        journal_add_change(journal, kind == RECORD_RENAME ? RECORD_REMOVE : RECORD_WRITE,
-                           &(FsEvent){.path = event->from,
-                                      .st = kind == RECORD_EXCHANGE ? event->before : event->st});
-}
-
 void journal_observe(void *journal, const FsEvent *event)
 {
-    static const RecordKind kinds[FS_EVENT_OTHER + 1] = {
-        [FS_EVENT_CREATE] = RECORD_CREATE,   [FS_EVENT_WRITE] = RECORD_WRITE,
-        [FS_EVENT_ATTRIBUTES] = RECORD_MODE, [FS_EVENT_REMOVE] = RECORD_REMOVE,
-        [FS_EVENT_RENAME] = RECORD_RENAME,   [FS_EVENT_EXCHANGE] = RECORD_EXCHANGE,
-    };
-    RecordKind kind = kinds[event->kind];
-
     if (event->kind == FS_EVENT_REFUSED)
         observe_refusal(journal, event);
     else if (event->kind == FS_EVENT_UNSAVED)
@@ -88,7 +66,4 @@ void journal_observe(void *journal, const FsEvent *event)
     else if (event->kind == FS_EVENT_FAILED || event->kind == FS_EVENT_LOST)
         journal_add_refusal(
             journal, &(JournalRefusal){event->op, event->path, "failed", .detail = event->detail});
-    else if (!event->held &&
-             (kind == RECORD_MODE ? event->st->st_mode != event->before->st_mode : kind))
-        observe_change(journal, kind, event);
 }

@@ -27,18 +27,13 @@ static void trace(const FsEvent *event)
     fprintf(stderr, "%s\n", escaped);
 }
 
-void report_in_turn(const Fs *fs, const FsEvent *event)
+void report_event(Fs *fs, const FsEvent *event)
 {
+    pthread_rwlock_rdlock(&fs->observing);
     if (fs->config.trace)
         trace(event);
     if (fs->config.observer)
         fs->config.observer(fs->config.observer_data, event);
-}
-
-void report_event(Fs *fs, const FsEvent *event)
-{
-    pthread_rwlock_rdlock(&fs->observing);
-    report_in_turn(fs, event);
     pthread_rwlock_unlock(&fs->observing);
 }
 

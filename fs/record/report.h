@@ -3,16 +3,14 @@
 
 #include "fs/core/fs.h"
 
-/* Whether every request is reported, and before its answer. Otherwise only changes and refusals. */
+/* Whether every request is reported, and before its answer. Otherwise only refusals and failures.
+ */
 static inline bool report_is_full(const Fs *fs)
 {
     return fs->config.exact || fs->config.trace;
 }
 
 void report_event(Fs *fs, const FsEvent *event);
-
-/* The same for a caller that holds Fs.observing. */
-void report_in_turn(const Fs *fs, const FsEvent *event);
 
 /* Reports a request on an open file: to the trace, and a failure to an exact observer. */
 void report_operation(Fs *fs, Node *node, const char *op, int result);

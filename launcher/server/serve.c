@@ -73,8 +73,6 @@ static const Policy *await_policy(void *data)
 
         text[size - 1] = '\0';
         const Policy *wider = widen_policy(server->plan, text, &error);
-        if (wider && server->config.step_saver)
-            saving_add_grants(server->config.step_saver, wider);
         if (wider && server->config.saver)
             saving_set_rules(server->config.saver, server->plan, text);
         if (wider)
@@ -138,7 +136,6 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            landlock_grant_plan(&server->landlock, plan, true, error) &&
            landlock_grant_sanitizer(&server->landlock, error) &&
-           (hooks->run == 0 || grant_store(server, STEP_DIR, error)) &&
            (hooks->run == 0 || grant_store(server, LOG_DIR, error)) &&
            (plan->mode != PLAN_RUN || grant_store(server, "held", error)) &&
            (!plan->private_home || open_private_home(server, plan->private_home, error));

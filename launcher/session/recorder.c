@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "fs/record/format.h"
-#include "fs/record/steps.h"
 #include "launcher/plan/grants.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
@@ -25,18 +24,9 @@ struct Recorder {
     Fd journal;
     unsigned number;
     off_t idle_size; /* of the journal while it has nothing to tell */
-    off_t moments;   /* the length of that file at the start */
     bool must_keep;
     bool began;
 };
-
-static off_t count_moments(const Workspace *workspace)
-{
-    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, STEP_MOMENTS, NULL);
-    struct stat st;
-
-    return stat(path, &st) == 0 ? st.st_size : 0;
-}
 
 static bool open_journal(Recorder *run, GError **error)
 {
@@ -100,7 +90,6 @@ Recorder *recorder_open(const Workspace *workspace, char *const *command, char *
     }
     if (!open_journal(run, error) || !write_header(run, command, native, error))
         return NULL;
-    run->moments = count_moments(workspace);
     run->began = true;
     return g_steal_pointer(&run);
 }
@@ -155,9 +144,6 @@ static void close_journal(Recorder *run)
     bool idle = !run->must_keep && !recorder_has_news(run) &&
                 !runs_lengths(run->workspace, run->number, &(LogLengths){0});
 
-    /* The journal has no word of a change to git's index. A run's first step adds a moment. */
-    if (idle && run->began && count_moments(run->workspace) != run->moments)
-        idle = !runs_has_steps(run->workspace, run->number);
     /* On NFS, a file that is unlinked while open lingers under another name. */
     fd_clear(&run->journal);
     if (idle || !run->began)

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "fs/history/log.h"
-#include "fs/record/steps.h"
 #include "launcher/plan/grants.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
@@ -82,7 +81,7 @@ static bool grant_held_places(const Landlock *landlock, const Workspace *workspa
 static bool grant_store(const Landlock *landlock, const Work *work, GError **error)
 {
     static const char *const locks[] = {"live", "held/lock"};
-    static const char *const dirs[] = {"held", LOG_DIR, STEP_DIR};
+    static const char *const dirs[] = {"held", LOG_DIR, RUNS_OLD_STEPS};
     g_auto(Fd) store = open(work->workspace->dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     for (size_t i = 0; i < G_N_ELEMENTS(locks); i++) {

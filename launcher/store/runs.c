@@ -5,7 +5,6 @@
 
 #include "fs/history/checkpoint.h"
 #include "fs/history/space.h"
-#include "fs/record/steps.h"
 #include "launcher/store/live.h"
 #include "launcher/store/subtree.h"
 #include "policy/base/fd.h"
@@ -55,24 +54,6 @@ GArray *runs_list(const Workspace *workspace, GError **error)
     return numbers;
 }
 
-static Fd open_steps(const Workspace *workspace)
-{
-    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
-
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-bool runs_has_steps(const Workspace *workspace, unsigned number)
-{
-    g_auto(Fd) dir = open_steps(workspace);
-    g_autoptr(GArray) steps = steps_list(dir);
-
-    for (guint i = 0; i < steps->len; i++)
-        if (g_array_index(steps, StepId, i).run == number)
-            return true;
-    return false;
-}
-
 bool runs_lengths(const Workspace *workspace, unsigned number, LogLengths *lengths)
 {
     g_auto(Fd) dir = space_open(workspace->dir, false);
@@ -117,12 +98,12 @@ static void drop_run(const Workspace *workspace, unsigned number)
 }
 
 /*
- * Earlier versions saved steps in `undo`. That stays, with their journals, until it has not changed
- * for as long as originals are kept. Returns whether it does.
+ * Earlier versions saved steps in `undo`. That stays, with all journals that have no log, until it
+ * has not changed for as long as originals are kept. Returns whether it does.
  */
 static bool keep_old_steps(const Workspace *workspace)
 {
-    g_autofree char *path = g_build_filename(workspace->dir, STEP_DIR, NULL);
+    g_autofree char *path = g_build_filename(workspace->dir, RUNS_OLD_STEPS, NULL);
     struct stat st;
 
     if (lstat(path, &st) < 0)
@@ -146,15 +127,17 @@ void runs_prune(const Workspace *workspace)
     for (guint kept = 1; numbers && kept <= numbers->len; kept++) {
         unsigned number = g_array_index(numbers, unsigned, numbers->len - kept);
         g_autofree char *path = runs_journal_path(workspace, number);
-        struct stat st;
+        struct stat st = {0};
 
-        if (stat(path, &st) == 0)
-            size += st.st_size;
-        logs += space_log_length(dir, number);
+        stat(path, &st);
+        size += st.st_size;
+
+        guint64 log = space_log_length(dir, number);
+        logs += log;
         if (kept > 1 &&
             (kept > HISTORY_RUN_LIMIT || size > HISTORY_SIZE_LIMIT || logs > HISTORY_LOG_LIMIT) &&
             !space_must_keep(dir, number) && !live_test(workspace->dir, number) &&
-            !(has_old_steps && runs_has_steps(workspace, number)))
+            !(log == 0 && has_old_steps))
             drop_run(workspace, number);
     }
 }

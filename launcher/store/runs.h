@@ -8,6 +8,9 @@
 #define HISTORY_SIZE_LIMIT ((gint64)128 * 1024 * 1024) /* of the journals */
 #define HISTORY_LOG_LIMIT ((guint64)1024 * 1024 * 1024)
 
+/* The directory in which earlier versions saved for undo. */
+#define RUNS_OLD_STEPS "undo"
+
 char *runs_dir(const Workspace *workspace);
 char *runs_journal_path(const Workspace *workspace, unsigned number);
 char *runs_grants_path(const Workspace *workspace, unsigned number);
@@ -17,9 +20,6 @@ char *runs_end_path(const Workspace *workspace, unsigned number);
 
 /* Of unsigned, oldest first. */
 GArray *runs_list(const Workspace *workspace, GError **error);
-
-/* Whether anything of the run is saved for undo. */
-bool runs_has_steps(const Workspace *workspace, unsigned number);
 
 /* Returns whether the run has anything in the workspace's history. */
 bool runs_lengths(const Workspace *workspace, unsigned number, LogLengths *lengths);

@@ -1,7 +1,7 @@
 /* Putting held changes on the host. They pass the gate, with no rule or guard that holds. */
 #include <stdio.h>
 
-#include "fs/save_steps.h"
+#include "fs/history/saver.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/store/git.h"
 #include "launcher/worker/held_report.h"
@@ -120,7 +120,6 @@ static bool join_journal(OwnRun *own, const Work *work, GError **error)
 {
     if (!own_run_record(own, work->run, work->journal_fd, error))
         return false;
-    g_clear_pointer(&own->config.step_saver, save_free);
     g_clear_pointer(&own->config.saver, saver_free);
     direct_free(own->direct);
     own->direct = direct_new(&own->config);

@@ -47,7 +47,6 @@ bool own_run_record(OwnRun *run, unsigned number, int journal_fd, GError **error
 void own_run_free(OwnRun *run)
 {
     direct_free(run->direct);
-    g_clear_pointer(&run->config.step_saver, save_free);
     g_clear_pointer(&run->config.saver, saver_free);
     journal_free(run->journal);
     g_clear_pointer(&run->held, held_free);

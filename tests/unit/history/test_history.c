@@ -346,6 +346,42 @@ static void test_after_seven_days_an_original_comes_under_the_limit(void **state
     expect(f, 1, "d1:mine=pruned!");
 }
 
+/* Some 40 MiB of records, more than the log and its reserve take. */
+static void flood(const Fixture *f, const char *name)
+{
+    g_autofree char *padding = g_strnfill(4000, 'x');
+    g_autofree char *path = g_build_filename("/", padding, name, NULL);
+    struct stat st = put(f, "any", "", 0);
+
+    for (int i = 0; i < 5000; i++) {
+        SaveChange change = {LOG_CREATE,
+                             S_IFREG,
+                             {path, {.flags = LOG_REBUILT}, .is_new = true},
+                             {"", .is_new = true},
+                             .command = f->command};
+
+        assert_int_equal(saver_begin(f->saver, &change), 0);
+        saver_commit(f->saver, &change, true, &st);
+    }
+}
+
+static void test_a_full_log_has_room_for_originals_and_for_what_could_run_outside(void **state)
+{
+    Fixture *f = *state;
+
+    put(f, "mine", "mine", 0);
+    flood(f, "junk");
+    assert_in_range(space_log_length(f->dir, 1), 32 << 20, 33 << 20);
+    flood(f, "Makefile");
+    assert_in_range(space_log_length(f->dir, 1), 36 << 20, 37 << 20);
+    run_removes(f, "mine");
+
+    LogLengths ended = end_run(f);
+    g_autoptr(LogRun) run = log_run_read(f->dir, 1, ended, false);
+    g_autofree char *found = describe(f, 1, ended);
+    assert_true(run->is_incomplete && g_str_has_suffix(found, "/Makefile d1:mine=mine!"));
+}
+
 static void test_a_run_cannot_push_out_or_shadow_the_users_checkpoint(void **state)
 {
     g_autofree char *label = g_strnfill(CHECKPOINT_LABEL_LIMIT, 'x');
@@ -407,6 +443,7 @@ int main(void)
         TEST(test_swapped_logs_and_linked_versions_show),
         TEST(test_the_limit_takes_what_tools_make_then_the_largest_and_no_original),
         TEST(test_after_seven_days_an_original_comes_under_the_limit),
+        TEST(test_a_full_log_has_room_for_originals_and_for_what_could_run_outside),
         TEST(test_a_run_cannot_push_out_or_shadow_the_users_checkpoint),
         cmocka_unit_test(test_an_agents_wrappers_are_taken_off),
     };

@@ -1,4 +1,4 @@
-/* The journal from its writer to the review, in the cases that a real run is slow to reach. */
+/* The journal from its writer to its reader, in the cases that a real run is slow to reach. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -9,13 +9,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/record/observe.h"
-#include "launcher/worker/history/review.h"
+#include "fs/record/journal.h"
+#include "launcher/history/history.h"
 #include "launcher/session/recorder.h"
 #include "launcher/store/catalog.h"
+#include "launcher/store/runs.h"
 #include "policy/base/fd.h"
 
-#define FILE_MODE (S_IFREG | 0644)
 #define WRITERS 4
 #define PER_WRITER 2000
 
@@ -79,39 +79,14 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void change(Fixture *f, FsEventKind kind, const char *path, const char *from)
+static void refuse(const Fixture *f, const char *subject)
 {
-    struct stat st = {.st_mode = FILE_MODE, .st_nlink = 1};
-
-    journal_observe(f->journal, &(FsEvent){.kind = kind, .path = path, .from = from, .st = &st});
-}
-
-/* Some 40 MiB of records, more than any room holds. */
-static void flood(Fixture *f, const char *name)
-{
-    g_autofree char *padding = g_strnfill(4000, 'x');
-
-    for (int i = 0; i < 10000; i++) {
-        g_autofree char *path = g_strdup_printf("/p/%s/%d/%s", padding, i, name);
-
-        change(f, FS_EVENT_CREATE, path, NULL);
-    }
+    journal_refuse(f->journal, "connect", subject, "not listed", NULL);
 }
 
 static off_t journal_size(const Fixture *f)
 {
     return lseek(recorder_journal_fd(f->run), 0, SEEK_END);
-}
-
-static const ReviewItem *find_item(const Review *review, const char *path)
-{
-    for (guint i = 0; i < review->items->len; i++) {
-        const ReviewItem *item = &g_array_index(review->items, ReviewItem, i);
-
-        if (strcmp(item->path, path) == 0)
-            return item;
-    }
-    return NULL;
 }
 
 static void assert_says(const GPtrArray *sentences, const char *words)
@@ -123,72 +98,47 @@ static void assert_says(const GPtrArray *sentences, const char *words)
     fail_msg("nothing says \"%s\"", words);
 }
 
-static void junk_does_not_push_out_a_makefile(void **state)
+static void a_flood_is_bounded_and_announced(void **state)
 {
-    const struct stat linked = {.st_mode = FILE_MODE, .st_nlink = 2};
     Fixture *f = *state;
 
-    flood(f, "junk");
     for (int i = 0; i < 30000; i++) {
         g_autofree char *host = g_strdup_printf("host%d.example", i);
 
-        journal_refuse(f->journal, "connect", host, "not listed", NULL);
+        refuse(f, host);
     }
-    change(f, FS_EVENT_CREATE, "/p/draft", NULL);
-    change(f, FS_EVENT_RENAME, "/p/Makefile", "/p/draft");
-    journal_observe(f->journal,
-                    &(FsEvent){.kind = FS_EVENT_WRITE, .path = "/p/alias", .st = &linked});
-    assert_in_range(journal_size(f), 32 << 20, 34 << 20);
-
-    g_autoptr(Review) review = review_new(f->workspace, false, NULL);
-    assert_string_equal(find_item(review, "Makefile")->notable->id, "build");
-    assert_says(review->gaps, "reached its limit");
+    assert_in_range(journal_size(f), 1000 << 10, 1100 << 10);
 
     g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
     assert_says(run->refusal_gaps, "later refusals are missing");
-}
-
-static void a_flood_of_makefiles_is_bounded_and_announced(void **state)
-{
-    Fixture *f = *state;
-
-    flood(f, "Makefile");
-    assert_in_range(journal_size(f), 35 << 20, 37 << 20);
-
-    g_autoptr(Review) review = review_new(f->workspace, false, NULL);
-    assert_says(review->gaps, "inspect the whole tree");
 }
 
 static void repeats_cost_nothing_and_are_counted(void **state)
 {
     Fixture *f = *state;
 
-    for (int i = 0; i < 100000; i++) {
-        change(f, FS_EVENT_WRITE, "/p/log", NULL);
-        change(f, FS_EVENT_READ, "/p/other", NULL);
-        journal_refuse(f->journal, "connect", "example.org:443", "not listed", NULL);
-    }
+    for (int i = 0; i < 100000; i++)
+        refuse(f, "example.org:443");
     assert_in_range(journal_size(f), 1, 4096);
     end_run(f);
 
     g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
-    assert_int_equal(run->changes->len, 1);
     assert_int_equal(run->refusals->len, 1);
     assert_int_equal(((HistoryRefusal *)run->refusals->pdata[0])->count, 100000);
 }
 
 static void a_torn_record_spares_the_next(void **state)
 {
-    static const char torn[] = "\036c\t100644\t0\t/p/half\0\0\0";
+    static const char torn[] = "\036R\t1\t1\thalf\0\0\0", odd[] = "a\tb\nc\036d\\n\377";
     Fixture *f = *state;
 
     assert_true(write(recorder_journal_fd(f->run), torn, sizeof torn) > 0);
-    change(f, FS_EVENT_CREATE, "/p/a\tb\nc\036d\\n\377", NULL);
+    refuse(f, odd);
 
-    g_autoptr(Review) review = review_new(f->workspace, false, NULL);
-    assert_int_equal(review->items->len, 1);
-    assert_non_null(find_item(review, "a\tb\nc\036d\\n\377"));
-    assert_says(review->gaps, "damaged");
+    g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
+    assert_int_equal(run->refusals->len, 1);
+    assert_string_equal(((HistoryRefusal *)run->refusals->pdata[0])->subject, odd);
+    assert_says(run->refusal_gaps, "damaged");
 }
 
 static void a_failed_write_is_owned_up_to(void **state)
@@ -199,12 +149,12 @@ static void a_failed_write_is_owned_up_to(void **state)
     g_auto(Fd) full = open("/dev/full", O_WRONLY | O_CLOEXEC);
 
     assert_int_equal(dup2(full, fd), fd);
-    change(f, FS_EVENT_CREATE, "/p/Makefile", NULL);
+    refuse(f, "lost");
     assert_int_equal(dup2(saved, fd), fd);
     end_run(f);
 
-    g_autoptr(Review) review = review_new(f->workspace, false, NULL);
-    assert_says(review->gaps, "could not be written");
+    g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
+    assert_says(run->refusal_gaps, "could not be written");
 }
 
 static void *write_many(void *data)
@@ -213,10 +163,9 @@ static void *write_many(void *data)
 
     own.journal = journal_new(recorder_journal_fd(own.run), NULL);
     for (int i = 0; i < PER_WRITER; i++) {
-        g_autofree char *path = g_strdup_printf("/p/%p/%d", (void *)g_thread_self(), i);
+        g_autofree char *host = g_strdup_printf("%p.%d", (void *)g_thread_self(), i);
 
-        change(data, FS_EVENT_CREATE, path, NULL);
-        journal_refuse(own.journal, "connect", path, "not listed", NULL);
+        refuse(i % 2 ? &own : data, host);
     }
     journal_free(own.journal);
     return NULL;
@@ -233,9 +182,8 @@ static void writers_do_not_mix_their_records(void **state)
         g_thread_join(threads[i]);
 
     g_autoptr(HistoryRun) run = history_read(f->workspace, 1);
-    assert_int_equal(run->changes->len, WRITERS * PER_WRITER);
     assert_int_equal(run->refusals->len, WRITERS * PER_WRITER);
-    assert_int_equal(run->change_gaps->len, 0);
+    assert_int_equal(run->refusal_gaps->len, 0);
 }
 
 static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
@@ -243,26 +191,25 @@ static void old_runs_go_loudly_but_not_for_idle_ones(void **state)
     Fixture *f = *state;
     g_autoptr(Recorder) live = NULL;
 
-    change(f, FS_EVENT_CREATE, "/p/Makefile", NULL);
+    refuse(f, "first");
     for (unsigned i = 0; i < HISTORY_RUN_LIMIT + 10; i++) {
         end_run(f);
         begin_run(f);
     }
-    g_autoptr(Review) before = review_new(f->workspace, true, NULL);
-    assert_non_null(find_item(before, "Makefile"));
-    assert_int_equal(before->gaps->len, 0);
+    assert_int_equal(recorder_number(f->run), 2);
+    assert_null(runs_pruned_notice(f->workspace));
 
     live = recorder_open(f->workspace, NULL, NULL, NULL);
     for (unsigned i = 0; i < HISTORY_RUN_LIMIT + 10; i++) {
-        change(f, FS_EVENT_WRITE, "/p/file", NULL);
+        refuse(f, "later");
         end_run(f);
         begin_run(f);
     }
     end_run(f);
-    g_autoptr(Review) after = review_new(f->workspace, true, NULL);
-    assert_int_equal(after->timeline->runs->len, HISTORY_RUN_LIMIT + 1);
-    assert_true(((Run *)after->timeline->runs->pdata[0])->journal->live);
-    assert_says(after->gaps, "no longer kept");
+    g_autoptr(GArray) numbers = runs_list(f->workspace, NULL);
+    assert_int_equal(numbers->len, HISTORY_RUN_LIMIT + 1);
+    assert_int_equal(g_array_index(numbers, unsigned, 0), recorder_number(live));
+    assert_non_null(runs_pruned_notice(f->workspace));
 }
 
 static void large_runs_are_pruned_by_size(void **state)
@@ -286,13 +233,9 @@ static void large_runs_are_pruned_by_size(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(junk_does_not_push_out_a_makefile),
-        TEST(a_flood_of_makefiles_is_bounded_and_announced),
-        TEST(repeats_cost_nothing_and_are_counted),
-        TEST(a_torn_record_spares_the_next),
-        TEST(a_failed_write_is_owned_up_to),
-        TEST(writers_do_not_mix_their_records),
-        TEST(old_runs_go_loudly_but_not_for_idle_ones),
+        TEST(a_flood_is_bounded_and_announced), TEST(repeats_cost_nothing_and_are_counted),
+        TEST(a_torn_record_spares_the_next),    TEST(a_failed_write_is_owned_up_to),
+        TEST(writers_do_not_mix_their_records), TEST(old_runs_go_loudly_but_not_for_idle_ones),
         TEST(large_runs_are_pruned_by_size),
     };
 
