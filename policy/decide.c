@@ -19,6 +19,9 @@ PolicySight policy_see(const Policy *policy, const char *path, bool is_dir)
     if (match_shows_host(&match)) {
         git_shown_see(&policy->git->site, path, is_dir, &sight);
         git_shared_see(policy->shared, path, &sight);
+        if (!is_dir && sight.access != POLICY_HIDDEN &&
+            (git_hidden_is_config(policy->git, path) || git_hidden_is_index(policy->hidden, path)))
+            sight.source = POLICY_FROM_SHOWN;
     }
     if (match.side_of || sibling_is_sqlite(name_of(strrchr(path, '/') + 1)))
         sight.cache = POLICY_CACHE_NEVER;
@@ -44,8 +47,23 @@ GStrv policy_added_names(const Policy *policy, const char *dir)
 
 GBytes *policy_shown_content(const Policy *policy, const char *path, GBytes *stored)
 {
-    return git_shown_content(&policy->git->site, path, stored)
-               ?: git_shared_content(policy->shared, path, stored);
+    if (git_hidden_is_index(policy->hidden, path))
+        return git_hidden_show(policy->hidden, policy->table, path, stored);
+
+    g_autoptr(GBytes) shown = git_shown_content(&policy->git->site, path, stored)
+                                  ?: git_shared_content(policy->shared, path, stored);
+    GBytes *without_secrets =
+        git_hidden_is_config(policy->git, path) ? git_hidden_drop_secrets(shown ?: stored) : NULL;
+    return without_secrets ?: g_steal_pointer(&shown);
+}
+
+bool policy_has_secrets(const Policy *policy, const char *path)
+{
+    g_autoptr(GBytes) stored =
+        git_hidden_is_config(policy->git, path) ? git_file_read(path, GIT_FILE_LIMIT) : NULL;
+    g_autoptr(GBytes) shown = stored ? git_hidden_drop_secrets(stored) : NULL;
+
+    return shown != NULL;
 }
 
 GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most)
@@ -100,6 +118,27 @@ static bool is_config(const Rule *rule, const GitEnd *end)
            end->at.role == GIT_CONFIG;
 }
 
+/* Secrets are left out by the file's name, so it gets no other. `mv` then copies what is shown. */
+static bool would_show_secrets(const Policy *policy, const PolicyChange *change)
+{
+    if (!change->to || !S_ISREG(change->type) || !policy_has_secrets(policy, change->path))
+        return false;
+    if (change->op == POLICY_CARRY)
+        return !git_hidden_is_config(policy->git, change->to);
+
+    g_autofree char *lock = g_strconcat(change->to, ".lock", NULL);
+    return !g_str_equal(change->path, lock);
+}
+
+/* Whatever guards are lifted, the new text of such a file has to get its secrets back. */
+static bool would_lose_secrets(const Policy *policy, const PolicyChange *change)
+{
+    const char *path = change->to ?: change->path;
+
+    return (change->op == POLICY_WRITE || change->op == POLICY_RENAME) && S_ISREG(change->type) &&
+           !g_str_has_suffix(path, ".lock") && policy_has_secrets(policy, path);
+}
+
 /* A change needs its rights from the rule table, and then the same rights from git's guards. */
 PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
 {
@@ -126,17 +165,21 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
     if (guarded && !guarded->rule->holds)
         return refuse(guarded);
 
+    if (would_show_secrets(policy, change))
+        return refuse(&(Denial){&GUARDS[GUARD_GIT_SECRETS], EXDEV, "copy the file instead"});
+
     const GitEnd *end = change->to ? &git.to : &git.from;
+    bool has_secrets = would_lose_secrets(policy, change);
     PolicyDecision decision = {
         .rule = git.validated ? &GUARDS[end->guard] : to->rule,
-        .validated = git.validated,
+        .validated = git.validated || has_secrets,
         .awaits_rename = git.validated && g_str_has_suffix(change->path, ".lock"),
         .compares = git.validated && git_validate_compares(end->at.role),
     };
     git_shared_decide(policy->shared, change, &decision);
     if (!decision.error && (denial || guarded))
         decision = refuse(denial ?: guarded);
-    decision.is_config = S_ISREG(change->type) && is_config(to->rule, end);
+    decision.is_config = has_secrets || (S_ISREG(change->type) && is_config(to->rule, end));
     return decision;
 }
 
@@ -147,6 +190,8 @@ PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *b
 
     if (!decision.error)
         git_shared_validate(policy->shared, path, after, &decision);
+    if (!decision.error && after && git_hidden_is_index(policy->hidden, path))
+        decision.replacement = git_hidden_restore(policy->hidden, policy->table, path, after);
     return decision;
 }
 
@@ -154,7 +199,8 @@ bool policy_is_git_config(const Policy *policy, const char *path)
 {
     g_auto(GitEnd) end = git_end_by_disk(policy->git, path, false);
 
-    return is_config(policy_see(policy, path, false).rule, &end);
+    return is_config(policy_see(policy, path, false).rule, &end) ||
+           policy_has_secrets(policy, path);
 }
 
 static void claim_if_temporary(const Table *table, const char *path, mode_t type, bool claimed)

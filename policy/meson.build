@@ -28,6 +28,7 @@ policy_sources = files(
   'git/format/secrets.c',
   'git/format/signable.c',
   'git/guard.c',
+  'git/hidden.c',
   'git/keys.c',
   'git/layout.c',
   'git/leftover.c',

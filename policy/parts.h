@@ -1,6 +1,7 @@
 /* What a policy consists of, for policy/ alone. */
 #pragma once
 
+#include "policy/git/hidden.h"
 #include "policy/git/shared/shared.h"
 #include "policy/policy.h"
 #include "policy/rules/table.h"
@@ -8,6 +9,7 @@
 struct Policy {
     _Atomic(Table *) table; /* see policy_take_rules() */
     GitDiscovery *git;
+    GitHidden *hidden; /* or NULL */
     GitShared *shared;
 
     /* See policy/build/build.h. */

@@ -66,6 +66,9 @@ GPtrArray *policy_ref_changes(const Policy *policy, const char *path, GBytes *af
 /* Whether a file there is read as git's config: a repository's, or one of the user's files. */
 bool policy_is_git_config(const Policy *policy, const char *path);
 
+/* Whether the host's file there is a config that is shown without its secrets, and has some. */
+bool policy_has_secrets(const Policy *policy, const char *path);
+
 /* Up to `most` of the paths that git tracks, relative to the workspace. They are only a hint. */
 GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most);
 

@@ -8,6 +8,7 @@
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config_edit.h"
+#include "policy/git/format/pointer.h"
 #include "policy/policy.h"
 
 int held_open(const char *path, Held **opened)
@@ -213,6 +214,35 @@ GBytes *held_merge_config(const Held *held, const char *path)
     char *text = entry && entry->config ? held_read_config(held, entry, host, NULL) : NULL;
 
     return text ? g_bytes_new_take(text, strlen(text)) : NULL;
+}
+
+GBytes *held_shown_content(const Held *held, const Policy *policy, const char *path, GBytes *text)
+{
+    g_autoptr(GBytes) shown = policy_shown_content(policy, path, text);
+    g_autoptr(HeldEntry) entry = held && shown && text ? held_table_find(held->table, path) : NULL;
+    g_autofree char *ours = entry && entry->config ? held_read_text(held->files, path) : NULL;
+
+    if (!ours)
+        return g_steal_pointer(&shown);
+
+    /* Those that the store has changed, and in which the host has not won since. */
+    g_autofree char *host = held_read_text(held->host, path);
+    g_autoptr(GString) whole = git_text_of(text);
+    g_autoptr(GPtrArray) keys = git_config_changed_keys(entry->config, ours);
+    g_autoptr(GPtrArray) differing = git_config_changed_keys(host ?: "", whole->str);
+    for (unsigned i = keys->len; i-- > 0;)
+        if (!g_ptr_array_find_with_equal_func(differing, keys->pdata[i], g_str_equal, NULL))
+            g_ptr_array_remove_index(keys, i);
+
+    g_autofree char *others = git_config_copy_keys(whole->str, "", keys);
+    g_autoptr(GBytes) of_others = g_bytes_new(others, strlen(others));
+    g_autoptr(GBytes) others_shown = policy_shown_content(policy, path, of_others);
+    if (!others_shown)
+        return NULL;
+
+    g_autoptr(GString) rest = git_text_of(others_shown);
+    char *result = git_config_copy_keys(rest->str, ours, keys);
+    return g_bytes_new_take(result, strlen(result));
 }
 
 /* The run chose the modes, and may have shut us out. */

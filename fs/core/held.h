@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fs/core/held_table.h"
+#include "policy/policy.h"
 
 /* The largest file of the host's that can be held. */
 #define HELD_FILE_LIMIT ((size_t)64 * 1024 * 1024)
@@ -65,6 +66,10 @@ char *held_read_config(const Held *held, const HeldEntry *entry, const char *hos
 
 /* The same for the view. */
 GBytes *held_merge_config(const Held *held, const char *path);
+
+/* policy_shown_content() where `held` is NULL. In a held config, runs see the keys that they set.
+ */
+GBytes *held_shown_content(const Held *held, const Policy *policy, const char *path, GBytes *text);
 
 /* The rest need the table's lock. */
 

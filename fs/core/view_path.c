@@ -226,7 +226,7 @@ static int show(ViewPath *at, int found)
     g_autoptr(GBytes) stored = NULL;
 
     if (found == 0 &&
-        (!S_ISREG(at->st.st_mode) || file_read(at->fd, POLICY_CONTENT_LIMIT, &stored) < 0))
+        (!S_ISREG(at->st.st_mode) || file_read(at->fd, POLICY_INDEX_LIMIT, &stored) < 0))
         return 0;
     if (found != 0 && found != -ENOENT)
         return found;
@@ -234,7 +234,8 @@ static int show(ViewPath *at, int found)
     g_autoptr(GBytes) merged = at->merged ? held_merge_config(at->fs->config.held, at->path) : NULL;
     g_clear_pointer(&at->shown, g_bytes_unref);
     if (at->sight.source == POLICY_FROM_SHOWN)
-        at->shown = policy_shown_content(at->fs->config.policy, at->path, merged ?: stored);
+        at->shown = held_shown_content(at->backing == BACKING_HELD ? at->fs->config.held : NULL,
+                                       at->fs->config.policy, at->path, merged ?: stored);
     at->shown = at->shown ?: g_steal_pointer(&merged);
     if (!at->shown)
         return found;

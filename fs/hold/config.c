@@ -7,6 +7,7 @@
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
+#include "policy/git/format/pointer.h"
 #include "policy/git/shown.h"
 
 /* Each costs a reading of the whole config. Further keys stay held. */
@@ -52,15 +53,21 @@ GBytes *hold_config_complete(const Call *call, GBytes *base, GBytes *written)
 
     g_autoptr(GBytes) stored = bytes_of(now);
     bool is_shown = !base && call->req && call->at.sight.source == POLICY_FROM_SHOWN;
+    const Held *held = call->holds ? fs->config.held : NULL;
     g_autoptr(GBytes) shown =
-        is_shown ? policy_shown_content(fs->config.policy, path, stored) : NULL;
-    g_autofree char *seen = text_of(base ?: shown ?: stored);
+        is_shown ? held_shown_content(held, fs->config.policy, path, stored) : NULL;
+    g_autoptr(GString) seen = git_text_of(base ?: shown ?: stored);
     g_autoptr(GString) unmarked = g_string_new(text);
 
+    g_string_replace(seen, GIT_HIDDEN_MARK, "", 0);
     g_string_replace(unmarked, GIT_HIDDEN_MARK, "", 0);
-    g_autofree char *whole = seen && !g_str_equal(seen, now)
-                                 ? git_config_merge(seen, now, unmarked->str, NULL)
-                                 : g_strdup(unmarked->str);
+    if (g_str_equal(seen->str, now) || !git_config_is_valid(now) ||
+        !git_config_is_valid(unmarked->str))
+        return bytes_of(unmarked->str);
+
+    /* The stored text is the one to edit, so that what the run never saw stays where it is. */
+    g_autoptr(GPtrArray) keys = git_config_changed_keys(seen->str, unmarked->str);
+    g_autofree char *whole = git_config_copy_keys(now, unmarked->str, keys);
     return bytes_of(whole);
 }
 

@@ -58,6 +58,8 @@ static int ask_policy(Call *call, const char *path, mode_t type)
     if (!decision.error && held_resolve(call->fs->config.held, path) < HELD_HERE &&
         policy_see(call->fs->config.policy, path, S_ISDIR(type)).access == POLICY_HIDDEN)
         return hold_refuse(call, EXDEV, "a hidden file would have to be held");
+    if (call->holds && policy_has_secrets(call->fs->config.policy, path))
+        return hold_refuse(call, EXDEV, "a config's secrets would have to be held");
     return !decision.error || decision.hold ? 0 : call_refuse(call, &decision);
 }
 

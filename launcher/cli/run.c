@@ -6,16 +6,9 @@
 
 #include "launcher/cli/inside.h"
 #include "launcher/cli/reversal.h"
-#include "launcher/plan/explanation.h"
 #include "launcher/session/session.h"
 #include "launcher/session/worker_process.h"
 #include "policy/base/text.h"
-
-static void warn_of(const Plan *plan)
-{
-    explanation_warn_of_hidden(plan);
-    plan_warn(plan);
-}
 
 static void tell_of_changes(const Workspace *workspace, unsigned run, gint64 start)
 {
@@ -35,7 +28,7 @@ int run_plan(const Plan *plan, GError **error)
     JobExit result;
 
     if (on_terminal)
-        warn_of(plan);
+        plan_warn(plan);
     if (!session_run(plan, (ServerHooks){.keep_fd = -1}, inside_answer, stdio, &result, error))
         return -1;
 
@@ -45,7 +38,7 @@ int run_plan(const Plan *plan, GError **error)
         fputs(refusals ?: "", stderr);
         tell_of_changes(plan->workspace, result.run, start);
     } else if (result.status != 0) {
-        warn_of(plan);
+        plan_warn(plan);
         if (result.refused_namespace)
             text_warn("refused a user namespace; allow it with --nested");
     }

@@ -3,9 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "launcher/plan/hostpath.h"
 #include "launcher/plan/mounts.h"
-#include "launcher/store/git.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -124,94 +122,39 @@ Explanation explanation_for_sandbox(const Plan *plan, const char *written, char 
     return explain(plan, *path, true);
 }
 
-typedef struct {
-    const char *first;
-    unsigned count;
-} Covered;
-
-/* Maps each `hide` or `ro` rule that decides on a tracked file to its Covered. */
-static GHashTable *count_covered(const Plan *plan, GBytes *tracked, bool hidden_only)
+static void warn_of_rule(const Plan *plan, const GPtrArray *tracked, const Rule *rule)
 {
-    GHashTable *table = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    gsize size;
-    const char *names = g_bytes_get_data(tracked, &size);
+    const char *first = NULL;
+    unsigned count = 0;
 
-    for (gsize at = 0; at < size; at += strlen(names + at) + 1) {
-        const char *name = names + at + strlen("H ");
-        g_autofree char *path = g_build_filename(plan->workspace->project, name, NULL);
-        const Rule *rule = policy_see(plan->policy, path, false).rule;
-        /* Git does not look for a file that is marked skip-worktree or assume-unchanged. */
-        bool is_missed = names[at] != 'S' && !g_ascii_islower(names[at]);
+    for (guint i = 0; i < tracked->len; i++) {
+        g_autofree char *path = g_build_filename(plan->workspace->project, tracked->pdata[i], NULL);
 
-        if (rule->verb == RULE_HIDE ? !is_missed : rule->verb != RULE_RO || hidden_only)
-            continue;
-        if (!g_hash_table_contains(table, rule))
-            g_hash_table_insert(table, (gpointer)rule,
-                                g_memdup2(&(Covered){name, 0}, sizeof(Covered)));
-        ((Covered *)g_hash_table_lookup(table, rule))->count++;
+        if (policy_see(plan->policy, path, false).rule == rule && count++ == 0)
+            first = tracked->pdata[i];
     }
-    return table;
-}
+    if (!first)
+        return;
 
-static char *describe_covered(const Rule *rule, const Covered *covered)
-{
     g_autofree char *text = rule_text(rule);
-    g_autofree char *more =
-        covered->count > 1 ? g_strdup_printf(" and %u more", covered->count - 1) : g_strdup("");
-
-    return g_strdup_printf(
-        "%s: %s covers the tracked file %s%s; %s", rule->origin, text, covered->first, more,
-        rule->verb == RULE_HIDE
-            ? "git inside sees a deletion, and can still show what is committed; "
-              "`git update-index --skip-worktree` on the host keeps it from committing that"
-            : "a checkout or merge that brings a change there will fail");
-}
-
-static bool hides_in_workspace(const Plan *plan)
-{
-    const GPtrArray *rules = policy_rules(plan->policy);
-
-    for (guint i = 0; i < rules->len; i++) {
-        const Rule *rule = rules->pdata[i];
-        g_autofree char *path = rule->verb == RULE_HIDE ? hostpath_expand(rule->value, plan->home,
-                                                                          plan->workspace->project)
-                                                        : NULL;
-
-        if (path && path_below(path, plan->workspace->project))
-            return true;
-    }
-    return false;
-}
-
-static void warn_of_tracked(const Plan *plan, bool hidden_only)
-{
-    if (!plan->git)
-        return;
-    g_autoptr(HostGit) git = host_git_new(plan->git->top, NULL);
-    g_autoptr(GBytes) tracked = NULL;
-    if (!git || host_git_run(git, GIT_ARGUMENTS("ls-files", "-vz"), NULL, &tracked, NULL) != 0) {
-        g_ptr_array_add(
-            plan->warnings,
-            g_strdup("'git ls-files' failed, so rules over tracked files go unnoticed"));
-        return;
-    }
-    g_autoptr(GHashTable) table = count_covered(plan, tracked, hidden_only);
-    const GPtrArray *rules = policy_rules(plan->policy);
-    for (guint i = 0; i < rules->len; i++) {
-        const Covered *covered = g_hash_table_lookup(table, rules->pdata[i]);
-
-        if (covered)
-            g_ptr_array_add(plan->warnings, describe_covered(rules->pdata[i], covered));
-    }
+    g_autofree char *more = count > 1 ? g_strdup_printf(" and %u more", count - 1) : g_strdup("");
+    g_ptr_array_add(
+        plan->warnings,
+        g_strdup_printf("%s: %s covers the tracked file %s%s; %s", rule->origin, text, first, more,
+                        rule->verb == RULE_HIDE
+                            ? "git can still show what is committed"
+                            : "a checkout or merge that brings a change there will fail"));
 }
 
 void explanation_warn_of_tracked(const Plan *plan)
 {
-    warn_of_tracked(plan, false);
-}
+    g_autoptr(GPtrArray) tracked = policy_tracked_paths(plan->policy, G_MAXINT);
+    const GPtrArray *rules = policy_rules(plan->policy);
 
-void explanation_warn_of_hidden(const Plan *plan)
-{
-    if (hides_in_workspace(plan))
-        warn_of_tracked(plan, true);
+    for (guint i = 0; i < rules->len; i++) {
+        const Rule *rule = rules->pdata[i];
+
+        if ((rule->verb == RULE_RO || rule->verb == RULE_HIDE) && rule->source != RULE_FROM_WSFS)
+            warn_of_rule(plan, tracked, rule);
+    }
 }

@@ -40,6 +40,3 @@ char *explanation_resolve(const Plan *plan, const char *path);
 
 /* Adds a warning for each `hide` or `ro` rule that covers files which git tracks. */
 void explanation_warn_of_tracked(const Plan *plan);
-
-/* The same for `hide` alone. It starts git only if a rule hides something in the workspace. */
-void explanation_warn_of_hidden(const Plan *plan);

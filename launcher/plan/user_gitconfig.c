@@ -9,6 +9,7 @@
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config.h"
+#include "policy/git/format/pointer.h"
 
 #define CONFIG_LIMIT ((size_t)16 * 1024 * 1024)
 
@@ -132,13 +133,16 @@ static bool stores_in_vain(const Plan *plan, const GitSetting *setting)
 /* The content to show for `file`, or NULL if it needs no change. */
 static char *amend(const Plan *plan, const char *file)
 {
-    g_autoptr(GBytes) bytes = NULL;
+    g_autoptr(GBytes) stored = NULL;
     size_t copied = 0;
 
-    if (file_read_path(file, 0, CONFIG_LIMIT, &bytes) < 0)
+    if (file_read_path(file, 0, CONFIG_LIMIT, &stored) < 0)
         return NULL;
 
-    const char *content = g_bytes_get_data(bytes, NULL);
+    g_autoptr(GBytes) bytes =
+        policy_shown_content(plan->policy, file, stored) ?: g_bytes_ref(stored);
+    g_autoptr(GString) shown = git_text_of(bytes);
+    const char *content = shown->str;
     g_autoptr(GitConfig) config = git_config_parse(bytes);
     g_autoptr(GString) text = g_string_new(NULL);
     for (unsigned i = 0; i < config->settings->len; i++) {

@@ -126,6 +126,13 @@ static void add_git_guards(const Builder *builder)
             site.owned = git_owned_new(site.workspace);
     }
     policy->git = git_discovery_new(&site);
+    policy->hidden = git_hidden_new(&policy->git->site, policy->rules);
+    if (policy->hidden && !site.sealed && git_hidden_misses_index(policy->hidden))
+        g_ptr_array_add(
+            policy->warnings,
+            g_strdup(
+                "git's index is split, so git inside takes a tracked file that a rule hides for "
+                "deleted; run `git update-index --no-split-index`"));
     policy->shared = git_shared_new(policy->git, policy->rules);
     for (unsigned i = 0; i < policy->git->first->repos->len; i++)
         list_found(builder, policy->git->first->repos->pdata[i], unseen);
@@ -168,6 +175,7 @@ void policy_free(Policy *policy)
     GPtrArray *arrays[] = {policy->trees,     policy->sockets,  policy->native_trees,
                            policy->consulted, policy->warnings, policy->in_force,
                            policy->rules,     policy->memory};
+    g_clear_pointer(&policy->hidden, git_hidden_free);
     g_clear_pointer(&policy->shared, git_shared_free);
     g_clear_pointer(&policy->git, git_discovery_free);
     g_hash_table_unref(policy->rule_warnings);

@@ -4,6 +4,7 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/git/format/secrets.h"
 #include "policy/git/shown.h"
 
 #define ALNUM "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -136,12 +137,14 @@ static bool is_network_url(const char *url)
            !g_str_has_prefix(path, "://");
 }
 
+/* A run is not shown a login that is in the host's config, so its own has to stay held. */
 static bool is_clone_source(const char *url)
 {
+    g_autofree char *shown = git_text_without_logins(url);
     bool local = *url == '/' || g_str_has_prefix(url, "./") || g_str_has_prefix(url, "../") ||
                  g_str_has_prefix(url, "file:///");
 
-    return local ? !has_control(url) : is_network_url(url);
+    return local ? !has_control(url) : is_network_url(url) && g_str_equal(shown, url);
 }
 
 static bool allows_remote_url(const Trial *trial, const char *name, const char *url)

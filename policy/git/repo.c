@@ -333,6 +333,9 @@ static void add_config(Reading *reading, const char *path, bool usual, int depth
     if (dir && !g_hash_table_add(reading->configs, g_strdup_printf("%d %s/./%s", depth, dir, end)))
         return;
 
+    if (!reading->in_user_config && !usual)
+        g_ptr_array_add(reading->repo->configs, g_strdup(end));
+
     g_autoptr(GBytes) content = read_content(reading, end);
     g_autoptr(GitConfig) config = git_config_parse(content);
     for (unsigned i = 0; i < config->settings->len; i++) {
@@ -442,6 +445,7 @@ static void repo_clear(void *data)
     g_array_unref(repo->stamps);
     g_ptr_array_unref(repo->read);
     g_ptr_array_unref(repo->named);
+    g_ptr_array_unref(repo->configs);
 }
 
 void git_repo_unref(void *repo)
@@ -460,6 +464,7 @@ static Reading start_reading(const GitSite *site, const char *top)
     g_array_set_clear_func(repo->stamps, path_clear);
     repo->read = g_ptr_array_new_with_free_func(g_free);
     repo->named = g_ptr_array_new_with_free_func(g_free);
+    repo->configs = g_ptr_array_new_with_free_func(g_free);
     repo->expires = g_get_monotonic_time() + G_USEC_PER_SEC;
     return (Reading){site, repo,
                      .configs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};

@@ -21,7 +21,9 @@ typedef struct {
     GArray *targets;  /* of GitTarget */
     GPtrArray *read;  /* of char *: the real paths of the files and directories that were read */
     GPtrArray
-        *named;     /* of char *: the user's config files and what they name, as they are written */
+        *named; /* of char *: the user's config files and what they name, as they are written */
+    GPtrArray
+        *configs;   /* of char *: the real paths of its includes, or of the user's config files */
     GArray *stamps; /* what was looked at, to notice changes */
     gint64 expires; /* monotonic; a stamp cannot show every change */
 } GitRepo;

@@ -28,6 +28,8 @@ const Rule GUARDS[GUARD_COUNT] = {
               .liftable = true),
     [GUARD_GIT_STASH] = GUARD("git-stash", "a workspace sees and drops only its own stash entries",
                               .liftable = true),
+    [GUARD_GIT_SECRETS] =
+        GUARD("git-secrets", "passwords and tokens in git's config stay outside", .liftable = true),
     [GUARD_NESTED_REPOS] =
         GUARD("nested-repos", "git on the host obeys the hooks and settings of nested repositories",
               .liftable = true, .holds = true),

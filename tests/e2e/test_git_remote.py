@@ -223,6 +223,17 @@ def test_a_signed_commit_is_pushed_with_no_secret_inside(host, net, serve):
     assert log(host)[0] == [("signed", 'commit "signed"'), ("pushed", "origin refs/heads/fix")]
 
 
+@pytest.mark.parametrize("place", ["url", "header"])
+def test_a_token_in_the_config_is_used_outside_only(host, net, place):
+    origin = make_origin(host)
+    url = serve_https(host, net, origin)
+    login = base64.b64encode(f"me:{TOKEN}".encode()).decode()
+    host.sh(f"rm ~/.git-credentials; git config --global --unset credential.helper; git remote set-url origin {url}")
+    host.sh(f"git remote set-url origin {url.replace('//', f'//me:{TOKEN}@')}" if place == "url" else f"git config http.extraHeader 'Authorization: Basic {login}'")
+    seen = host.run("git fetch 2>&1; git push origin HEAD:refs/heads/new 2>&1; grep -ar . .git; wsfs log", "--git-remote=push")
+    assert TOKEN not in seen and login not in seen and "new:first" in branches(host, origin)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["main", "linked", "new-git"])
 def test_which_branches_a_push_may_move(host, layout):

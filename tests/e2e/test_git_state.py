@@ -135,8 +135,9 @@ def test_the_main_checkouts_rerere_state_is_its_own(linked):
     blocked(linked.start(), "touch $C/MERGE_RR")
 
 
-def test_a_hidden_tracked_file_is_named_with_its_cure(host):
-    assert "git update-index --skip-worktree" in host.attempt("false", "--hide", "README").stderr
-    host.sh("git update-index --skip-worktree README")
+def test_a_split_index_with_a_hide_rule_is_named_with_its_cure(host):
+    host.sh("git update-index --split-index")
+    assert "git update-index --no-split-index" in host.attempt("false", "--hide", "README").stderr
+    host.sh("git update-index --no-split-index")
     result = host.attempt("git commit -qa --allow-empty -m x; false", "--hide", "README")
     assert result.stderr == "" and host.sh("git ls-tree --name-only HEAD; git log -1 --format=%s") == "README\nx\n"

@@ -163,6 +163,17 @@ static void trim_line(GString *text)
                           text->len - (text->len > 1 && text->str[text->len - 2] == '\r' ? 2 : 1));
 }
 
+/* Takes off a header that has lost its last setting, if it starts at or after `from`. */
+static void trim_header(GString *text, size_t from, const char *rest)
+{
+    const char *newline = strrchr(text->str, '\n');
+    size_t start = newline ? (size_t)(newline - text->str) + 1 : 0;
+    char next = rest[strspn(rest, " \t\r\n")];
+
+    if (start >= from && text->str[start] == '[' && (next == '[' || !next))
+        g_string_truncate(text, start > 0 ? start - 1 : 0);
+}
+
 /* With a final newline that no backslash joins to what may come after it. */
 static char *ended(const char *text)
 {
@@ -194,6 +205,7 @@ char *git_config_copy_keys(const char *text, const char *from, const GPtrArray *
     g_autoptr(GHashTable) lines = collect_lines(from, wanted, sections);
     GString *new = g_string_new(NULL);
     size_t copied = 0;
+    size_t settled = 0; /* the end of the last setting in `new` */
 
     for (unsigned i = 0; i < config->settings->len; i++) {
         const GitSetting *setting = git_config_at(config, i);
@@ -208,6 +220,10 @@ char *git_config_copy_keys(const char *text, const char *from, const GPtrArray *
             trim_line(new);
         if (gained && g_hash_table_lookup(last, section) == setting)
             g_string_append(new, gained->str);
+        else if (goes)
+            trim_header(new, settled, old + copied);
+        if (!goes || gained)
+            settled = new->len;
     }
     g_string_append(new, old + copied);
     for (unsigned i = 0; i < sections->len; i++) {

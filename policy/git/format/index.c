@@ -11,6 +11,8 @@
 #define STAT_SIZE 40 /* of an entry's fields before its object id */
 #define MODE_OFFSET 24
 #define FLAG_EXTENDED 0x4000U
+#define FLAG_STAGE 0x3000U
+#define EXTENDED_SKIP_WORKTREE 0x4000U
 #define NAME_MASK 0xfffU
 #define MODE_DIGITS 6
 #define MODE_SUBMODULE 0160000U
@@ -352,6 +354,103 @@ guint64 git_index_digest(GBytes *content, GitHash hash)
 bool git_index_allow(const GitIndex *index, GString *why)
 {
     return git_index_avoids(index, NULL, NULL, why);
+}
+
+/* Rewriting. */
+
+static unsigned short_at(const uint8_t *at)
+{
+    return (unsigned)at[0] << 8 | at[1];
+}
+
+static void append_short(GByteArray *out, unsigned number)
+{
+    g_byte_array_append(out, (const uint8_t[]){(uint8_t)(number >> 8), (uint8_t)number}, 2);
+}
+
+/* The entry that was just read, with these extended flags. */
+static void append_entry(GByteArray *out, const Reader *reader, Span entry, unsigned extended)
+{
+    static const uint8_t zeros[8];
+    size_t start = out->len;
+    const uint8_t *fixed = take(&entry, STAT_SIZE + reader->hash);
+    unsigned flags = short_at(take(&entry, 2));
+
+    take(&entry, flags & FLAG_EXTENDED ? 2 : 0);
+    g_byte_array_append(out, fixed, STAT_SIZE + reader->hash);
+    append_short(out, extended ? flags | FLAG_EXTENDED : flags & ~FLAG_EXTENDED);
+    if (extended)
+        append_short(out, extended);
+    g_byte_array_append(out, entry.at,
+                        (guint)(reader->version < 4 ? reader->name->len : left(&entry)));
+    if (reader->version < 4)
+        g_byte_array_append(out, zeros, (guint)(8 - (out->len - start) % 8));
+}
+
+/* Two extensions hold offsets, which no longer fit. Git does without them. */
+static bool append_extensions(GByteArray *out, Span span)
+{
+    for (const uint8_t *header; (header = take(&span, 8));) {
+        if (!take(&span, number_at(header + 4)))
+            return false;
+        if (memcmp(header, "IEOT", 4) != 0 && memcmp(header, "EOIE", 4) != 0)
+            g_byte_array_append(out, header, (guint)(span.at - header));
+    }
+    return left(&span) == 0;
+}
+
+static void append_checksum(GByteArray *out, GitHash hash)
+{
+    g_autoptr(GChecksum) sum =
+        g_checksum_new(hash == GIT_HASH_SHA1 ? G_CHECKSUM_SHA1 : G_CHECKSUM_SHA256);
+    uint8_t digest[GIT_HASH_SHA256];
+    gsize size = sizeof digest;
+
+    g_checksum_update(sum, out->data, out->len);
+    g_checksum_get_digest(sum, digest, &size);
+    g_byte_array_append(out, digest, (guint)size);
+}
+
+GBytes *git_index_set_skipped(GBytes *content, GitHash hash, bool skipped, GitIndexChoice chooses,
+                              void *data)
+{
+    size_t size;
+    const uint8_t *start = g_bytes_get_data(content, &size);
+    g_autoptr(GString) name = g_string_new(NULL), why = g_string_new(NULL);
+    g_autoptr(GByteArray) out = g_byte_array_new();
+    bool has_changed = false, has_extended = false;
+
+    if (!hash || size < HEADER_SIZE + hash || !git_index_has_signature(content))
+        return NULL;
+
+    Reader reader = {start, hash, .version = number_at(start + 4), .name = name, .why = why};
+    Span span = {start + HEADER_SIZE, start + size - hash};
+    g_byte_array_append(out, start, HEADER_SIZE);
+    for (uint32_t count = number_at(start + 8); count > 0; count--) {
+        const uint8_t *entry = span.at;
+
+        if (!read_entry(&reader, &span, false))
+            return NULL;
+
+        unsigned flags = short_at(entry + STAT_SIZE + hash);
+        unsigned extended = flags & FLAG_EXTENDED ? short_at(entry + STAT_SIZE + hash + 2) : 0;
+        bool is_plain =
+            name->len > 0 && !(flags & FLAG_STAGE) && !S_ISDIR(number_at(entry + MODE_OFFSET));
+        if (is_plain && skipped == !(extended & EXTENDED_SKIP_WORKTREE) &&
+            chooses(name->str, data)) {
+            extended ^= EXTENDED_SKIP_WORKTREE;
+            has_changed = true;
+        }
+        has_extended |= extended != 0;
+        append_entry(out, &reader, (Span){entry, span.at}, extended);
+    }
+    if (!has_changed || !append_extensions(out, span))
+        return NULL;
+    /* As git chooses between these two. */
+    if (reader.version < 4)
+        out->data[7] = has_extended ? 3 : 2;
+    append_checksum(out, hash);
+    return g_byte_array_free_to_bytes(g_steal_pointer(&out));
 }
 
 /* The repository's hash. */

@@ -44,3 +44,12 @@ bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **bas
  * git caches there. 0 if the entries cannot be read. The signature is not looked at.
  */
 guint64 git_index_digest(GBytes *content, GitHash hash);
+
+typedef bool (*GitIndexChoice)(const char *path, void *data);
+
+/*
+ * A copy in which the chosen files have the skip-worktree bit, or lack it. Only those are offered
+ * that it would change. NULL if none is chosen, or the index cannot be read.
+ */
+GBytes *git_index_set_skipped(GBytes *content, GitHash hash, bool skipped, GitIndexChoice chooses,
+                              void *data);

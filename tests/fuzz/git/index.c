@@ -5,6 +5,11 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static bool choose_all(const char *path G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
+{
+    return true;
+}
+
 static void judge(GBytes *content, GitHash hash)
 {
     g_autoptr(GString) why = g_string_new(NULL);
@@ -17,6 +22,9 @@ static void judge(GBytes *content, GitHash hash)
     g_autofree char *base = NULL;
     bool avoids = git_index_avoids(&(GitIndex){.content = content, hash, false}, dirs, &base, why);
     g_assert(allowed || !avoids);
+
+    g_autoptr(GBytes) marked = git_index_set_skipped(content, hash, true, choose_all, NULL);
+    g_assert(!marked || !git_index_set_skipped(marked, hash, true, choose_all, NULL));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -26,7 +26,8 @@ static const struct {
     const char *after;
     int allowed;
 } cases[] = {
-    {"", URL("https://user:token@h:8443/r.git"), NESTED},
+    {"", URL("https://user@h:8443/r.git"), NESTED},
+    {"", URL("https://user:token@h/r.git"), NOWHERE},
     {"", URL("ssh://git@h/r"), NESTED},
     {"", URL("git@h:r"), NESTED},
     {"", URL("http://h/r"), NESTED},
