@@ -20,18 +20,18 @@
 
 #define NPM "^[ \\t]*(@[\\w.-]+:)?registry\\s*=.*"
 #define PIP HEADING "|" INDENTED("(extra.)?index.url|no.index|find.links|trusted.host")
-#define UV                                                                                         \
-    HEADING "|" TOML(                                                                              \
-        "(extra-)?index-url|index-strategy|allow-insecure-host|name|url|default|explicit|format")
-#define CARGO_OTHERS "^\\[(?!source\\b|registries\\b|registry\\]).*(\\n(?!\\[).*)*|" UNWANTED
-#define CARGO                                                                                      \
-    HEADING "|" TOML(                                                                              \
-        "([\\w.-]+\\.)?(index|registry|replace-with|default|protocol)") "|^[\\w-]+\\s*=\\s*\\{.*"
+#define UV_KEYS "(extra-)?index-url|index-strategy|allow-insecure-host|name|url|default|explicit"
+#define UV HEADING "|" TOML(UV_KEYS)
+#define CARGO_KEYS "index|(local-)?registry|directory|git|replace-with|default|protocol"
+#define CARGO HEADING "|" TOML("([\\w.-]+\\.)?(" CARGO_KEYS ")") "|^[\\w-]+\\s*=\\s*\\{.*"
+#define OTHER_TABLES(names) "^\\[(?!" names ").*(\\n(?!\\[).*)*|" UNWANTED
+#define CARGO_OTHERS OTHER_TABLES("source\\b|registries\\b|registry\\]")
+/* The server's line, and the keys that it is nested in. */
+#define YARN_SERVER "^( *)\\S+:(?=(\\n\\1 .*)*\\n\\1 +npmRegistryServer)|^ *npmRegistryServer:.*"
 /* A script cannot be filtered, so it comes whole, unless it seems to deal with a login. */
 #define GRADLE "(?is)\\A(?=.*repositories)(?!.*(passw|token|secret|key|credential|auth)).*"
 
-/* From each file, what `drop` matches is taken out. The copy has what `keep` matches of the rest.
- */
+/* What `drop` matches is taken out of a file. The copy has what `keep` matches of the rest. */
 static const struct {
     const char *path;     /* see variable_actual_place(); the last name may have a `*` */
     const char *variable; /* names another file to read in its place, or NULL */
@@ -41,12 +41,9 @@ static const struct {
     {"~/.npmrc", "NPM_CONFIG_USERCONFIG", NPM, UNWANTED},
     {"~/.config/pnpm/rc", NULL, NPM, UNWANTED},
     {"~/.yarnrc", NULL, "^\"?(@[\\w.-]+:)?registry\"?[ \\t].*", UNWANTED},
-    {"~/.yarnrc.yml", NULL,
-     "^( *)(npmScopes|\"?[\\w.@-]+\"?):(?=(\\n\\1 .*)*\\n\\1 +npmRegistryServer)|^ "
-     "*npmRegistryServer:.*|" INDENTED("unsafeHttpWhitelist"),
-     UNWANTED},
+    {"~/.yarnrc.yml", NULL, YARN_SERVER "|" INDENTED("unsafeHttpWhitelist"), UNWANTED},
     {"~/.bunfig.toml", NULL, HEADING "|^\\S+\\s*=.*https?://.*",
-     "^\\[(?!install(\\.scopes)?\\]).*(\\n(?!\\[).*)*|" UNWANTED},
+     OTHER_TABLES("install(\\.scopes)?\\]")},
     {"~/.config/pip/pip.conf", "PIP_CONFIG_FILE", PIP, UNWANTED},
     {"~/.pip/pip.conf", NULL, PIP, UNWANTED},
     {"~/.config/uv/uv.toml", "UV_CONFIG_FILE", UV, UNWANTED},

@@ -9,6 +9,7 @@
 
 #include "launcher/plan/declared.h"
 #include "launcher/plan/mounts.h"
+#include "launcher/plan/seeds.h"
 #include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -274,9 +275,16 @@ static void want_fresh(const Plan *plan, GPtrArray *wanted)
     if (plan->mode == PLAN_SEALED || !config || config[0] != '/')
         return;
     g_autofree char *real = mounts_add_symlinks(wanted, config, "leads to $XDG_CONFIG_HOME");
-    if (!path_below(real, plan->home) && !path_below(plan->home, real) && !system_contains(real) &&
-        !system_is_kernel(real) && policy_see(plan->policy, real, true).access < POLICY_RO)
-        mounts_add(wanted, MOUNT_TMPFS, NULL, real, "$XDG_CONFIG_HOME");
+    if (path_below(real, plan->home) || path_below(plan->home, real) || system_contains(real) ||
+        system_is_kernel(real) || policy_see(plan->policy, real, true).access >= POLICY_RO)
+        return;
+    mounts_add(wanted, MOUNT_TMPFS, NULL, real, "$XDG_CONFIG_HOME");
+    for (guint i = 0; plan->registries && i < plan->registries->len; i++) {
+        const Seed *copy = plan->registries->pdata[i];
+
+        if (path_below(copy->path, real) && !is_hidden_by_rule(plan, copy->path))
+            mounts_add(wanted, MOUNT_TEXT, copy->text, copy->path, "a choice of registry");
+    }
 }
 
 char *system_runtime_dir(void)

@@ -71,6 +71,15 @@ def test_npm_and_pip_ask_the_mirror(host, options):
     assert "fund" not in (host.home / ".npmrc").read_text()
 
 
+def test_settings_outside_the_home(host):
+    names = {"XDG_CONFIG_HOME": ".config/go/env", "CARGO_HOME": ".cargo/config.toml"}
+    for variable, name in names.items():
+        write(host.tmp / name, FILES[name][0])
+    env = {variable: str(host.tmp / name.split("/")[0]) for variable, name in names.items()}
+    script = "cat $XDG_CONFIG_HOME/go/env ${CARGO_HOME:-~/.cargo}/config.toml"
+    assert host.run(script, env=env) == "".join(FILES[name][1] for name in names.values())
+
+
 def test_a_rule_decides_on_the_hosts_file(host):
     write(host.home / ".npmrc", f"registry={LOGIN_URL}\n")
     host.run("test ! -e ~/.npmrc", "--hide", "~/.npmrc")
