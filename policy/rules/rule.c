@@ -178,7 +178,11 @@ static const char *check_command(const char *value)
 
 static const char *check_file(const char *value)
 {
-    return g_regex_match_simple("^[\\w-]+(/\\.?[\\w-][\\w.-]*)+ ", value, G_REGEX_RAW, 0)
+    static const char letters[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-./";
+    g_autofree char *path = g_strndup(value, strspn(value, letters));
+    g_autofree char *plain = g_canonicalize_filename(path, "/");
+
+    return value[strlen(path)] == ' ' && strchr(path, '/') && g_str_equal(path, plain + 1)
                ? NULL
                : "expected a relative path such as agent/hooks.json, a space and the content";
 }

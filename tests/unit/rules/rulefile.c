@@ -74,6 +74,7 @@ static void wrong_lines_get_a_suggestion(void **state G_GNUC_UNUSED)
         {"profile claude", "include"},
         {".env", "put ro, rw or hide before it"},
         {"hide", "needs a value"},
+        {"file a/../../b text", "relative path"},
         {"hide caf\xe9", "save the rules as UTF-8"},
         {"ro !a", "rw PATTERN"},
         {"hide !~/a", "within the workspace"},
