@@ -1,4 +1,4 @@
-"""The real agents, with no network but a stand-in for their API. `./dev test --agents` installs them."""
+"""The real agents, in a closed network that has only a stand-in for their API. `./dev test --agents` installs them."""
 
 import json
 import os
@@ -8,12 +8,16 @@ from pathlib import Path
 
 import pytest
 
+import closed_network
 from harness import WSFS, checked
 from model_api import DONE, ModelApi
+from netkit import pass_on
 from plan_support import link_of, plan_of, write
 
 PROGRAMS = os.environ.get("WSFS_TEST_AGENTS", "")
 pytestmark = [pytest.mark.agents, pytest.mark.skipif(not PROGRAMS, reason="run ./dev test --agents")]
+
+machine = closed_network.machine_fixture
 
 TOKEN = "the-hosts-login"
 COMMIT = "git add task.txt && git commit -qm task"
@@ -91,8 +95,9 @@ AGENTS = {
 
 
 @pytest.fixture
-def api():
+def api(machine):
     server = ModelApi()
+    machine.serve(lambda peer: pass_on(peer, server.server_port), port=server.server_port)
     yield server
     server.close()
 
@@ -118,14 +123,14 @@ def assert_task_done(host, api, result):
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_an_agent_edits_and_commits_with_the_users_login_and_settings(host, api, name):
-    assert_task_done(host, api, host.wsfs(*set_up(host, api, name)))
+def test_an_agent_edits_and_commits_with_the_users_login_and_settings(host, machine, api, name):
+    assert_task_done(host, api, machine.wsfs(*set_up(host, api, name)))
     assert any(TOKEN in head and "The user's own instructions" in body for _, head, body in api.requests)
     assert host.sh("git status --short") == ""
     assert json.loads(checked(host.wsfs("log", "--json")).stdout)["refusals"] == []
 
 
-def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, api):
+def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, machine, api):
     run = set_up(host, api, "claude")
     claude = host.home / ".claude"
     market = claude / "plugins/marketplaces/m"
@@ -149,17 +154,17 @@ def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, api):
     }.items():
         write(path, json.dumps(content))
     api.calls.append(["Bash", {"command": "echo its sandbox is $SANDBOX_RUNTIME"}])
-    assert_task_done(host, api, host.wsfs(*run))
+    assert_task_done(host, api, machine.wsfs(*run))
     for words in ("the plugin spoke", "mcp__one__greet", "its sandbox is 1"):
         assert words in api.requests[-1][2]
     assert host.sh("git status --short") == ""
 
 
-def test_claude_renews_its_login_under_the_hosts_lock(host, api):
+def test_claude_renews_its_login_under_the_hosts_lock(host, machine, api):
     run = set_up(host, api, "claude")
     login = host.home / ".claude/.credentials.json"
     login.write_text(login.read_text().replace(str(2**42), "1"))
-    trace = host.wsfs(*run[:run.index("--")], "--profile", "claude", "--", "strace", "-fqq", "-e", "mkdir,mkdirat",
+    trace = machine.wsfs(*run[:run.index("--")], "--profile", "claude", "--", "strace", "-fqq", "-e", "mkdir,mkdirat",
                       *AGENTS["claude"].command.split()).stderr
     locks = set(re.findall(r'"([^"]*/\.claude/[^/"]*\.lock)"', trace))
     assert f"{login.parent}/.oauth_refresh.lock" in locks
@@ -180,22 +185,22 @@ def test_codex_on_the_host_takes_wsfs_for_bubblewrap(host, api):
     assert host.sh("cat README") == "hello\n"
 
 
-def test_codex_has_its_installed_plugins(host, api):
+def test_codex_has_its_installed_plugins(host, machine, api):
     run = set_up(host, api, "codex")
     plugin = host.home / ".codex/plugins/cache/mine/hello/1.0.0"
     write(plugin / ".codex-plugin/plugin.json", '{"name": "hello", "version": "1.0.0"}')
     write(plugin / "skills/greet/SKILL.md", "---\nname: greet\ndescription: A skill from a plugin.\n---\n")
     with open(host.home / ".codex/config.toml", "a") as config:
         config.write('[plugins."hello@mine"]\nenabled = true\n')
-    assert_task_done(host, api, host.wsfs(*run))
+    assert_task_done(host, api, machine.wsfs(*run))
     assert any("skills/greet/SKILL.md" in body for _, _, body in api.requests)
 
 
-def test_codex_with_its_own_sandbox_in_a_project_without_its_directory(host, api):
+def test_codex_with_its_own_sandbox_in_a_project_without_its_directory(host, machine, api):
     run = set_up(host, api, "codex")
     config = host.home / ".codex/mine.config.toml"
     config.write_text(config.read_text().replace("danger-full-access", "workspace-write"))
     # Its own sandbox keeps .git read-only.
     api.calls[1] = ["exec_command", {"cmd": "cp task.txt copy.txt"}]
-    assert DONE in checked(host.wsfs(*run)).stdout
+    assert DONE in checked(machine.wsfs(*run)).stdout
     assert host.sh("cat copy.txt; ls -A") == "written\n.git\nREADME\ncopy.txt\ntask.txt\n"
