@@ -97,6 +97,8 @@ PolicyChange call_describe(const Call *call, bool backwards)
         .path = source ? source : at,
         .to = source ? at : NULL,
         .link_text = change->link_text,
+        .withdrawn =
+            change->attributes.sets_mode ? call->at.st.st_mode & ~change->mode & ACCESSPERMS : 0,
         .to_was_free = !change->replaces,
     };
 }

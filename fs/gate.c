@@ -6,7 +6,9 @@
 
 #include "fs/act.h"
 #include "fs/carry.h"
+#include "fs/hard_links.h"
 #include "fs/hold/hold.h"
+#include "fs/pid_file.h"
 #include "fs/publish.h"
 #include "policy/base/file.h"
 
@@ -51,7 +53,7 @@ static int decide(Call *call, bool backwards)
         if (would_join_trees(call, from))
             return -EXDEV;
         if (decision.spares && !change->exchanges &&
-            (change->kind == CHANGE_REMOVE || change->replaces)) {
+            (change->kind == CHANGE_REMOVE || change->replaces || decision.discards)) {
             call->decision = decision;
             return -EALREADY;
         }
@@ -91,7 +93,7 @@ static int admit(Call *call)
     if (change->kind == CHANGE_DROP)
         return 0;
 
-    int result = decide(call, false);
+    int result = decide(call, false) ?: pid_file_check(call);
     if (result == 0 && change->exchanges)
         result = decide(call, true);
     return result ?: change->kind == CHANGE_RENAME ? check_rename(call) : 0;
@@ -190,7 +192,13 @@ static int carry_out(Call *call)
         return truncate_draft(call);
     if (change->kind == CHANGE_REMOVE && !call->holds && content_counts(call))
         return publish(call);
-    return hold_redirect(call) ?: act_make(call);
+
+    int result = hold_redirect(call) ?: hard_links_separate(call) ?: act_make(call);
+    if (result >= 0)
+        pid_file_note(call);
+    if (result >= 0 && change->kind == CHANGE_LINK)
+        hard_links_note(call);
+    return result;
 }
 
 int gate_apply(Call *call, Change change)

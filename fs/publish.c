@@ -12,6 +12,8 @@
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
 
+#define LARGEST_IN_MEMORY ((off_t)16 * 1024 * 1024)
+
 static void set_content(Change *fresh, GBytes *content)
 {
     g_clear_pointer(&fresh->content, g_bytes_unref);
@@ -24,6 +26,17 @@ static bool was_synced(const ViewPath *from)
     const Node *node = from->node ?: node_find(from->fs, from->dir, from->name);
 
     return node && node->synced;
+}
+
+/* Content that no writer can change any more. A large pack is copied on the disk, and mapped. */
+static int read_snapshot(const ViewPath *from, int fd, off_t size, GBytes **content)
+{
+    if (size <= LARGEST_IN_MEMORY)
+        return file_read(fd, LARGEST_IN_MEMORY, content);
+
+    g_auto(Fd) source = fd_reopen(fd, O_RDONLY);
+    g_auto(Fd) copy = source < 0 ? source : replace_open_unnamed(from->dir_fd);
+    return copy < 0 ? copy : file_copy(source, 0, copy, 0, size) ?: file_map(copy, content);
 }
 
 /* The fresh file is to be like the one at `from`, with the content of its draft if it has one. */
@@ -49,7 +62,7 @@ static int read_file(Call *call, ViewPath *from, const Draft *draft, Change *fre
         return 0;
     }
     return call->holds ? hold_read(call, fd, st.st_mode, &fresh->content)
-                       : file_read(fd, POLICY_INDEX_LIMIT, &fresh->content);
+                       : read_snapshot(from, fd, st.st_size, &fresh->content);
 }
 
 /* What the name has now, if the policy is going to compare. */
@@ -82,6 +95,7 @@ static int validate(Call *call, Change *fresh)
     if (!hold_allows(call->fs, &verdict))
         return call_refuse(call, &verdict);
     if (!verdict.error) {
+        fresh->mode |= S_IRUSR; /* git on the host has to read it */
         call_set_detail(call, verdict.detail);
         return 0;
     }

@@ -5,6 +5,8 @@
 #include "fs/cache/negative.h"
 #include "fs/core/node.h"
 #include "fs/core/notifier.h"
+#include "fs/hard_links.h"
+#include "fs/pid_file.h"
 #include "policy/base/open.h"
 
 /* By default a steady stream of readers keeps a writer out for ever. */
@@ -37,5 +39,7 @@ Fs *state_new(const FsConfig *config)
     fs->name_notifier = notifier_new(fs);
     fs->drafts = g_hash_table_new(NULL, NULL);
     fs->negative_cache = negative_cache_new();
+    fs->hard_links = hard_links_new();
+    fs->pid_files = pid_files_new();
     return fs;
 }

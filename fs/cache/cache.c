@@ -151,7 +151,7 @@ Node *cache_enter(ViewPath *at, struct fuse_entry_param *entry)
     }
     node->lookups++;
     if (at->backing == BACKING_HELD)
-        node->held = true;
+        node->lives_on = true;
     bool wants_watch = watcher_wants(fs, node);
     *entry = (struct fuse_entry_param){
         .ino = node_id(fs, node),
@@ -255,6 +255,8 @@ void cache_remove(const ViewPath *at)
     Node *node = node_find(fs, at->dir, at->name);
     if (node) {
         node->removed = true;
+        if (!S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1)
+            node->lives_on = true;
         node_detach(fs, node);
     }
     pthread_mutex_unlock(&fs->lock);

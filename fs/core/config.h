@@ -14,11 +14,12 @@ typedef struct {
     int home_fd;           /* the private home, or -1 */
     const Held *held;      /* the workspace's; with NULL, what would be held is refused */
 
-    int fuse_fd;  /* /dev/fuse, mounted without default_permissions; the server takes it over */
-    int spare_fd; /* a second, unused open of /dev/fuse from the same user namespace; likewise */
-    int view_fd;  /* O_PATH on the mount's root, to raise inotify events inside; or -1; likewise */
-    int stop_fd;  /* serving ends when this is readable or hung up, and on unmount; or -1 */
-    int load_fd;  /* /proc/loadavg, to poll only while a processor is free; or -1 */
+    int fuse_fd;   /* /dev/fuse, mounted without default_permissions; the server takes it over */
+    int spare_fd;  /* a second, unused open of /dev/fuse from the same user namespace; likewise */
+    int view_fd;   /* O_PATH on the mount's root, to raise inotify events inside; or -1; likewise */
+    int stop_fd;   /* serving ends when this is readable or hung up, and on unmount; or -1 */
+    int pid_locks; /* the file whose locks all runs share, for pid_file.h; or 0 */
+    int load_fd;   /* /proc/loadavg, to poll only while a processor is free; or -1 */
 
     bool own_ids;     /* show every owner as the caller: other ids are unmapped in the sandbox */
     bool exact;       /* tell the kernel nothing that it did not ask for: no read goes unreported */

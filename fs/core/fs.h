@@ -16,6 +16,8 @@ typedef struct Pool Pool;
 typedef struct Notifier Notifier;
 typedef struct Listings Listings;
 typedef struct Locks Locks;
+typedef struct HardLinks HardLinks;
+typedef struct PidFiles PidFiles;
 typedef struct Misses Misses;
 typedef struct Replay Replay;
 typedef struct Warm Warm;
@@ -57,6 +59,8 @@ typedef struct {
     GHashTable *negative_cache;
     Listings *listings;
     Locks *locks;
+    HardLinks *hard_links;
+    PidFiles *pid_files;
     Misses *misses;
     Warm *warm;          /* NULL until the view is first idle */
     Handle *no_file;     /* what a replayed open gets */

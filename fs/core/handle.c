@@ -107,7 +107,7 @@ static int duplicate(Fs *fs, Node *node, bool *writes)
     if (!best)
         return node->removed ? -ESTALE : -EBADF;
     /* A removal that is held leaves the host's file where it was. */
-    *writes = handle_writes(best) || (node->removed && !node->held);
+    *writes = handle_writes(best) || (node->removed && !node->lives_on);
     return sys(fcntl(best->fd, F_DUPFD_CLOEXEC, 0));
 }
 

@@ -32,9 +32,9 @@ struct Node {
     bool attached;          /* still what its name leads to, as far as we know */
     bool removed : 1;       /* deleted through the view */
     bool synced : 1;        /* a program has called fsync on it */
-    atomic_bool held;       /* has stood for a held file, or for one that was being held */
-    uint8_t found;          /* lookups in a directory, up to its prefetch */
-    bool size_unsure;       /* the kernel may have been told another file's size for it */
+    atomic_bool lives_on; /* its file may outlast its removal: on the host, or under other names */
+    uint8_t found;        /* lookups in a directory, up to its prefetch */
+    bool size_unsure;     /* the kernel may have been told another file's size for it */
     bool shrunk;   /* the kernel was told a smaller size than before, and may have discarded it */
     bool uncached; /* a file whose name the kernel looks up at every use */
     bool has_pages;

@@ -41,18 +41,32 @@ static int make(int dir, const char *name, const Change *fresh)
     return sys(mknodat(dir, name, fresh->type, 0)) ?: sys(fchmodat(dir, name, fresh->mode, 0));
 }
 
+static char *scratch_name(void)
+{
+    guint64 unique = 0;
+
+    /* Should that fail, the name may be taken, and making the file fails. */
+    (void)!getrandom(&unique, sizeof unique, 0);
+    return g_strdup_printf(POLICY_SCRATCH_PREFIX "%" G_GINT64_MODIFIER "x", unique);
+}
+
 int replace_file(int dir, const char *name, const Change *fresh)
 {
-    guint64 unique;
-    int result = sys(getrandom(&unique, sizeof unique, 0));
+    g_autofree char *scratch = scratch_name();
+    int result = make(dir, scratch, fresh) ?: sys(renameat2(dir, scratch, dir, name, fresh->flags));
 
-    if (result < 0)
-        return result;
-
-    g_autofree char *scratch =
-        g_strdup_printf(POLICY_SCRATCH_PREFIX "%" G_GINT64_MODIFIER "x", unique);
-    result = make(dir, scratch, fresh) ?: sys(renameat2(dir, scratch, dir, name, fresh->flags));
     if (result < 0)
         unlinkat(dir, scratch, 0);
     return result;
+}
+
+Fd replace_open_unnamed(int dir)
+{
+    g_autofree char *scratch = scratch_name();
+    Fd fd = open_beneath(dir, scratch, O_RDWR | O_CREAT | O_EXCL, 0600);
+
+    /* NFS has no O_TMPFILE. */
+    if (fd >= 0)
+        unlinkat(dir, scratch, 0);
+    return fd;
 }

@@ -190,7 +190,7 @@ static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
     struct stat st;
     int result = sys(fstat(fd, &st));
 
-    node->held = true;
+    node->lives_on = true;
     if (result < 0 || (st.st_mode & S_IFMT) != node->type ||
         (result = move_handles(node, old, fd)) < 0)
         return result;

@@ -37,7 +37,7 @@ static void mark_node(const ViewPath *at)
     Node *node = at->node ?: node_find(at->fs, at->dir, at->name);
 
     if (node)
-        node->held = true;
+        node->lives_on = true;
 }
 
 /*

@@ -32,6 +32,8 @@ static const char *const sandbox_settings[][2] = {
     {"core.fsmonitor", "false"},
     /* The other methods rely on sync_file_range(), which reaches no FUSE server. */
     {"core.fsyncMethod", "fsync"},
+    /* An object is verified when it is renamed into place. Git would first try a link. */
+    {"core.createObject", "rename"},
 };
 
 static bool check_read_only(const Plan *plan, const char *name, GError **error)

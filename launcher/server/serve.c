@@ -115,6 +115,8 @@ static unsigned watch_allowance(void)
 /* All that can be done before the view is mounted. */
 static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, GError **error)
 {
+    g_autofree char *pid_locks =
+        g_build_filename(plan->workspace->paths.state_dir, "pid-files", NULL);
     unsigned watches = watch_allowance();
 
     process_raise_file_limit();
@@ -125,6 +127,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
         .workspace = plan->workspace->project,
         .home = plan->home,
         .home_fd = -1,
+        .pid_locks = MAX(open(pid_locks, O_RDWR | O_CREAT | O_CLOEXEC, 0600), 0),
         .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC),
         .own_ids = plan->mode != PLAN_MOUNT,
         .exact = hooks->exact,
@@ -135,6 +138,7 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
     return process_drop_privileges(error) &&
            landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            landlock_grant_plan(&server->landlock, plan, true, error) &&
+           landlock_grant_path(&server->landlock, "/proc", LANDLOCK_READ_FILES, error) &&
            landlock_grant_sanitizer(&server->landlock, error) &&
            (hooks->run == 0 || grant_store(server, LOG_DIR, error)) &&
            (plan->mode != PLAN_RUN || grant_store(server, "held", error)) &&

@@ -52,6 +52,19 @@ static int read_path_once(const char *path, int flags, size_t limit, GBytes **co
     return read_opened(fd, limit, content);
 }
 
+int file_map(int fd, GBytes **content)
+{
+    struct stat st;
+    int result = check(fd, "", AT_EMPTY_PATH, G_MAXSSIZE, &st);
+    g_auto(Fd) file = result < 0 ? result : fd_reopen(fd, O_RDONLY);
+    g_autoptr(GMappedFile) map = file < 0 ? NULL : g_mapped_file_new_from_fd(file, FALSE, NULL);
+
+    if (!map)
+        return file < 0 ? file : sys_fail(ENOMEM);
+    *content = g_mapped_file_get_bytes(map);
+    return 0;
+}
+
 int file_read_path(const char *path, int flags, size_t limit, GBytes **content)
 {
     int result = read_path_once(path, flags, limit, content);

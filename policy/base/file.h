@@ -15,6 +15,9 @@ int file_read(int fd, size_t limit, GBytes **content);
 /* The same by path. `flags` is 0 or O_NOFOLLOW. A FIFO or a device is never opened. */
 int file_read_path(const char *path, int flags, size_t limit, GBytes **content);
 
+/* The content as a mapping, of any size, and without the NUL. `fd` may be O_PATH. */
+int file_map(int fd, GBytes **content);
+
 /* Reads `size` bytes, or up to the end of the file. Returns how many. */
 int file_read_at(int fd, char *data, size_t size, off_t offset);
 

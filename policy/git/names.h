@@ -36,7 +36,9 @@ typedef enum {
 /* Among the objects and refs. */
 typedef enum {
     ITEM_NONE,
-    ITEM_OBJECT,   /* a loose object, a pack, its index, or an object of LFS */
+    ITEM_OBJECT, /* a loose object, a pack, its index, or an object of LFS */
+    ITEM_OBJECT_DIR,
+    ITEM_CACHE,    /* git can do without it, but believes it: a commit graph, a bitmap */
     ITEM_PROMISOR, /* says that what a pack lacks can be fetched */
     ITEM_KEEP,     /* keeps git from repacking a pack */
     ITEM_REF,      /* a loose one */

@@ -36,6 +36,7 @@ const Rule GUARDS[GUARD_COUNT] = {
     [GUARD_NO_REPOSITORY] = GUARD("no-repository", "a check depends on files alone"),
     [GUARD_PATH] =
         GUARD("path", "your shell would run this in place of the real command", .liftable = true),
+    [GUARD_PID_FILES] = GUARD("pid-files", "a second server would damage the data of the first"),
     [GUARD_OWN_STATE] = GUARD("wsfs-state", "a run cannot rewrite its own rules or a later run's"),
     [GUARD_PRIVATE_STATE] =
         GUARD("wsfs-private", "other workspaces' homes and runs are out of reach"),

@@ -75,15 +75,17 @@ typedef struct {
     const char *path;
     const char *to;
     const char *link_text; /* what a symlink made by POLICY_CREATE reads */
+    mode_t withdrawn;      /* the permission bits that POLICY_ATTRIBUTES takes away */
     bool to_was_free;      /* for policy_commit(): a rename replaced nothing */
 } PolicyChange;
 
 #define POLICY_DETAIL_SIZE 160
 
 typedef struct {
-    int error;   /* 0 allows; else the positive errno to answer */
-    bool hold;   /* or, in place of that error, make the change where the host does not see it */
-    bool spares; /* a file that would be removed or replaced stays, and the call succeeds */
+    int error;     /* 0 allows; else the positive errno to answer */
+    bool hold;     /* or, in place of that error, make the change where the host does not see it */
+    bool spares;   /* a file that would be removed or replaced stays, and the call succeeds */
+    bool discards; /* with `spares`: a rename only drops its source, even if the new name is free */
     const Rule *rule;                /* never NULL; lives as long as the policy */
     char detail[POLICY_DETAIL_SIZE]; /* for the log, such as the config key; often empty */
 

@@ -1,4 +1,5 @@
-/* The guard `git-objects`: objects can be added, and one that exists stays as it is. */
+/* The guard `git-objects`: objects that are true can be added, and one that exists stays as it is.
+ */
 #pragma once
 
 #include "policy/git/shared/item.h"
@@ -7,9 +8,8 @@
 bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
                         PolicyDecision *decision);
 
-/* The same for the hard links to the repository's objects that a local clone on the host makes. */
-bool git_objects_decide_linked(const char *common_dir, const PolicyChange *change,
-                               PolicyDecision *decision);
+/* Refuses content that is not true to the name of the ITEM_OBJECT. */
+bool git_objects_validate(const GitItem *item, GBytes *content, PolicyDecision *decision);
 
 /* By the name alone: whether git_objects_content() may make the file up. */
 bool git_objects_may_show(const char *path);

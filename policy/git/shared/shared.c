@@ -61,14 +61,22 @@ GBytes *git_shared_content(const GitShared *shared, const char *path, GBytes *st
     return stored ? NULL : git_objects_content(&item);
 }
 
+static bool shuts_git_out(const PolicyChange *change, const GitItem *item)
+{
+    mode_t needed = S_ISDIR(change->type) ? S_IRWXU : S_IRUSR;
+
+    return (item->kind || item->own) && change->withdrawn & needed;
+}
+
 void git_shared_decide(GitShared *shared, const PolicyChange *change, PolicyDecision *decision)
 {
     GitItem from = git_item_find(shared->git, change->path);
     GitItem to = git_item_find(shared->git, change->to);
 
-    if (shared->keeps_objects && from.kind != ITEM_OBJECT &&
-        !git_objects_decide_linked(shared->git->site.common_dir, change, decision))
+    if (shared->keeps_objects && shuts_git_out(change, &from)) {
+        git_item_refuse(decision, GUARD_GIT_OBJECTS, "git on the host could no longer use it");
         return;
+    }
     if ((from.kind || to.kind) &&
         (!shared->keeps_objects || git_objects_decide(change, &from, &to, decision)) &&
         (!shared->refs || git_refs_decide(shared->refs, change, &from, &to, decision)))
@@ -85,8 +93,10 @@ void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
 {
     GitItem item = git_item_find(shared->git, path);
 
-    if (item.kind && git_stash_validate(&shared->stash, &item, after, decision) && shared->refs &&
-        after)
+    if (item.kind == ITEM_OBJECT && after)
+        git_objects_validate(&item, after, decision);
+    else if (item.kind && git_stash_validate(&shared->stash, &item, after, decision) &&
+             shared->refs && after)
         git_refs_validate(shared->refs, &item, decision->replacement ?: after, decision);
 }
 
