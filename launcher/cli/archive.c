@@ -2,15 +2,16 @@
 #include "launcher/cli/subcommand.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/link.h"
+#include "launcher/store/task.h"
 #include "policy/base/fd.h"
 
-static bool archive(const char *name, GError **error)
+static bool archive(const char *given, const char *directory, GError **error)
 {
     StorePaths paths = {0};
+    g_autofree char *name =
+        store_paths_init(&paths, error) ? task_find_name(&paths, given, directory) : NULL;
     g_auto(Fd) no_runs = -1;
-    g_auto(Fd) lock = store_paths_init(&paths, error)
-                          ? catalog_lock_idle(&paths, name, "archive", &no_runs, error)
-                          : -1;
+    g_auto(Fd) lock = name ? catalog_lock_idle(&paths, name, "archive", &no_runs, error) : -1;
 
     if (lock < 0 || !catalog_archive(&paths, name, error))
         return false;
@@ -23,7 +24,10 @@ static bool archive(const char *name, GError **error)
 
 static int run_archive(const Options *options, GError **error)
 {
-    return archive(options->arguments[0], error) ? 0 : -1;
+    return archive(options->arguments[0] ?: options->request.workspace, options->request.directory,
+                   error)
+               ? 0
+               : -1;
 }
 
 const Subcommand cmd_archive = {
@@ -32,6 +36,6 @@ const Subcommand cmd_archive = {
     .spec.arguments = "NAME",
     .spec.summary =
         "Remove a workspace's link and refuse runs in it. The project and the history stay.",
-    .spec.takes = TAKES_ONE,
+    .spec.takes = TAKES_WORKSPACE | TAKES_ONE,
     .run = run_archive,
 };

@@ -16,6 +16,7 @@ static const char *const MOUNT_NAMES[] = {
     [MOUNT_SOCKET] = "socket",   [MOUNT_DEVICE] = "device", [MOUNT_VIEW] = "view",
     [MOUNT_SYMLINK] = "symlink", [MOUNT_TEXT] = "text",     [MOUNT_TMPFS] = "tmpfs",
     [MOUNT_PROC] = "proc",       [MOUNT_DEV] = "dev",       [MOUNT_LINKS] = "tmpfs",
+    [MOUNT_CACHE] = "cache",
 };
 
 static const char *const VERDICT_NAMES[] = {

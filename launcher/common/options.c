@@ -31,6 +31,8 @@ static const struct {
     {RULE_FILE, "TEXT", "Add a small file under /.wsfs.d/files"},
     {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
     {RULE_COPY, "PATTERN", "For a new task: bring these untracked files along"},
+    {RULE_SETUP, "COMMAND", "For a new task: run this once, by a shell inside"},
+    {RULE_CACHE, "DIR", "Show a cache, and keep what is written to it private"},
     {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
     {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
     {RULE_CHECK, "CMD", "Declare a check, which agents then run through `wsfs check`"},
@@ -124,9 +126,10 @@ static bool check_not_empty(const char *option, const char *value, GError **erro
     return !value || *value || text_fail(error, "%s: the value is empty", option);
 }
 
-static bool check_count(const OptionsSpec *spec, GStrv arguments, GError **error)
+static bool check_count(const OptionsSpec *spec, const Options *options, GError **error)
 {
-    guint wanted = spec->takes & TAKES_ONE ? 1 : 0;
+    GStrv arguments = options->arguments;
+    guint wanted = spec->takes & TAKES_ONE && !options->request.workspace ? 1 : 0;
     guint given = g_strv_length(arguments);
 
     if (given == wanted || spec->takes & (TAKES_MANY | TAKES_COMMAND))
@@ -182,7 +185,7 @@ Options *options_parse(const OptionsSpec *spec, int argc, char **argv, GError **
         return NULL;
     if (!options->arguments)
         options->arguments = g_new0(char *, 1);
-    return check_count(spec, options->arguments, error) ? g_steal_pointer(&options) : NULL;
+    return check_count(spec, options, error) ? g_steal_pointer(&options) : NULL;
 }
 
 void options_free(Options *options)

@@ -19,7 +19,7 @@ typedef enum {
     TAKES_WORKSPACE = 1 << 1, /* -C and -w */
     TAKES_RULES = 1 << 2,     /* --policy, --profile and an option for each verb */
     TAKES_JSON = 1 << 3,      /* --json */
-    TAKES_ONE = 1 << 4,       /* exactly one argument */
+    TAKES_ONE = 1 << 4,       /* exactly one argument, for which -w can stand */
     TAKES_MANY = 1 << 5,      /* any number of them; with neither, none */
     TAKES_COMMAND = 1 << 6,   /* any number, and the first ends the options */
     TAKES_WORDS = 1 << 7,     /* all as they are, but for a first --help */

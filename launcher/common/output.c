@@ -79,6 +79,18 @@ void output_line(const char *format, ...)
     puts(text);
 }
 
+bool output_confirm(const char *question)
+{
+    char answer[8] = "";
+
+    /* Even with the output in a pager: whoever reads it there has yet to decide. */
+    if (!isatty(STDIN_FILENO))
+        return true;
+    fflush(stdout);
+    fprintf(stderr, "%s [y/N] ", question);
+    return fgets(answer, sizeof answer, stdin) && g_ascii_tolower(*answer) == 'y';
+}
+
 bool output_pause(void)
 {
     struct pollfd out = {.fd = STDOUT_FILENO};

@@ -34,6 +34,9 @@ void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
  */
 bool output_pause(void);
 
+/* Asks on stderr if the input is a terminal, and else takes the answer to be yes. */
+bool output_confirm(const char *question);
+
 /* "file", "directory", "symlink" or "other". */
 const char *output_type_name(mode_t mode);
 

@@ -13,7 +13,7 @@ static const PathVerdict VERDICT_OF_MOUNT[] = {
     [MOUNT_DEVICE] = VERDICT_DEVICE, [MOUNT_SYMLINK] = VERDICT_RO,
     [MOUNT_TEXT] = VERDICT_RO,       [MOUNT_TMPFS] = VERDICT_FRESH,
     [MOUNT_PROC] = VERDICT_FRESH,    [MOUNT_DEV] = VERDICT_FRESH,
-    [MOUNT_LINKS] = VERDICT_RO,
+    [MOUNT_LINKS] = VERDICT_RO,      [MOUNT_CACHE] = VERDICT_PRIVATE,
 };
 
 static Explanation by_rule(PathVerdict verdict, const Rule *rule)

@@ -183,7 +183,7 @@ static bool is_task_branch(const Workspace *workspace, const char *branch)
 {
     g_autoptr(Task) task = NULL;
 
-    return task_read(workspace, &task, NULL) && task && g_str_equal(workspace->name, branch);
+    return task_read(workspace, &task, NULL) && task && g_str_equal(task->branch, branch);
 }
 
 /* The branch that is checked out does not count, since an earlier run could have chosen it. */

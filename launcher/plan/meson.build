@@ -27,6 +27,7 @@ launcher_sources += files(
   'sockets.c',
   'ssh.c',
   'system.c',
+  'task_agents.c',
   'tools.c',
   'user_gitconfig.c',
   'widen.c',

@@ -13,6 +13,7 @@
 #include "launcher/plan/sockets.h"
 #include "launcher/plan/ssh.h"
 #include "launcher/plan/system.h"
+#include "launcher/plan/task_agents.h"
 #include "launcher/plan/user_gitconfig.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
@@ -89,6 +90,23 @@ static void want_grants(const Plan *plan, GPtrArray *wanted)
         want_tree(plan, wanted, trees->pdata[i]);
     want_binds(plan, wanted, policy_native_trees(plan->policy), MOUNT_NATIVE);
     want_binds(plan, wanted, policy_sockets(plan->policy), MOUNT_SOCKET);
+}
+
+/* Where the host has no such directory, the private home has the cache. */
+static bool want_caches(const Plan *plan, GPtrArray *wanted, GError **error)
+{
+    for (guint i = 0; i < plan->rules->len; i++) {
+        const Rule *rule = plan->rules->pdata[i];
+        g_autofree char *dir = rule->verb == RULE_CACHE ? plan_granted_path(plan, rule) : NULL;
+
+        if (!dir || !path_type("/", dir) || policy_see(plan->policy, dir, true).rule != rule)
+            continue;
+        if (!S_ISDIR(path_type("/", dir)) || path_below(dir, plan->workspace->project))
+            return text_fail(error, "%s: cache %s: expected a directory outside the workspace",
+                             rule->origin, rule->value);
+        mounts_add(wanted, MOUNT_CACHE, dir, dir, "a cache");
+    }
+    return true;
 }
 
 static void want_home(const Plan *plan, GPtrArray *wanted)
@@ -254,7 +272,8 @@ bool placement_plan(Plan *plan, GError **error)
     git_access_want_mounts(plan, wanted);
     ssh_want_mounts(plan, wanted);
     sockets_want_mounts(plan, wanted);
-    if (!devices_want_mounts(plan, wanted, error))
+    task_agents_want_mounts(plan, wanted);
+    if (!want_caches(plan, wanted, error) || !devices_want_mounts(plan, wanted, error))
         return false;
     links_want_mounts(plan, wanted);
     if (plan->mode != PLAN_SEALED)

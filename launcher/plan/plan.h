@@ -23,6 +23,7 @@ typedef enum {
     MOUNT_SOCKET,  /* the socket file `source` */
     MOUNT_DEVICE,  /* the device node `source` */
     MOUNT_VIEW,    /* the file or directory `source` in the FUSE view */
+    MOUNT_CACHE,   /* the same for a directory, under a layer that takes what is written */
     MOUNT_SYMLINK, /* a symlink that reads `source` */
     MOUNT_TEXT,    /* a read-only file of the user's whose content is `source` */
     MOUNT_TMPFS,
@@ -71,6 +72,7 @@ typedef struct {
     GPtrArray *rules;   /* of Rule, in the order given */
     const Plan *within; /* see plan_new_within(): the run whose rules replace all these */
     bool host_network;  /* unless a rule chooses another */
+    bool skips_trusted; /* for `wsfs trust`, which replaces those rules */
 } PlanRequest;
 
 struct Plan {

@@ -17,37 +17,50 @@
 #include "launcher/plan/seeds.h"
 #include "launcher/plan/ssh.h"
 #include "launcher/plan/system.h"
+#include "launcher/plan/task_agents.h"
 #include "launcher/plan/tools.h"
 #include "launcher/plan/widen.h"
+#include "launcher/store/task.h"
+#include "launcher/store/trusted.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
-static bool read_profile(Plan *plan, const PlanRequest *request, GPtrArray *rules, GError **error)
+static bool read_profile(Plan *plan, const PlanRequest *request, const Task *task, GPtrArray *rules,
+                         GError **error)
 {
     const char *config_dir = plan->workspace->paths.config_dir;
     const char *name = request->profile;
 
     if (plan->mode == PLAN_SEALED && name)
         return text_fail(error, "--profile %s: a check takes no profile; use --policy", name);
+    if (!name && task && plan->command && plan->mode != PLAN_SEALED)
+        name = task->profile;
     if (!name && plan->command && plan->mode != PLAN_SEALED)
         name = rule_profile_for_command(plan->command[0]);
     if (!name || strcmp(name, "none") == 0)
         return true;
 
     plan->profile = g_intern_string(name);
+    task_agents_hold_memory(plan, rules);
     return rule_profile_read(name, config_dir, rules, error);
+}
+
+static void drop_rules(GPtrArray *rules, RuleVerb verb)
+{
+    for (guint i = rules->len; i-- > 0;) {
+        if (((const Rule *)rules->pdata[i])->verb == verb)
+            g_ptr_array_remove_index(rules, i);
+    }
 }
 
 /* What every run may reach is not meant for a check, and would keep each one unverified. */
 static void drop_ways_out(GPtrArray *rules)
 {
-    for (guint i = rules->len; i-- > 0;) {
-        RuleVerb verb = ((const Rule *)rules->pdata[i])->verb;
+    static const RuleVerb ways_out[] = {RULE_SOCKET, RULE_NET, RULE_ALLOW_HOST, RULE_FORWARD,
+                                        RULE_PUBLISH};
 
-        if (verb == RULE_SOCKET || verb == RULE_NET || verb == RULE_ALLOW_HOST ||
-            verb == RULE_FORWARD || verb == RULE_PUBLISH)
-            g_ptr_array_remove_index(rules, i);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(ways_out); i++)
+        drop_rules(rules, ways_out[i]);
 }
 
 /* Where the store keeps things cannot differ from run to run. */
@@ -78,14 +91,22 @@ static bool read_rules(Plan *plan, const PlanRequest *request, GPtrArray *rules,
 {
     const char *config_dir = plan->workspace->paths.config_dir;
     g_autofree char *usual = g_build_filename(config_dir, "policy", NULL);
+    const char *repository = plan->git ? plan->git->common_dir : plan->workspace->project;
+    g_autoptr(Task) task = NULL;
 
     if (request->within)
         return take_from_run(request, rules, own_state);
     g_ptr_array_add(own_state, hostpath_absolute(usual));
-    if (!read_profile(plan, request, rules, error) ||
+    if (!task_read(plan->workspace, &task, error) ||
+        !read_profile(plan, request, task, rules, error) ||
         ((path_type(config_dir, "policy") || (errno != ENOENT && errno != ENOTDIR)) &&
          !rule_file_read(usual, rules, error)) ||
-        !widen_read_saved(plan->workspace, rules, error))
+        (!request->skips_trusted &&
+         !trusted_read(&plan->workspace->paths, repository, rules, plan->warnings, error)))
+        return false;
+    if (task)
+        g_ptr_array_extend(rules, task->rules, rule_copy, NULL);
+    if (!widen_read_saved(plan->workspace, rules, error))
         return false;
     if (plan->mode == PLAN_SEALED)
         drop_ways_out(rules);
@@ -232,8 +253,12 @@ static bool settle_rules(Plan *plan, const PlanRequest *request, GError **error)
 
     if (request->host_network)
         plan_add_rule(plan, RULE_NET, "host", "as bubblewrap has it");
-    if (!read_rules(plan, request, written, own_state, error) ||
-        !make_policy(plan, request->within, written, own_state, error))
+    if (!read_rules(plan, request, written, own_state, error))
+        return false;
+    /* A check has the caches of its own home, which no run can fill. */
+    if (plan->mode == PLAN_SEALED)
+        drop_rules(written, RULE_CACHE);
+    if (!make_policy(plan, request->within, written, own_state, error))
         return false;
 
     note_skipped(plan);

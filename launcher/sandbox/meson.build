@@ -8,6 +8,7 @@ launcher_sources += custom_target('filters-bpf.h',
   output: 'filters-bpf.h', command: compile_filters, capture: true)
 
 launcher_sources += files(
+  'cache.c',
   'channel.c',
   'command.c',
   'enter.c',

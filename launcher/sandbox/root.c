@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "launcher/plan/shortcuts.h"
+#include "launcher/sandbox/cache.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "launcher/sandbox/process.h"
@@ -18,6 +19,7 @@
 #define DEVICE_ATTRIBUTES (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY)
 
 typedef struct {
+    const Workspace *workspace;
     Fd stage;
     int view;
     MountPoints points;
@@ -155,6 +157,8 @@ static Fd make_tree(Root *root, const PlanMount *mount)
         return tree_bind(AT_FDCWD, mount->source, DEVICE_ATTRIBUTES);
     case MOUNT_VIEW:
         return bind_opened(open_beneath(root->view, mount->source + 1, O_PATH, 0), false);
+    case MOUNT_CACHE:
+        return cache_new_tree(root->workspace, root->view, mount->source);
     case MOUNT_TEXT:
         return bind_text(root, mount);
     case MOUNT_TMPFS:
@@ -295,6 +299,7 @@ static bool pivot(int root)
 bool root_enter(const Plan *plan, int view, const char *terminal, GError **error)
 {
     g_auto(Root) root = {
+        .workspace = plan->workspace,
         .stage = -1,
         .view = view,
         .points = {.root = -1, .own = g_array_new(FALSE, FALSE, sizeof(guint64))},

@@ -15,7 +15,7 @@
 #define TREE_PLAIN (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define TREE_READ_ONLY (TREE_PLAIN | MOUNT_ATTR_RDONLY)
 
-/* A tree with a new filesystem. `options` holds keys and values in turn, then NULL. */
+/* A tree with a new filesystem. `options` holds keys and values (NULL for a flag), then NULL. */
 Fd tree_new(const char *type, const char *const *options, unsigned attributes);
 Fd tree_new_tmpfs(const char *mode);
 

@@ -6,6 +6,7 @@
 
 #include "launcher/plan/seeds.h"
 #include "launcher/plan/shortcuts.h"
+#include "launcher/plan/task_agents.h"
 #include "launcher/sandbox/mountpoint.h"
 #include "policy/base/fd.h"
 #include "policy/base/file.h"
@@ -129,8 +130,9 @@ static bool copy_if_due(const Plan *plan, const Seed *seed, GError **error)
 
     g_auto(Fd) dir = open_dir(plan, real_dir);
     g_autofree char *copy = g_strconcat(fd_path(dir).text, strrchr(seed->path, '/'), NULL);
-    g_autofree char *text =
-        dir >= 0 && is_due(seed, &original, copy) ? read_original(seed, fd) : NULL;
+    g_autofree char *text = dir >= 0 && is_due(seed, &original, copy)
+                                ? task_agents_add_trust(plan, seed, fd, read_original(seed, fd))
+                                : NULL;
     if (!text || store_write_file(copy, text, error))
         return true;
     g_prefix_error(error, "copy %s to the private home: ", seed->path);

@@ -29,6 +29,28 @@ bool catalog_check_name(const char *name, GError **error)
                      name, NAME_LIMIT);
 }
 
+char *catalog_make_name(const char *text, size_t limit)
+{
+    GString *name = g_string_new(NULL);
+
+    for (const char *c = text; *c && name->len < limit; c++) {
+        if (g_ascii_isalnum(*c))
+            g_string_append_c(name, *c);
+        else if (name->len > 0 && g_ascii_isalnum(name->str[name->len - 1]))
+            g_string_append_c(name, *c == '.' || *c == '_' ? *c : '-');
+    }
+    if (name->len > 0 && !g_ascii_isalnum(name->str[name->len - 1]))
+        g_string_truncate(name, name->len - 1);
+    return g_string_free(name, FALSE);
+}
+
+bool catalog_has(const StorePaths *paths, const char *name)
+{
+    g_autofree char *dir = workspace_dir(paths, name);
+
+    return access(dir, F_OK) == 0 || errno != ENOENT;
+}
+
 static char *file_of(const StorePaths *paths, const char *name, const char *file)
 {
     g_autofree char *dir = workspace_dir(paths, name);
@@ -130,23 +152,28 @@ static bool write_record(const Workspace *workspace, const char *dir, GError **e
 
 bool catalog_find(const StorePaths *paths, const char *name, Workspace **workspace, GError **error)
 {
-    g_autofree char *dir = workspace_dir(paths, name);
-
     *workspace = NULL;
-    if (access(dir, F_OK) < 0)
-        return errno == ENOENT || text_fail_errno(error, "read workspace %s: %s", name, dir);
+    if (!catalog_has(paths, name))
+        return true;
     *workspace = read_record(paths, name, error);
     if (*workspace)
         (*workspace)->archived = catalog_is_archived(paths, name);
     return *workspace != NULL;
 }
 
+/* What is no name may have been meant as a task's branch. */
+static bool check_known_name(const char *name, GError **error)
+{
+    return catalog_check_name(name, NULL) ||
+           text_fail(error, "workspace name '%s': no workspace or task has it; see `wsfs list`",
+                     name);
+}
+
 Workspace *catalog_get(const StorePaths *paths, const char *name, GError **error)
 {
     Workspace *workspace = NULL;
 
-    if (catalog_check_name(name, error) && catalog_find(paths, name, &workspace, error) &&
-        !workspace)
+    if (check_known_name(name, error) && catalog_find(paths, name, &workspace, error) && !workspace)
         text_fail(error,
                   "find workspace %s: there is none of that name; see `wsfs list`, or make it with "
                   "`wsfs create %s`",
@@ -339,9 +366,9 @@ int catalog_lock_idle(const StorePaths *paths, const char *name, const char *ver
 {
     g_autofree char *dir = workspace_dir(paths, name);
 
-    if (!catalog_check_name(name, error) || !store_check(paths, error))
+    if (!check_known_name(name, error) || !store_check(paths, error))
         return -1;
-    if (access(dir, F_OK) < 0 && errno == ENOENT) {
+    if (!catalog_has(paths, name)) {
         text_fail(error, "%s workspace %s: there is none of that name; see `wsfs list`", verb,
                   name);
         return -1;
@@ -353,7 +380,8 @@ int catalog_lock_idle(const StorePaths *paths, const char *name, const char *ver
         return g_steal_fd(&lock);
     if (error && g_error_matches(*error, WSFS_ERROR, EAGAIN)) {
         g_clear_error(error);
-        text_fail(error, "%s workspace %s: it is running; end its runs first", verb, name);
+        text_fail(error, "%s workspace %s: it is running; end its runs with `wsfs stop %s`", verb,
+                  name, name);
     }
     return -1;
 }
@@ -381,6 +409,7 @@ bool catalog_delete(const StorePaths *paths, const char *name, GError **error)
         if (unlink(entry) == 0 && access(workspace->project, F_OK) < 0)
             rmdir(by_project);
         rmdir(workspace->socket_dir);
+        subtree_remove(workspace->local_caches, NULL);
     }
     return subtree_remove(aside, error);
 }

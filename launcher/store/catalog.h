@@ -8,6 +8,12 @@
 
 bool catalog_check_name(const char *name, GError **error);
 
+/* A name of at most `limit` characters that looks like `text`, or else "". */
+char *catalog_make_name(const char *text, size_t limit);
+
+/* Whether the name is in use, whatever the state of the record. */
+bool catalog_has(const StorePaths *paths, const char *name);
+
 /* *workspace is NULL when the name is not in use. A damaged record is an error. */
 bool catalog_find(const StorePaths *paths, const char *name, Workspace **workspace, GError **error);
 

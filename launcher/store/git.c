@@ -25,7 +25,7 @@ static const char *const local_variables[] = {
     "GIT_EXTERNAL_DIFF",
 };
 
-static void set_variable(HostGit *git, const char *name, const char *value)
+void host_git_set_variable(HostGit *git, const char *name, const char *value)
 {
     git->program.environment = g_environ_setenv(git->program.environment, name, value, TRUE);
 }
@@ -36,9 +36,9 @@ static void add_setting(HostGit *git, const char *key, const char *value)
     g_autofree char *value_name = g_strdup_printf("GIT_CONFIG_VALUE_%u", git->settings);
     g_autofree char *count = g_strdup_printf("%u", ++git->settings);
 
-    set_variable(git, key_name, key);
-    set_variable(git, value_name, value);
-    set_variable(git, "GIT_CONFIG_COUNT", count);
+    host_git_set_variable(git, key_name, key);
+    host_git_set_variable(git, value_name, value);
+    host_git_set_variable(git, "GIT_CONFIG_COUNT", count);
 }
 
 static void search_path(HostGit *git, const char *checkout)
@@ -46,10 +46,10 @@ static void search_path(HostGit *git, const char *checkout)
     g_autofree char *path = program_safe_path(checkout);
 
     git->program.path = program_find("git", path);
-    set_variable(git, "PATH", path);
+    host_git_set_variable(git, "PATH", path);
 }
 
-/* An empty value switches each of them off. Git prints a scope and a key for each. */
+/* An empty value switches each off, but would make a merge succeed. Git prints scopes and keys. */
 static void disable_programs(HostGit *git)
 {
     g_autoptr(GBytes) found = NULL;
@@ -67,7 +67,7 @@ static void disable_programs(HostGit *git)
         /* A hook in the user's config may well name a script in the checkout. */
         if (g_str_equal(scope, "local") || g_str_equal(scope, "worktree") ||
             g_str_has_prefix(key, "hook."))
-            add_setting(git, key, "");
+            add_setting(git, key, g_str_has_suffix(key, ".driver") ? "false" : "");
     }
 }
 
@@ -85,10 +85,10 @@ static HostGit *start(const char *dir, const char *checkout, GError **error)
     }
     for (size_t i = 0; i < G_N_ELEMENTS(local_variables); i++)
         git->program.environment = g_environ_unsetenv(git->program.environment, local_variables[i]);
-    set_variable(git, "GIT_CEILING_DIRECTORIES", parent);
-    set_variable(git, "GIT_OPTIONAL_LOCKS", "0");
-    set_variable(git, "GIT_NO_LAZY_FETCH", "1");
-    set_variable(git, "GIT_NO_REPLACE_OBJECTS", "1");
+    host_git_set_variable(git, "GIT_CEILING_DIRECTORIES", parent);
+    host_git_set_variable(git, "GIT_OPTIONAL_LOCKS", "0");
+    host_git_set_variable(git, "GIT_NO_LAZY_FETCH", "1");
+    host_git_set_variable(git, "GIT_NO_REPLACE_OBJECTS", "1");
     for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
         add_setting(git, settings[i][0], settings[i][1]);
     return g_steal_pointer(&git);
@@ -112,7 +112,7 @@ HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error
     HostGit *git = start(dir, checkout, error);
 
     if (git) {
-        set_variable(git, "GIT_DIR", dir);
+        host_git_set_variable(git, "GIT_DIR", dir);
         add_setting(git, "core.bare", "true");
     }
     return git;
@@ -164,4 +164,19 @@ char *host_git_text(const HostGit *git, const char *const *arguments, GError **e
 
     const char *text = g_bytes_get_data(output, &size);
     return size > 0 ? g_strndup(text, size - (text[size - 1] == '\n')) : g_strdup("");
+}
+
+GPtrArray *host_git_words(const HostGit *git, const char *const *arguments, GError **error)
+{
+    g_autoptr(GBytes) output = NULL;
+    size_t size;
+
+    if (host_git_run(git, arguments, NULL, &output, error) != 0)
+        return NULL;
+
+    GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
+    const char *word = g_bytes_get_data(output, &size);
+    for (const char *end = word + size; word < end; word += strlen(word) + 1)
+        g_ptr_array_add(words, g_strdup(word));
+    return words;
 }

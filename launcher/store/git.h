@@ -24,6 +24,7 @@ HostGit *host_git_new(const char *dir, GError **error);
 HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error);
 /* Lets it fetch what a partial clone lacks, which it otherwise does without. */
 void host_git_allow_fetch(HostGit *git);
+void host_git_set_variable(HostGit *git, const char *name, const char *value);
 void host_git_free(HostGit *git);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
 
@@ -38,6 +39,9 @@ int host_git_run(const HostGit *git, const char *const *arguments, GBytes *input
 
 /* The output of a command that must succeed, without its last newline; or NULL. */
 char *host_git_text(const HostGit *git, const char *const *arguments, GError **error);
+
+/* The same as char *, for output in which each word ends with a NUL. */
+GPtrArray *host_git_words(const HostGit *git, const char *const *arguments, GError **error);
 
 /* With these standard streams, where -1 is the caller's own. Returns the exit status, or -1. */
 int host_git_run_on(const HostGit *git, const char *const *arguments, const int stdio[3],

@@ -9,6 +9,7 @@
 #include "launcher/store/link.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/git/disk.h"
 #include "policy/git/layout.h"
 
 char *locate_real_dir(const char *directory, GError **error)
@@ -129,6 +130,16 @@ static bool find_layout(const StorePaths *paths, const char *dir, GitLayout **la
     if (*layout && path_below(paths->home, (*layout)->top))
         g_clear_pointer(layout, git_layout_free);
     return true;
+}
+
+char *locate_repository(const char *directory)
+{
+    g_autofree char *dir = locate_real_dir(directory, NULL);
+    g_autoptr(GitLayout) layout = NULL;
+
+    if (dir && git_layout_find(dir, &layout, NULL) && layout)
+        return g_strdup(layout->common_dir);
+    return dir && git_is_repository(dir) ? g_steal_pointer(&dir) : NULL;
 }
 
 char *locate_checkout(const StorePaths *paths, const char *dir, GError **error)

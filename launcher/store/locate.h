@@ -13,6 +13,10 @@ char *locate_real_dir(const char *directory, GError **error);
 bool locate_by_link(const StorePaths *paths, const char *directory, Workspace **workspace,
                     char **inside, GError **error);
 
+/* The common git directory of the checkout around `directory`, or of the bare one there; or NULL.
+ */
+char *locate_repository(const char *directory);
+
 /* The top of the nearest checkout around the real path `dir`, or else `dir` itself. */
 char *locate_checkout(const StorePaths *paths, const char *dir, GError **error);
 

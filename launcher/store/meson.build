@@ -10,5 +10,6 @@ launcher_sources += files(
   'store.c',
   'subtree.c',
   'task.c',
+  'trusted.c',
   'workspace.c',
 )

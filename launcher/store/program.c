@@ -53,17 +53,22 @@ char *program_find(const char *name, const char *safe_path)
     return NULL;
 }
 
+GStrv program_join(const char *const *first, const char *const *second)
+{
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+
+    g_strv_builder_addv(words, (const char **)first);
+    g_strv_builder_addv(words, (const char **)second);
+    return g_strv_builder_end(words);
+}
+
 int program_run_on(const Program *program, const char *const *arguments, const int stdio[3],
                    GError **error)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_auto(GStrv) argv = program_join(PROGRAM_ARGUMENTS(program->path), arguments);
     int status;
     GPid pid;
 
-    g_strv_builder_add(words, program->path);
-    g_strv_builder_addv(words, (const char **)arguments);
-
-    g_auto(GStrv) argv = g_strv_builder_end(words);
     GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH |
                         (stdio[0] < 0 ? G_SPAWN_CHILD_INHERITS_STDIN : 0);
     if (!g_spawn_async_with_fds(program->dir, argv, program->environment, flags, NULL, NULL, &pid,

@@ -18,6 +18,9 @@ char *program_find(const char *name, const char *safe_path);
 
 #define PROGRAM_ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* The words of one list, and then those of the other. */
+GStrv program_join(const char *const *first, const char *const *second);
+
 /* With these standard streams, where -1 is the caller's own. Returns the exit status, or -1. */
 int program_run_on(const Program *program, const char *const *arguments, const int stdio[3],
                    GError **error);

@@ -5,6 +5,7 @@
 
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
+#include "launcher/store/task.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 
@@ -14,17 +15,10 @@
 static char *automatic_name(const char *project, unsigned generation)
 {
     g_autofree char *digest = store_digest(project);
+    g_autofree char *stem = catalog_make_name(strrchr(project, '/') + 1, BASE_NAME_LIMIT);
     GString *name = g_string_new(NULL);
 
-    for (const char *c = strrchr(project, '/') + 1; *c && name->len < BASE_NAME_LIMIT; c++) {
-        if (g_ascii_isalnum(*c))
-            g_string_append_c(name, *c);
-        else if (name->len > 0 && g_ascii_isalnum(name->str[name->len - 1]))
-            g_string_append_c(name, *c == '.' || *c == '_' ? *c : '-');
-    }
-    if (name->len > 0 && !g_ascii_isalnum(name->str[name->len - 1]))
-        g_string_truncate(name, name->len - 1);
-    g_string_append_printf(name, "%s-%.6s", name->len > 0 ? "" : "project", digest);
+    g_string_printf(name, "%s-%.6s", *stem ? stem : "project", digest);
     if (generation > 1)
         g_string_append_printf(name, "-%u", generation);
     return g_string_free(name, FALSE);
@@ -130,8 +124,10 @@ static Workspace *find(const StorePaths *paths, const char *name, const char *di
     Workspace *workspace = NULL;
 
     if (name) {
+        g_autofree char *meant = task_find_name(paths, name, directory);
+
         *inside = g_strdup(directory);
-        return catalog_get(paths, name, error);
+        return catalog_get(paths, meant, error);
     }
     if (!locate_by_link(paths, directory, &workspace, inside, error) || workspace)
         return workspace;

@@ -1,10 +1,13 @@
 #include "launcher/store/subtree.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "policy/base/file.h"
 #include "policy/base/open.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
 /* Each level holds two descriptors. */
@@ -35,6 +38,45 @@ guint64 subtree_size(const char *path)
     g_auto(Fd) dir = open_real(parent, O_PATH | O_DIRECTORY);
 
     return size_at(dir, name, 0);
+}
+
+/* Visits the files in `dir`, and adds its directories to `pending`. Sets errno if it fails. */
+static bool visit_names(int top, const char *dir, SubtreeVisitor visit, void *data,
+                        GPtrArray *pending)
+{
+    Fd fd = open_beneath(top, dir, O_RDONLY | O_DIRECTORY, 0);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        g_autofree char *path = g_build_filename(dir, entry->d_name, NULL);
+        mode_t type = file_entry_type(fd, entry->d_name, entry->d_type);
+
+        if (!S_ISDIR(type))
+            visit(path, type, data);
+        else if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, ".."))
+            g_ptr_array_add(pending, g_steal_pointer(&path));
+    }
+    return listing ? closedir(listing) == 0 : fd == -ENOENT;
+}
+
+bool subtree_walk(const char *top, const char *path, SubtreeVisitor visit, void *data,
+                  GError **error)
+{
+    g_autoptr(GPtrArray) pending = g_ptr_array_new_with_free_func(g_free);
+    g_auto(Fd) top_fd = open_real(top, O_PATH | O_DIRECTORY);
+    mode_t type = path_type(top, path);
+
+    if (S_ISDIR(type))
+        g_ptr_array_add(pending, g_strdup(path));
+    else if (type != 0)
+        visit(path, type, data);
+    while (pending->len > 0) {
+        g_autofree char *dir = g_ptr_array_steal_index(pending, pending->len - 1);
+
+        if (visit(dir, S_IFDIR, data) && !visit_names(top_fd, dir, visit, data, pending))
+            return text_fail_errno(error, "read %s/%s", top, dir);
+    }
+    return true;
 }
 
 /* Returns 0, a negative errno, or 1 if something too deep was moved up to `top` for another pass.

@@ -1,22 +1,31 @@
-/* The record of what `wsfs new` made for a workspace, which is what `wsfs rm` may remove. */
+/* The record of a task: what `wsfs new` made, which `wsfs rm` may remove, and what it was given. */
 #pragma once
 
-#include <sys/stat.h>
-
+#include "launcher/store/git.h"
 #include "launcher/store/workspace.h"
 
+/* The strings are interned. */
 typedef struct {
-    const char *common_dir; /* of the repository; interned */
-    bool made_branch;       /* it has the workspace's name */
-    GKeyFile *file;         /* has the stamps of the copied files */
+    const char *common_dir; /* of the repository */
+    const char *branch;     /* without refs/heads/ */
+    bool made_branch;
+    const char *fork;    /* the commit at which its work begins; or NULL */
+    const char *from;    /* the ref that it started from; or NULL */
+    bool needs_setup;    /* its set-up has not succeeded yet */
+    const char *profile; /* or NULL */
+    GPtrArray *rules;    /* of Rule: its options, and what its --policy files said */
+    GStrv command;       /* may be empty */
 } Task;
 
-Task *task_new(const char *common_dir, bool made_branch);
+Task *task_new(void);
 void task_free(Task *task);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Task, task_free)
 
 /* *task is NULL for a workspace that `wsfs new` did not make. */
 bool task_read(const Workspace *workspace, Task **task, GError **error);
+
+/* The same by name; NULL also if it cannot be read. */
+Task *task_get(const StorePaths *paths, const char *name);
 
 /* Also leaves a mark in the worktree's git directory. */
 bool task_write(const Workspace *workspace, const Task *task, GError **error);
@@ -24,6 +33,24 @@ bool task_write(const Workspace *workspace, const Task *task, GError **error);
 /* Whether the project is still that very worktree, and not another that was put in its place. */
 bool task_owns_project(const Workspace *workspace, const Task *task);
 
-/* `path` is relative to the project. An unchanged copy is no work of the task's. */
-void task_note_copy(Task *task, const char *path, const struct stat *st);
-bool task_is_unchanged_copy(const Task *task, const char *path, const struct stat *st);
+/* The commit against which all its work shows, and nothing that a rebase brought in; or NULL. */
+char *task_base(const Task *task, const HostGit *git);
+
+/* The name for a new task's workspace. It is in use if the repository has that task already. */
+char *task_choose_name(const StorePaths *paths, const char *common_dir, const char *branch);
+
+/* The workspace that a name or a branch means in `directory` (NULL: here). It need not exist. */
+char *task_find_name(const StorePaths *paths, const char *given, const char *directory);
+
+/* The files that were copied or that set-up made. While unchanged, they are no work of a task's. */
+typedef GKeyFile TaskFiles;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TaskFiles, g_key_file_unref)
+
+TaskFiles *task_files_read(const Workspace *workspace);
+
+/* Paths are relative to the project. */
+bool task_files_has(TaskFiles *files, const Workspace *workspace, const char *path);
+
+/* Adds those of the paths, which are char *, whose files have changed at `since` or later. */
+bool task_files_add(const Workspace *workspace, const GPtrArray *paths, gint64 since,
+                    GError **error);

@@ -27,6 +27,9 @@ Workspace *workspace_new(const StorePaths *paths, const char *name, const char *
         .check_home = store_intern(g_build_filename(dir, "check-home", NULL)),
         .check_dir = store_intern(g_build_filename(dir, "checks", NULL)),
         .socket_dir = store_intern(g_strdup_printf("%s/%.16s", paths->runtime_dir, digest)),
+        .caches = store_intern(g_build_filename(dir, "caches", NULL)),
+        .local_caches =
+            store_intern(g_strdup_printf("%s/%.16s-caches", paths->runtime_dir, digest)),
     };
 
     return g_memdup2(&workspace, sizeof workspace);

@@ -18,7 +18,9 @@ typedef struct {
     const char *check_home; /* the home of `wsfs check` */
     const char *check_dir;  /* for its records */
     const char
-        *socket_dir; /* in runtime_dir, for `wsfs enter`; short enough for a socket address */
+        *socket_dir;    /* in runtime_dir, for `wsfs enter`; short enough for a socket address */
+    const char *caches; /* what runs write to their `cache` directories */
+    const char *local_caches; /* in runtime_dir: the same, where the store cannot have that */
     bool archived;
 } Workspace;
 

@@ -1,5 +1,12 @@
 launcher_sources += files(
+  'checkout.c',
+  'copy.c',
+  'losses.c',
+  'merges.c',
   'new_task.c',
   'progress.c',
   'removal.c',
+  'setup.c',
+  'submodules.c',
+  'transcripts.c',
 )

@@ -1,42 +1,42 @@
 #include "launcher/task/new_task.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/sendfile.h>
 
-#include "launcher/session/session.h"
-#include "launcher/store/git.h"
+#include "launcher/plan/planner.h"
 #include "launcher/store/link.h"
 #include "launcher/store/locate.h"
-#include "launcher/store/task.h"
+#include "launcher/store/store.h"
+#include "launcher/task/checkout.h"
 #include "launcher/task/removal.h"
-#include "policy/base/open.h"
+#include "launcher/task/setup.h"
+#include "policy/base/fd.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
 typedef struct {
     StorePaths paths;
     const char *source; /* the checkout that it starts from; NULL for a bare repository */
-    const char *common_dir;
-    HostGit *git; /* in one of those two */
+    HostGit *git;       /* there, or in that repository */
+    Task *task;
     Workspace *workspace;
     char *outermost; /* the highest directory that had to be made for the worktree */
-    bool made_branch, made_worktree, made_workspace;
-} Setup;
+    bool made_worktree, made_workspace;
+} Draft;
 
-static void setup_clear(Setup *setup)
+static void draft_clear(Draft *draft)
 {
-    g_clear_pointer(&setup->git, host_git_free);
-    g_free(setup->workspace);
-    g_free(setup->outermost);
+    g_clear_pointer(&draft->git, host_git_free);
+    task_free(draft->task);
+    g_free(draft->workspace);
+    g_free(draft->outermost);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Setup, setup_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Draft, draft_clear)
 
-static bool find_repository(Setup *setup, const char *directory, GError **error)
+static bool find_repository(Draft *draft, const char *directory, GError **error)
 {
     g_autofree char *dir = locate_real_dir(directory, error);
-    g_autofree char *top = dir ? locate_project(&setup->paths, dir, error) : NULL;
+    g_autofree char *top = dir ? locate_project(&draft->paths, dir, error) : NULL;
     g_autoptr(GitLayout) layout = NULL;
 
     if (!top || !git_layout_find(top, &layout, error))
@@ -44,18 +44,18 @@ static bool find_repository(Setup *setup, const char *directory, GError **error)
     if (layout && g_str_equal(layout->top, top)) {
         g_autofree char *bare = git_config_get(layout->git_dir, "core.bare");
 
-        setup->common_dir = g_intern_string(layout->common_dir);
-        setup->source = g_strcmp0(bare, "true") == 0 ? NULL : g_intern_string(top);
+        draft->task->common_dir = g_intern_string(layout->common_dir);
+        draft->source = g_strcmp0(bare, "true") == 0 ? NULL : g_intern_string(top);
     } else if (git_is_repository(dir)) {
-        setup->common_dir = g_intern_string(dir);
+        draft->task->common_dir = g_intern_string(dir);
     } else {
         return text_fail(error,
                          "start a task in %s: it is no git repository; `wsfs create` makes a "
                          "workspace for a plain directory",
                          dir);
     }
-    setup->git = host_git_new(setup->source ?: setup->common_dir, error);
-    return setup->git != NULL;
+    draft->git = host_git_new(draft->source ?: draft->task->common_dir, error);
+    return draft->git != NULL;
 }
 
 /* REPO.worktrees, beside the main checkout or the bare REPO.git. */
@@ -72,214 +72,208 @@ static char *usual_worktree_dir(const char *common_dir)
                     : g_strdup_printf("%.*s.worktrees", (int)length, common_dir);
 }
 
-static bool choose_place(Setup *setup, const char *name, GError **error)
+static bool choose_place(Draft *draft, GError **error)
 {
+    const Task *task = draft->task;
+    g_autofree char *name = task_choose_name(&draft->paths, task->common_dir, task->branch);
     g_autofree char *dir = NULL;
 
-    if (!store_read_setting(&setup->paths, RULE_WORKTREE_DIR, &dir, error))
+    if (!store_read_setting(&draft->paths, RULE_WORKTREE_DIR, &dir, error))
         return false;
-    dir = dir ?: usual_worktree_dir(setup->common_dir);
+    dir = dir ?: usual_worktree_dir(draft->task->common_dir);
 
     g_autofree char *project = path_resolve(dir, name);
-    setup->workspace = workspace_new(&setup->paths, name, project, NULL);
-    if (!catalog_check_unused(setup->workspace, error))
+    draft->workspace = workspace_new(&draft->paths, name, project, NULL);
+    if (!catalog_check_unused(draft->workspace, error))
         return false;
     if (path_type(dir, name))
         return text_fail(error,
                          "make the worktree %s/%s: something is there already; choose another name",
                          dir, name);
 
-    setup->outermost = g_strdup(project);
+    draft->outermost = g_strdup(project);
     for (char *slash; (slash = strrchr(project, '/')) && slash != project;) {
         *slash = '\0';
         if (!path_type("/", project))
-            setup->outermost[slash - project] = '\0';
+            draft->outermost[slash - project] = '\0';
     }
-    return store_check_project(&setup->paths, setup->workspace->project, error) &&
-           link_check_place(setup->workspace, error);
+    return store_check_project(&draft->paths, draft->workspace->project, error) &&
+           link_check_place(draft->workspace, error);
 }
 
-static bool git_does(const Setup *setup, const char *const *arguments, GError **error)
+static bool git_does(const Draft *draft, const char *const *arguments, GError **error)
 {
-    return host_git_run(setup->git, arguments, NULL, NULL, error) == 0;
+    return host_git_run(draft->git, arguments, NULL, NULL, error) == 0;
 }
 
-static bool make_branch(Setup *setup, const char *from, GError **error)
-{
-    const char *name = setup->workspace->name;
-    g_autofree char *ref = g_strconcat("refs/heads/", name, NULL);
-    g_autofree char *start = g_strconcat(from ?: "HEAD", "^{commit}", NULL);
-
-    if (git_does(setup, GIT_ARGUMENTS("show-ref", "--quiet", "--verify", ref), NULL))
-        return !from ||
-               text_fail(error, "make the branch %s: it exists already; leave out --from to use it",
-                         name);
-
-    g_autofree char *commit = host_git_text(
-        setup->git, GIT_ARGUMENTS("rev-parse", "--verify", "--end-of-options", start), NULL);
-    if (!commit)
-        return text_fail(error, "make the branch %s: %s names no commit", name, from ?: "HEAD");
-    setup->made_branch = git_does(setup, GIT_ARGUMENTS("branch", name, commit), error);
-    return setup->made_branch;
-}
-
-/* A path that the new branch has already stays as it is. */
-static int copy_file(int from_top, int to_top, const char *path, struct stat *st)
-{
-    g_auto(Fd) found = open_beneath(from_top, path, O_PATH, 0);
-    int result = found < 0 ? found : sys(fstat(found, st));
-
-    if (result < 0 || !(S_ISREG(st->st_mode) || S_ISLNK(st->st_mode)))
-        return result < 0 ? result : -EEXIST;
-
-    g_autofree char *parent = g_path_get_dirname(path);
-    g_autofree char *name = g_path_get_basename(path);
-    g_auto(Fd) dir = open_made_dir(to_top, parent, 0777);
-    if (dir < 0)
-        return dir;
-    if (S_ISLNK(st->st_mode)) {
-        char text[PATH_MAX] = "";
-
-        result = sys(readlinkat(found, "", text, sizeof text - 1));
-        result = result < 0 ? result : sys(symlinkat(text, dir, name));
-    } else {
-        g_auto(Fd) from = fd_reopen(found, O_RDONLY);
-        g_auto(Fd) to = from < 0 ? from
-                                 : open_beneath(dir, name, O_WRONLY | O_CREAT | O_EXCL,
-                                                st->st_mode & ACCESSPERMS);
-
-        for (result = to < 0 ? to : 1; result > 0;)
-            result = sys(sendfile(to, from, NULL, G_MAXINT32));
-    }
-    return result < 0 ? result : sys(fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW));
-}
-
-/* A rule can hide it at either place. That the rest of the checkout is out of sight does not count.
+/* The ref or commit at which a new branch starts. As in git, one remote's branch of its name does.
  */
-static bool is_hidden(const Plan *plan, const char *source, const char *path)
+static char *choose_start(const Draft *draft, GError **error)
 {
-    g_autofree char *from = g_build_filename(source, path, NULL);
-    g_autofree char *to = g_build_filename(plan->workspace->project, path, NULL);
+    const char *branch = draft->task->branch;
+    g_autofree char *pattern = g_strconcat("refs/remotes/*/", branch, NULL);
+    g_autofree char *refs = host_git_text(
+        draft->git, GIT_ARGUMENTS("for-each-ref", "--format=%(refname)", pattern), error);
 
-    return policy_see(plan->policy, to, false).access == POLICY_HIDDEN ||
-           policy_see(plan->policy, from, false).rule->verb == RULE_HIDE;
+    if (!refs || !strchr(refs, '\n'))
+        return refs ? g_strdup(*refs ? refs : "HEAD") : NULL;
+
+    g_autofree char *remote =
+        host_git_text(draft->git, GIT_ARGUMENTS("config", "checkout.defaultRemote"), NULL);
+    if (!remote)
+        text_fail(error, "make the branch %s: several remotes have it; choose with --from %.*s",
+                  branch, (int)strcspn(refs, "\n"), refs);
+    return remote ? g_strdup_printf("refs/remotes/%s/%s", remote, branch) : NULL;
 }
 
-/* The `copy` rules are gitignore patterns, so git lists the untracked files that they would ignore.
- */
-static GStrv listing_arguments(const Plan *plan)
+static const char *ask_git(const Draft *draft, const char *const *arguments)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    bool any = false;
+    g_autofree char *answer = host_git_text(draft->git, arguments, NULL);
 
-    g_strv_builder_add_many(words, "ls-files", "-z", "--others", "--ignored", NULL);
-    for (guint i = 0; i < plan->rules->len; i++) {
-        const Rule *rule = plan->rules->pdata[i];
-
-        if (rule->verb == RULE_COPY)
-            g_strv_builder_add_many(words, "--exclude",
-                                    rule->value + g_str_has_prefix(rule->value, "./"), NULL);
-        any |= rule->verb == RULE_COPY;
-    }
-    return any ? g_strv_builder_end(words) : NULL;
+    return answer && *answer ? g_intern_string(answer) : NULL;
 }
 
-static bool copy_files(const Setup *setup, const Plan *plan, Task *task, GError **error)
+static bool make_branch(Draft *draft, const char *from, GError **error)
 {
-    g_auto(GStrv) arguments = setup->source ? listing_arguments(plan) : NULL;
-    g_autoptr(GBytes) listing = NULL;
-    size_t size;
+    Task *task = draft->task;
+    g_autofree char *ref = g_strconcat("refs/heads/", task->branch, NULL);
 
-    if (!arguments ||
-        host_git_run(setup->git, (const char *const *)arguments, NULL, &listing, error) != 0)
-        return !arguments;
+    if (!git_does(draft, GIT_ARGUMENTS("show-ref", "--quiet", "--verify", ref), NULL)) {
+        g_autofree char *start = from ? g_strdup(from) : choose_start(draft, error);
+        g_autofree char *commit = g_strconcat(start ?: "", "^{commit}", NULL);
 
-    g_auto(Fd) from = open_real(setup->source, O_PATH | O_DIRECTORY);
-    g_auto(Fd) to = open_real(plan->workspace->project, O_PATH | O_DIRECTORY);
-    const char *path = g_bytes_get_data(listing, &size);
-    for (const char *end = path + size; path < end; path += strlen(path) + 1) {
-        struct stat st;
-        int result =
-            is_hidden(plan, setup->source, path) ? -EEXIST : copy_file(from, to, path, &st);
-
-        if (result == 0)
-            task_note_copy(task, path, &st);
-        else if (result != -EEXIST)
-            return text_fail(error, "copy %s/%s: %s", setup->source, path, g_strerror(-result));
+        if (!start)
+            return false;
+        if (!ask_git(draft, GIT_ARGUMENTS("rev-parse", "--verify", "--end-of-options", commit)))
+            return text_fail(error, "make the branch %s: %s names no commit", task->branch, start);
+        if (!git_does(draft, GIT_ARGUMENTS("branch", "--quiet", "--", task->branch, start), error))
+            return false;
+        task->made_branch = true;
+    } else if (from) {
+        return text_fail(error, "make the branch %s: it exists already; leave out --from to use it",
+                         task->branch);
     }
+    from = from ?: "HEAD";
+    task->fork = ask_git(draft, GIT_ARGUMENTS("merge-base", ref, from));
+    task->from =
+        ask_git(draft, GIT_ARGUMENTS("rev-parse", "--verify", "--symbolic-full-name", from));
+    /* Neither a detached HEAD nor the branch's own copy on a remote is something to merge into. */
+    if (task->from && (!g_str_has_prefix(task->from, "refs/") ||
+                       g_str_has_suffix(task->from, ref + strlen("refs/heads"))))
+        task->from = NULL;
     return true;
 }
 
+/* The rules are copied, since a run may be able to write the files that they come from. */
+static bool take_options(Task *task, const PlanRequest *request, GError **error)
+{
+    g_autofree char *here = locate_real_dir(request->directory, error);
+    g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
+
+    for (char **file = request->policy_files; here && file && *file; file++)
+        if (!rule_file_read(*file, given, error))
+            return false;
+    g_ptr_array_extend(given, request->rules, rule_copy, NULL);
+    for (guint i = 0; here && i < given->len; i++) {
+        const Rule *rule = given->pdata[i];
+        bool starts_here = rule_anchor(rule->value) == ANCHOR_CWD &&
+                           (rule_verb_takes_path(rule->verb) || rule->verb == RULE_UNDO ||
+                            rule->verb == RULE_NO_UNDO);
+        g_autofree char *path = starts_here ? g_canonicalize_filename(rule->value, here) : NULL;
+
+        if (rule->verb == RULE_SKIPPED)
+            continue;
+
+        Rule *kept = rule_new(rule->verb, path ?: rule->value, rule->origin, error);
+        if (!kept)
+            return false;
+        g_ptr_array_add(task->rules, kept);
+    }
+    task->profile = g_intern_string(request->profile);
+    return here != NULL;
+}
+
 /* Under the store's lock: git can trip over a worktree's entry that another git is just making. */
-static bool claim(Setup *setup, const char *from, GError **error)
+static bool claim(Draft *draft, const char *from, GError **error)
 {
-    const Workspace *workspace = setup->workspace;
-    g_auto(Fd) lock = store_lock(&setup->paths, error);
+    const Workspace *workspace = draft->workspace;
+    g_auto(Fd) lock = store_lock(&draft->paths, error);
 
-    setup->made_worktree = lock >= 0 && catalog_check_unused(workspace, error) &&
-                           make_branch(setup, from, error) &&
-                           git_does(setup,
+    draft->made_worktree = lock >= 0 && catalog_check_unused(workspace, error) &&
+                           make_branch(draft, from, error) &&
+                           git_does(draft,
                                     GIT_ARGUMENTS("worktree", "add", "--quiet", "--no-checkout",
-                                                  workspace->project, workspace->name),
+                                                  workspace->project, draft->task->branch),
                                     error);
-    setup->made_workspace = setup->made_worktree && catalog_publish(workspace, error);
-    return setup->made_workspace;
+    draft->made_workspace = draft->made_worktree && catalog_publish(workspace, error);
+    return draft->made_workspace;
 }
 
-static bool check_out(const char *top, GError **error)
+static Plan *plan_task(const Draft *draft, const PlanRequest *request, GError **error)
 {
-    g_autoptr(HostGit) git = host_git_new(top, error);
+    Workspace *workspace =
+        store_resolve(draft->task->branch, draft->workspace->project, STORE_USE, error);
 
-    if (!git)
-        return false;
-    host_git_allow_fetch(git);
-    return host_git_run(git, GIT_ARGUMENTS("reset", "--quiet", "--hard"), NULL, NULL, error) == 0;
+    return workspace ? plan_new(workspace, request, PLAN_RUN, draft->task->command, error) : NULL;
 }
 
-static Plan *make(Setup *setup, const char *from, const PlanRequest *request, char *const *command,
-                  GError **error)
+/* The source has a plan too: what its own rules or the task's hide there is not brought. */
+static bool fill(const Draft *draft, const PlanRequest *request, RequestHandler handler,
+                 GError **error)
 {
-    const Workspace *workspace = setup->workspace;
-    PlanRequest own = *request;
+    const Task *task = draft->task;
+    const PlanRequest there = {(char *)draft->source, .profile = (char *)task->profile,
+                               .rules = task->rules};
+    g_autoptr(Plan) plan = plan_task(draft, request, error);
+    g_autoptr(Plan) source =
+        plan && draft->source ? session_plan(&there, PLAN_EXPLAIN, task->command, error) : NULL;
 
-    if (!claim(setup, from, error) || !check_out(workspace->project, error))
-        return NULL;
-
-    own.workspace = (char *)workspace->name;
-    g_autoptr(Plan) plan = session_plan(&own, PLAN_RUN, command, error);
-    g_autoptr(Task) task = task_new(setup->common_dir, setup->made_branch);
-    return plan && copy_files(setup, plan, task, error) && task_write(workspace, task, error)
-               ? g_steal_pointer(&plan)
-               : NULL;
+    return plan && (source || !draft->source) && checkout_fill(plan, source, task, error) &&
+           setup_finish_checkout(request, plan, handler, error);
 }
 
-static void take_back(const Setup *setup)
+static void take_back(const Draft *draft)
 {
-    const Workspace *workspace = setup->workspace;
+    const Workspace *workspace = draft->workspace;
     g_autofree char *dir = g_strdup(workspace->project);
 
-    if (setup->made_worktree)
-        git_does(setup, GIT_ARGUMENTS("worktree", "remove", "--force", workspace->project), NULL);
-    if (setup->made_branch)
-        git_does(setup, GIT_ARGUMENTS("branch", "-D", workspace->name), NULL);
-    if (setup->made_workspace)
-        removal_remove(&setup->paths, workspace->name, true, NULL);
-    for (; path_below(dir, setup->outermost); *strrchr(dir, '/') = '\0')
+    if (draft->made_worktree)
+        git_does(draft, GIT_ARGUMENTS("worktree", "remove", "--force", workspace->project), NULL);
+    if (draft->task->made_branch)
+        git_does(draft, GIT_ARGUMENTS("branch", "-D", draft->task->branch), NULL);
+    if (draft->made_workspace)
+        removal_remove(&draft->paths, workspace->name, true, &(char *){NULL}, NULL);
+    for (; path_below(dir, draft->outermost); *strrchr(dir, '/') = '\0')
         rmdir(dir);
 }
 
-Plan *new_task_make(const char *name, const char *from, const PlanRequest *request,
-                    char *const *command, GError **error)
+static bool check_branch(const Draft *draft, const char *branch, GError **error)
 {
-    g_auto(Setup) setup = {0};
+    g_autofree char *checked =
+        host_git_text(draft->git, GIT_ARGUMENTS("check-ref-format", "--branch", branch), NULL);
 
-    if (!catalog_check_name(name, error) || !store_paths_init(&setup.paths, error) ||
-        !store_check(&setup.paths, error) || !find_repository(&setup, request->directory, error) ||
-        !choose_place(&setup, name, error))
+    /* Git reads "@" and "@{-1}" as other branches. */
+    return (g_strcmp0(checked, branch) == 0 && !g_str_equal(branch, "@")) ||
+           text_fail(error, "start the task '%s': it is not a valid branch name", branch);
+}
+
+Workspace *new_task_make(const char *branch, const char *from, const PlanRequest *request,
+                         char *const *command, RequestHandler handler, GError **error)
+{
+    g_auto(Draft) draft = {.task = task_new()};
+    g_autoptr(GPtrArray) no_rules = g_ptr_array_new();
+
+    draft.task->branch = g_intern_string(branch);
+    draft.task->command = g_strdupv((char **)command);
+    draft.task->needs_setup = true;
+    if (!store_paths_init(&draft.paths, error) || !store_check(&draft.paths, error) ||
+        !find_repository(&draft, request->directory, error) ||
+        !check_branch(&draft, branch, error) || !take_options(draft.task, request, error) ||
+        !choose_place(&draft, error))
         return NULL;
-
-    Plan *plan = make(&setup, from, request, command, error);
-    if (!plan)
-        take_back(&setup);
-    return plan;
+    if (claim(&draft, from, error) && task_write(draft.workspace, draft.task, error) &&
+        fill(&draft, &(PlanRequest){.rules = no_rules}, handler, error))
+        return g_steal_pointer(&draft.workspace);
+    take_back(&draft);
+    return NULL;
 }

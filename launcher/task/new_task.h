@@ -1,11 +1,11 @@
 /* Setting a task up: its branch, its worktree, its workspace, and the files that it needs. */
 #pragma once
 
-#include "launcher/plan/plan.h"
+#include "launcher/session/requests.h"
 
 /*
- * Makes them for the repository around request->directory, and returns the plan of a run there.
- * `from` is where a new branch starts, or NULL for HEAD. After a failure nothing is left.
+ * Makes them for the repository around request->directory, all but `setup`. `from` is where a new
+ * branch starts, or NULL. After a failure nothing is left.
  */
-Plan *new_task_make(const char *name, const char *from, const PlanRequest *request,
-                    char *const *command, GError **error);
+Workspace *new_task_make(const char *branch, const char *from, const PlanRequest *request,
+                         char *const *command, RequestHandler handler, GError **error);

@@ -2,18 +2,20 @@
  */
 #pragma once
 
-#include "launcher/store/git.h"
 #include "launcher/store/task.h"
 
 /*
- * The paths, from the checkout's `top`, that are changed or untracked and not ignored; or NULL. A
- * submodule's files are not looked at. `task` may be NULL.
+ * The work in git's checkout that no commit has, as paths from the project; or NULL. Those are the
+ * changed and untracked files, without submodules and what was copied or made by set-up.
+ *
+ * With `repositories`, the ignored files that no tool makes again count too, and the real paths of
+ * ignored repositories are added to it.
  */
-GPtrArray *progress_uncommitted(const HostGit *git, const char *top, const Task *task,
-                                GError **error);
+GPtrArray *progress_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
+                          GError **error);
 
-/* How many commits `git rev-list` finds with these arguments; or -1. */
-int progress_count(const HostGit *git, const char *const *revisions, GError **error);
+/* Whether a path from the project lies in what tools make again, such as node_modules or a venv. */
+bool progress_is_made_by_tools(const Workspace *workspace, const char *path);
 
 /* The bytes that the store holds for the workspace in `dir`. It is measured once after each use. */
 guint64 progress_space(const char *dir);

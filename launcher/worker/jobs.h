@@ -31,6 +31,13 @@ int discard_work(const Work *work, GError **error);
 /* Returns the paths of the workspace's held changes, each ended by a NUL. */
 int held_paths_work(const Work *work, GError **error);
 
+/* The same, each after one of these, and without what managers of git's hooks make again. */
+enum {
+    HELD_WORK = 'w',
+    HELD_COMMITTED = 'c'
+};
+int held_worth_work(const Work *work, GError **error);
+
 /* Drops what is held and no longer differs from the host. */
 int held_tidy_work(const Work *work, GError **error);
 

@@ -4,6 +4,7 @@ launcher_sources += files(
   'closing.c',
   'discard.c',
   'held_report.c',
+  'held_worth.c',
   'log.c',
   'own_run.c',
 )

@@ -17,8 +17,9 @@ static Effect effect_of(const Rule *rule)
 {
     if (rule->verb == RULE_HIDE)
         return *rule->value == '!' ? EFFECT_UNHIDE : EFFECT_HIDE;
-    /* To the host, what is held is read-only. */
-    return rule->verb == RULE_RO || rule->verb == RULE_HOLD ? EFFECT_RO : EFFECT_RW;
+    /* To the host, what is held or cached is read-only. */
+    return rule->verb == RULE_RO || rule->verb == RULE_HOLD || rule->verb == RULE_CACHE ? EFFECT_RO
+                                                                                        : EFFECT_RW;
 }
 
 static Target *add_target(Builder *builder, const Rule *rule, const char *base, const char *path)

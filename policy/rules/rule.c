@@ -285,6 +285,8 @@ static const struct {
     [RULE_LINKS] = {"links", "~/work", check_directory},
     [RULE_WORKTREE_DIR] = {"worktree-dir", "~/tasks", check_directory},
     [RULE_COPY] = {"copy", ".env", check_pattern},
+    [RULE_SETUP] = {"setup", "npm ci", NULL},
+    [RULE_CACHE] = {"cache", "~/.npm", check_host_file},
     [RULE_FILE] = {"file", "agent/hooks.json {}", check_file},
     [RULE_GUARD] = {"guard", "path", NULL},
     [RULE_SKIPPED] = {"#", NULL, NULL},

@@ -37,6 +37,8 @@ typedef enum {
     RULE_LINKS,
     RULE_WORKTREE_DIR,
     RULE_COPY,
+    RULE_SETUP,
+    RULE_CACHE,
     RULE_INCLUDE,
     RULE_SEED,
     RULE_LOCK,

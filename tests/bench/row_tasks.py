@@ -3,7 +3,7 @@
 import functools
 import time
 
-from bench import MIB, row
+from bench import MIB, WSFS, row
 
 # An agent takes a while to start, and then waits on its model.
 PAUSE = 2
@@ -90,3 +90,32 @@ def python(bench):
 def c(bench):
     "Configure, compile, edit and commit in a C project: wsfs itself."
     compare_task(bench, "A C task", bench.project("c"), C, "build")
+
+
+@row("task-new")
+def new_task(bench):
+    "From nothing to the end of a first short build in a new worktree, and `wsfs list` of 20 tasks."
+    tree = bench.project("js")
+    install = f"npm ci --offline --cache {tree}/.npm --no-audit --no-fund --silent"
+    build = "node_modules/.bin/esbuild src/main.js --bundle --outfile=dist/main.js --log-level=error"
+
+    def measure(script, removal):
+        bench.sh("sync", tree)
+        seconds = bench.time("sh", "-ec", script, cwd=tree)
+        bench.sh(removal, tree)
+        return seconds
+
+    bench.sh(install, tree)
+    bench.compare("A new task", "to the end of a first build", goal="0.4", contenders={
+        "native": lambda: measure(f"git worktree add -q ../new; cd ../new; {install}; {build}",
+                                  "git worktree remove -f ../new; git branch -D new"),
+        "wsfs": lambda: measure(f"{WSFS} new new -- {build}", f"{WSFS} rm new"),
+    })
+    bench.sh("rm -rf node_modules", tree)
+
+    # Each has a commit and an uncommitted change, and all conflict.
+    tree = bench.tree(400)
+    work = "echo $WSFS_WORKSPACE >shared; git add shared; git commit -qm work; echo >draft"
+    bench.sh(f"for n in $(seq 20); do {WSFS} new task-$n -- sh -ec '{work}'; done", tree)
+    bench.compare("A new task", "`wsfs list` of 20", {"wsfs": lambda: bench.time(WSFS, "list", cwd=tree)}, goal="500 ms")
+    bench.sh(f"{WSFS} rm --force $(seq -f task-%g 20)", tree)

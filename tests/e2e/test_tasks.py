@@ -7,20 +7,9 @@ import stat
 import pytest
 
 from git_helpers import need_git
-from harness import WSFS, checked, refused
+from harness import TIMEOUT, WSFS, checked, refused
 from plan_support import write
-
-
-def new(host, *arguments, **more):
-    return checked(host.wsfs("new", *arguments, **more)).stdout
-
-
-def listing(host):
-    return {row["name"]: row for row in json.loads(checked(host.wsfs("list", "--json")).stdout)["workspaces"]}
-
-
-def tree(host, name):
-    return host.home / "project.worktrees" / name
+from task_support import listing, new, tree
 
 
 def state(host):
@@ -82,14 +71,15 @@ def test_where_a_task_starts(host):
         (["main", "--from", "HEAD"], "leave out --from"),
         (["main"], "project"),
         (["a.lock"], "not a valid branch name"),
-        (["../a"], "workspace name"),
+        (["../a"], "not a valid branch name"),
+        (["@{-1}"], "not a valid branch name"),
         (["a", "--policy", "absent"], "absent"),
         (["a", "--hide", "."], "hides the workspace"),
         (["a", "--copy", "/etc/passwd"], "pattern"),
         (["a", "-C", "/usr/share"], "no git repository"),
         (["taken"], "something is there"),
         (["a", "--json", "--", "true"], "--json"),
-        ([], "NAME is missing"),
+        ([], "BRANCH is missing"),
     ],
 )
 def test_a_start_that_fails_leaves_nothing(host, arguments, words):
@@ -116,6 +106,8 @@ def test_copy_brings_untracked_files_but_no_hidden_one(host):
 
 
 SUBMODULE = "git -c protocol.file.allow=always submodule -q add ~/project sub; git commit -qm sub; git branch kept"
+IGNORE = "echo >>~/project/.git/info/exclude"
+SQUASH = "echo a >work; git add .; git commit -qm work; (cd ~/project; git merge -q --squash a; git commit -qm squashed)"
 
 
 @pytest.mark.parametrize(
@@ -125,6 +117,12 @@ SUBMODULE = "git -c protocol.file.allow=always submodule -q add ~/project sub; g
         ("git switch -q --detach; git commit -q --allow-empty -m lost", "1 unmerged commit (on a detached HEAD)"),
         ("git commit -q --allow-empty -m lost; git worktree remove .", "1 unmerged commit (a)"),
         ("git worktree lock .", "locked"),
+        (f"{IGNORE} plans; mkdir plans; echo next >plans/next.md", "1 uncommitted file (plans/next.md)"),
+        (f"{IGNORE} .env; mkdir -p src/build; touch src/build/.env", "(src/build/.env)"),
+        (f"{IGNORE} build; git clone -q . build/x; git -C build/x commit -q --allow-empty -m x", "unpushed commit (build/x)"),
+        (f"{IGNORE} lib; git clone -q . lib; cd lib; echo >>README; git stash -q", "unpushed commits (lib)"),
+        (f"{IGNORE} lib; git init -q lib; touch lib/draft", "(lib/draft)"),
+        (f"{SQUASH}; echo ' ' >>work; git commit -qam space", "2 unmerged commits (a)"),
         ("echo in >>~/project/.git/info/exclude; git worktree add -q in; touch in/draft", "(in/draft)"),
         (f"{SUBMODULE}; touch sub/draft", "(sub/draft)"),
         (f"{SUBMODULE}; cd sub; git commit -q --allow-empty -m lost; git switch -q --detach HEAD~", "unpushed commit (sub)"),
@@ -139,6 +137,101 @@ def test_rm_names_what_would_be_lost(host, work, words):
     checked(host.wsfs("rm", "--force", "a"))
     assert listing(host) == {} and not tree(host, "a").exists()
     assert host.sh("git branch --list a; git worktree list | wc -l") == "1\n"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        SQUASH,
+        f"{SQUASH}; cd ~/project; echo later >work; git commit -qam later",
+        "for n in 1 2; do echo $n >$n; git add .; git commit -qm $n; done; cd ~/project; "
+        "git commit -q --allow-empty -m other; git cherry-pick a~ a",
+        f"{IGNORE} '[a-z]*'; mkdir -p node_modules/a dist src/__pycache__; cp /bin/true main; "
+        "touch node_modules/a/x dist/x src/__pycache__/x src/a.o",
+        "mkdir -p env/lib; echo '*' >env/.gitignore; touch env/pyvenv.cfg env/lib/x.py",
+        f"{IGNORE} lib; git clone -q . lib",
+    ],
+)
+def test_rm_needs_no_force_when_nothing_is_lost(host, work):
+    new(host, "a")
+    host.sh(work, cwd=tree(host, "a"))
+    checked(host.wsfs("rm", "a"))
+    assert host.sh("git branch --list a") == "" and not tree(host, "a").exists()
+
+
+def test_rm_goes_past_held_changes_that_are_committed_or_made_by_tools(host):
+    write(host.project / ".claude/settings.json", "{}")
+    host.sh("echo node_modules >.gitignore; git add .; git commit -qm settings")
+    husky = "git config core.hooksPath .husky/_; mkdir -p .husky/_; echo '*' >.husky/_/.gitignore; echo : >.husky/_/h"
+    package = "mkdir -p node_modules/a/.claude; echo {} >node_modules/a/.claude/settings.json"
+    new(host, "a", "--profile", "claude", "--", "sh", "-ec", f"{husky}; {package}; echo '{{ }}' >.claude/settings.json")
+    refused(host.wsfs("rm", "a"), "lose 1 held change (.claude/settings.json);")
+    host.run("git commit -qam settings", "-w", "a")
+    host.sh("git merge -q --squash a; git commit -qm squashed")
+    assert listing(host)["a"]["held"] >= 2
+    checked(host.wsfs("rm", "a"))
+
+
+def test_rm_takes_several_names_or_all_that_are_merged(host):
+    for name in ("merged", "feat/squashed", "pushed", "dirty", "open"):
+        new(host, name, "--", "sh", "-ec", "echo >$WSFS_WORKSPACE; git add .; git commit -qm work")
+    new(host, "fresh")
+    write(tree(host, "dirty") / "draft")
+    host.sh("git update-ref refs/remotes/origin/pushed pushed; git merge -q merged dirty")
+    host.sh("git merge -q --squash feat/squashed; git commit -qm squashed")
+    host.sh("git clone -q . ../other")
+    new(host, "elsewhere", "--", "git", "commit", "-q", "--allow-empty", "-m", "x", cwd=host.home / "other")
+    host.sh("git merge -q elsewhere", cwd=host.home / "other")
+
+    result = host.wsfs("rm", "--merged")
+    assert (result.returncode, result.stdout) == (125, "Removed feat-squashed\nRemoved merged\n") and "(draft)" in result.stderr
+    result = host.wsfs("rm", "--json", "open", "fresh", "-w", "pushed")
+    assert [row["name"] for row in json.loads(result.stdout)["removed"]] == ["fresh", "pushed"]
+    assert result.returncode == 125 and set(listing(host)) == {"dirty", "elsewhere", "open"}
+    refused(host.wsfs("rm", "--merged", "open"), "not both")
+    refused(host.wsfs("rm"), "NAME is missing")
+
+
+def test_transcripts_outlive_the_task(host):
+    precious = write(host.home / "precious/sessions/file")
+    script = f"mkdir -p ~/.claude/projects/p; echo said >~/.claude/projects/p/1.jsonl; ln -s {precious.parents[1]} ~/.codex"
+    new(host, "a", "--", "sh", "-ec", script)
+    kept = checked(host.wsfs("rm", "a")).stdout.split()[-1]
+    assert host.sh("find . -type f; cat .claude/projects/p/1.jsonl", cwd=kept) == "./.claude/projects/p/1.jsonl\nsaid\n"
+    assert precious.exists()
+
+
+def test_list_shows_what_stands_between_tasks_and_their_merge(host):
+    host.sh("seq 20 >lines; git add .; git commit -qm lines")
+    edits = {"top": "sed -i 1s/$/a/ lines; git commit -qam top", "draft": "sed -i 1s/$/b/ lines", "end": "sed -i 20d lines",
+             "new-1": "echo 1 >new", "new-2": "echo 2 >new; git add new", "idle": ":"}
+    for name, edit in edits.items():
+        new(host, name)
+        host.sh(edit, cwd=tree(host, name))
+    before = host.sh("find .git -type f | sort | xargs cksum")
+    assert {name: row["conflicts"] for name, row in listing(host).items()} == {
+        "top": ["draft"], "draft": ["top"], "end": [], "new-1": ["new-2"], "new-2": ["new-1"], "idle": []}
+    assert host.sh("find .git -type f | sort | xargs cksum") == before
+
+    host.sh("sed -i 1s/$/c/ lines; git commit -qam main")
+    assert [listing(host)["top"][key] for key in ("ahead", "behind", "operation")] == [1, 1, None]
+    host.sh("! git rebase main", cwd=tree(host, "top"))
+    assert [listing(host)["top"][key] for key in ("branch", "operation")] == ["top", "rebase"]
+    assert "rebase under way  conflicts with draft" in checked(host.wsfs("list")).stdout
+
+
+@pytest.mark.parametrize("script", [":", "trap '' TERM HUP"])
+def test_stop_ends_the_runs_of_one_task(host, script):
+    new(host, "feat/a")
+    other = host.start()
+    runs = [host.spawn(WSFS, "run", "-w", "feat/a", "--", "sh", "-c", f"{script}; echo; exec sleep 600") for _ in range(2)]
+    for run in runs:
+        assert run.stdout.readline() == "\n"
+    refused(host.wsfs("rm", "feat/a"), "wsfs stop feat-a")
+    checked(host.wsfs("stop", "feat/a"))
+    assert all(run.wait(TIMEOUT) != 0 for run in runs) and other.sh("echo alive") == "alive\n"
+    checked(host.wsfs("stop", "-w", "feat-a"))
+    checked(host.wsfs("rm", "feat/a"))
 
 
 def test_held_changes_are_listed_and_not_lost(host):

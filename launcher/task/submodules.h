@@ -1,0 +1,11 @@
+/* A new task's submodules, made from those of another checkout with no network. */
+#pragma once
+
+#include "launcher/plan/plan.h"
+#include "launcher/store/git.h"
+
+/* Checks out those that `source` has checked out, at any depth. */
+bool submodules_bring(const Plan *source, const Plan *plan, GError **error);
+
+/* The paths, as char *, of the submodules in git's index; or NULL. */
+GPtrArray *submodules_list(const HostGit *git, GError **error);
