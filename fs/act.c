@@ -300,3 +300,26 @@ int act_make_part(Call *call, ViewPath *end, Change change)
     *end = part.at;
     return result;
 }
+
+int act_make_on_host(Call *call, const ViewPath *end, Change part)
+{
+    g_auto(ViewPath) host = VIEW_PATH_NONE;
+    bool removes = part.kind == CHANGE_REMOVE;
+
+    view_path_on_host(&host, end);
+    int result = view_path_open_dir(&host);
+    part.replaces =
+        result == 0 && fstatat(host.dir_fd, host.name, &host.st, AT_SYMLINK_NOFOLLOW) == 0;
+    if (result < 0 || (result = act_make_part(call, &host, part)) < 0)
+        return result;
+    policy_commit(call->fs->config.policy,
+                  &(PolicyChange){.op = removes ? POLICY_REMOVE : POLICY_CREATE,
+                                  .type = part.type & S_IFMT,
+                                  .path = host.path});
+    call_report_also(call, (FsEvent){.kind = removes ? FS_EVENT_REMOVE : FS_EVENT_WRITE,
+                                     .path = host.path,
+                                     .st = &host.st,
+                                     .sight = host.sight,
+                                     .detail = call->event.detail});
+    return 0;
+}

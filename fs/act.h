@@ -12,6 +12,9 @@ int act_make(Call *call);
 /* The first two, for a part of the call's change that concerns one of its ends. */
 int act_make_part(Call *call, ViewPath *end, Change part);
 
+/* The first two, for a part that concerns the host's own file although the call holds. */
+int act_make_on_host(Call *call, const ViewPath *end, Change part);
+
 /* The third, once all parts are made. */
 void act_conclude(Call *call);
 

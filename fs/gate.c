@@ -7,6 +7,7 @@
 #include "fs/act.h"
 #include "fs/carry.h"
 #include "fs/hard_links.h"
+#include "fs/hold/copy.h"
 #include "fs/hold/hold.h"
 #include "fs/pid_file.h"
 #include "fs/publish.h"
@@ -178,6 +179,64 @@ static bool needs_copy(const Call *call)
     return draft && (call->change.kind == CHANGE_RENAME || call->holds);
 }
 
+/* Removals. */
+
+static int remove_part_on_host(Call *call, const ViewPath *at)
+{
+    if (!hold_has_part_on_host(at))
+        return 0;
+    return hold_take(call, at->path)
+               ?: act_make_on_host(call, at, (Change){.kind = CHANGE_REMOVE, .type = S_IFREG})
+                  ?: hold_enter(call, at->path);
+}
+
+/*
+ * A removal may have been held only because of its turn, as a repository's config is while its
+ * index is there. If it is allowed by now, it is made, so that the directory can go as well.
+ */
+static int make_held_removals(Call *call)
+{
+    Fs *fs = call->fs;
+    g_autoptr(GPtrArray) names = file_list(fs->root_fd, call->at.path + 1);
+    int result = 0;
+
+    pthread_mutex_lock(&fs->lock);
+    Node *dir = node_find(fs, call->at.dir, call->at.name);
+    dir = dir ? node_ref(dir) : NULL;
+    pthread_mutex_unlock(&fs->lock);
+
+    for (unsigned i = 0; result == 0 && dir && names && i < names->len; i++) {
+        g_auto(ViewPath) at = VIEW_PATH_NONE;
+
+        view_path_of_name(&at, fs, dir, names->pdata[i]);
+        if (at.backing != BACKING_HELD || !S_ISREG(held_type(fs->root_fd, at.path)) ||
+            !hold_may_remove_on_host(&at, S_IFREG))
+            continue;
+        result = act_make_on_host(call, &at, (Change){.kind = CHANGE_REMOVE, .type = S_IFREG})
+                     ?: act_make_part(call, &at, (Change){.kind = CHANGE_DROP});
+    }
+
+    HOLD(&fs->lock);
+    if (dir)
+        node_unref(fs, dir);
+    return result;
+}
+
+/* What a change takes along from the host, apart from its own ends. */
+static int clear_host(Call *call)
+{
+    const Change *change = &call->change;
+
+    /* Undo takes back the host's side by itself. */
+    if (!call->has_table || change->exchanges || change->hold)
+        return 0;
+    if (change->kind == CHANGE_REMOVE && S_ISDIR(change->type))
+        return call->holds ? 0 : make_held_removals(call);
+    if (change->kind == CHANGE_REMOVE || change->kind == CHANGE_RENAME)
+        return remove_part_on_host(call, call->source.path ? &call->source : &call->at);
+    return 0;
+}
+
 static int carry_out(Call *call)
 {
     const Change *change = &call->change;
@@ -211,7 +270,7 @@ int gate_apply(Call *call, Change change)
 
     g_clear_pointer(&call->draft, draft_unref);
     call->holds = change.hold || change.kind == CHANGE_DROP;
-    int result = admit(call) ?: hold_begin(call) ?: carry_out(call);
+    int result = admit(call) ?: hold_begin(call) ?: clear_host(call) ?: carry_out(call);
     result = hold_end(call, result);
     if (change.kind != CHANGE_REMOVE)
         return result;

@@ -15,6 +15,7 @@ fs_sources = files(
   'core/draft.c',
   'core/handle.c',
   'core/held.c',
+  'core/held_format.c',
   'core/held_table.c',
   'core/last_dir.c',
   'core/node.c',

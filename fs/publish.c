@@ -120,44 +120,68 @@ static bool run_has_lock(const Call *call, int dir, const char *lock)
     return draft != NULL;
 }
 
+/* Gives the host those keys of a held config that the policy allows. */
+static int share_keys(Call *call, const char *before, const Change *fresh)
+{
+    const Held *held = call->fs->config.held;
+    g_autofree char *text = hold_config_choose(call, before);
+    struct stat st = call->at.st;
+
+    if (!text)
+        return 0;
+
+    g_auto(Fd) old = held_reach(held->host, call->at.path, &st);
+    fd_clear(&old);
+    g_autoptr(GBytes) content = g_bytes_new(text, strlen(text));
+    Change part = replace_like(&st, content);
+    part.mtime.tv_nsec = UTIME_NOW;
+    part.syncs = fresh->syncs;
+    return act_make_on_host(call, &call->at, part)
+               ?: hold_config_note_host(held, call->at.path, text);
+}
+
+static int write_config(Call *call, Change *fresh, bool has_lock)
+{
+    GBytes *base = call->change.draft ? call->change.draft->base : NULL;
+    g_autoptr(GBytes) written = g_steal_pointer(&fresh->content);
+    int result = 0;
+
+    if (!call->holds) {
+        fresh->content = hold_config_complete(call, base, written);
+        result = validate(call, fresh);
+    }
+    if (result < 0 || (result = hold_redirect(call)) < 0)
+        return result;
+    if (!call->holds)
+        return act_make_part(call, &call->at, *fresh);
+
+    g_autofree char *before = held_read_text(call->fs->config.held->files, call->at.path);
+    set_content(fresh, hold_config_complete(call, base, written));
+    result = act_make_part(call, &call->at, *fresh);
+    if (result == 0 && has_lock)
+        result = share_keys(call, before ?: "", fresh);
+    if (result == 0 && hold_config_is_empty(call))
+        result = act_make_part(call, &call->at, (Change){.kind = CHANGE_DROP, .type = S_IFREG});
+    return result;
+}
+
 /* Nothing reaches the host's config without git's lock. Without it, all that changes is held. */
 static int publish_config(Call *call, Change *fresh)
 {
-    const Draft *draft = call->change.draft;
     g_autofree char *above = g_path_get_dirname(call->at.path);
     g_autofree char *lock = g_strconcat(call->at.name, ".lock", NULL);
     g_auto(Fd) dir =
         hold_config_may_reach_host(call) ? held_reach(call->fs->root_fd, above, NULL) : -1;
-    bool has_lock = dir >= 0 && run_has_lock(call, dir, lock);
-    bool took_lock = dir >= 0 && !has_lock && mknodat(dir, lock, S_IFREG | 0600, 0) == 0;
-    int result = 0;
 
-    if (!has_lock && !took_lock) {
+    if (dir >= 0 && run_has_lock(call, dir, lock))
+        return write_config(call, fresh, true);
+    if (dir < 0 || mknodat(dir, lock, S_IFREG | 0600, 0) < 0) {
         call->holds = true;
-        result = call->fs->config.held ? 0 : -EBUSY;
+        return call->fs->config.held ? write_config(call, fresh, false) : -EBUSY;
     }
 
-    g_autoptr(GBytes) written = g_steal_pointer(&fresh->content);
-    if (result == 0 && !call->holds) {
-        fresh->content = hold_config_complete(call, draft ? draft->base : NULL, written);
-        result = validate(call, fresh);
-    }
-    if (result == 0)
-        result = hold_redirect(call);
-    if (result == 0 && call->holds)
-        set_content(fresh, hold_config_complete(call, draft ? draft->base : NULL, written));
-
-    g_autofree char *before = result == 0 && call->holds
-                                  ? held_read_text(call->fs->config.held->files, call->at.path)
-                                  : NULL;
-    if (result == 0)
-        result = act_make_part(call, &call->at, *fresh);
-    if (result == 0 && call->holds && (has_lock || took_lock))
-        result = hold_config_share(call, dir, before ?: "", fresh->syncs);
-    if (result == 0 && call->holds && hold_config_is_empty(call))
-        result = act_make_part(call, &call->at, (Change){.kind = CHANGE_DROP, .type = S_IFREG});
-    if (took_lock)
-        unlinkat(dir, lock, 0);
+    int result = write_config(call, fresh, true);
+    unlinkat(dir, lock, 0);
     return result;
 }
 
@@ -204,11 +228,7 @@ static int remove_source(Call *call, bool was_config)
     g_auto(Fd) copy = was_config ? -1 : view_path_reach(&call->at);
     if (copy >= 0)
         hold_follow(call->fs, source->path, &source->st, copy);
-
-    int result = act_make_part(call, source, removal);
-    if (result == 0)
-        hold_tell_removal(call, source);
-    return result;
+    return act_make_on_host(call, source, removal);
 }
 
 static int publish_from(Call *call, ViewPath *from, Draft *draft, Change *fresh)

@@ -18,7 +18,7 @@ typedef struct Held {
     HeldTable *table;
 } Held;
 
-/* Makes the directory `path` if need be. EPROTO for a store of another format. */
+/* Makes the directory `path` if need be. EPROTO for a store of a later format. */
 int held_open(const char *path, Held **held);
 void held_free(Held *held);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Held, held_free)

@@ -1,8 +1,3 @@
-/*
- * The file is HEADER and then records, of which the last for a path counts. A record is FIELDS
- * texts, each ended by a NUL: the state and the time, path, base, "k" and the text for a config,
- * keys, lost. One that was cut short is ignored.
- */
 #include "fs/core/held_table.h"
 
 #include <fcntl.h>
@@ -15,9 +10,6 @@
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 
-#define HEADER "wsfs held 1\n"
-#define FIELDS 6
-#define REMOVED '-'
 #define FILE_LIMIT ((size_t)256 * 1024 * 1024)
 
 /* The file is written afresh when it has grown to twice its size, and by this much. */
@@ -29,10 +21,12 @@ struct HeldTable {
     atomic_uint size;
 
     pthread_mutex_t changing; /* keeps out our own threads, as `lock_file` does other processes */
+    unsigned depth;           /* of that */
 
-    pthread_mutex_t file_lock; /* over reading and writing the file, and the next three fields */
+    pthread_mutex_t file_lock; /* over reading and writing the file, and the next four fields */
     Stamp stamp;               /* of the file as we know it */
-    size_t rewrite_at;         /* 0 when it is missing or ends in a torn record */
+    size_t rewrite_at;         /* 0 when it is missing, damaged or torn */
+    bool is_damaged;
     GHashTable *news;
 
     pthread_mutex_t lock; /* over `entries`, which only the holder of `file_lock` changes */
@@ -63,9 +57,9 @@ static GTree *entries_new(void)
     return g_tree_new_full(compare_paths, NULL, NULL, (GDestroyNotify)held_entry_unref);
 }
 
-static void apply(GTree *entries, const HeldEntry *entry)
+static void apply(void *entries, const HeldEntry *entry)
 {
-    if ((char)entry->state == REMOVED) {
+    if (entry->state == HELD_GONE) {
         g_tree_remove(entries, entry->path);
         return;
     }
@@ -78,38 +72,6 @@ static void apply(GTree *entries, const HeldEntry *entry)
     copy->config = g_strdup(entry->config);
     copy->lost = g_strdup(entry->lost ?: "");
     g_tree_replace(entries, (char *)copy->path, copy);
-}
-
-static void append_record(GString *out, const HeldEntry *entry)
-{
-    g_autofree char *head = g_strdup_printf("%c%" G_GINT64_FORMAT, entry->state, entry->time);
-    g_autofree char *config = entry->config ? g_strconcat("k", entry->config, NULL) : NULL;
-    const char *fields[FIELDS] = {head, entry->path, entry->base, config, "", entry->lost};
-
-    for (size_t i = 0; i < FIELDS; i++)
-        g_string_append_c(g_string_append(out, fields[i] ?: ""), '\0');
-}
-
-/* Returns where the next record starts, or NULL if this one is torn. */
-static const char *read_record(GTree *entries, const char *at, const char *end)
-{
-    const char *fields[FIELDS];
-
-    for (size_t i = 0; i < FIELDS; i++) {
-        fields[i] = at;
-        if (!(at = memchr(at, '\0', (size_t)(end - at))))
-            return NULL;
-        at++;
-    }
-    if (!*fields[0] || *fields[1] != '/' || !fields[1][1])
-        return NULL;
-    apply(entries, &(HeldEntry){.path = fields[1],
-                                .state = (HeldState)*fields[0],
-                                .time = g_ascii_strtoll(fields[0] + 1, NULL, 10),
-                                .base = fields[2],
-                                .config = *fields[3] ? fields[3] + 1 : NULL,
-                                .lost = fields[5]});
-    return at;
 }
 
 static void note_differences(HeldTable *table, GTree *entries, GTree *others)
@@ -139,23 +101,22 @@ static int catch_up(HeldTable *table)
         return result;
 
     size_t size;
-    const char *at = g_bytes_get_data(content, &size), *end = at + size;
-    if (!g_str_has_prefix(at, HEADER))
+    const char *data = g_bytes_get_data(content, &size);
+    g_autoptr(GTree) entries = entries_new();
+    HeldReading reading = held_format_read(data, size, apply, entries);
+    if (reading.is_newer)
         return -EPROTO;
-
-    GTree *entries = entries_new();
-    for (at += strlen(HEADER); at && at < end;)
-        at = read_record(entries, at, end);
+    table->is_damaged = reading.is_damaged;
     note_differences(table, entries, table->entries);
     note_differences(table, table->entries, entries);
     table->stamp = stamp;
     /* How much of it is still needed is not known, so a long one is written afresh once. */
-    table->rewrite_at = at ? MAX(table->rewrite_at, SLACK) : 0;
+    table->rewrite_at = reading.is_torn || reading.is_damaged ? 0 : MAX(table->rewrite_at, SLACK);
 
     HOLD(&table->lock);
     g_tree_unref(table->entries);
-    table->entries = entries;
-    table->size = (unsigned)g_tree_nnodes(entries);
+    table->entries = g_steal_pointer(&entries);
+    table->size = (unsigned)g_tree_nnodes(table->entries);
     return 0;
 }
 
@@ -167,7 +128,7 @@ int held_table_open(int dir, HeldTable **opened)
     table->lock_file = open_beneath(dir, "lock", O_RDWR | O_CREAT | O_NONBLOCK, 0600);
     table->entries = entries_new();
     table->news = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    pthread_mutex_init(&table->changing, NULL);
+    table->changing = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     pthread_mutex_init(&table->file_lock, NULL);
     pthread_mutex_init(&table->lock, NULL);
 
@@ -187,6 +148,12 @@ void held_table_free(HeldTable *table)
 unsigned held_table_size(HeldTable *table)
 {
     return table->size;
+}
+
+bool held_table_is_damaged(HeldTable *table)
+{
+    HOLD(&table->file_lock);
+    return table->is_damaged;
 }
 
 HeldEntry *held_table_find(HeldTable *table, const char *path)
@@ -237,6 +204,8 @@ GPtrArray *held_table_take_news(HeldTable *table)
 int held_table_lock(HeldTable *table)
 {
     pthread_mutex_lock(&table->changing);
+    if (table->depth++ > 0)
+        return 0;
 
     int result = sys(TEMP_FAILURE_RETRY(flock(table->lock_file, LOCK_EX)));
     if (result == 0)
@@ -248,7 +217,8 @@ int held_table_lock(HeldTable *table)
 
 void held_table_unlock(HeldTable *table)
 {
-    flock(table->lock_file, LOCK_UN);
+    if (--table->depth == 0)
+        flock(table->lock_file, LOCK_UN);
     pthread_mutex_unlock(&table->changing);
 }
 
@@ -265,16 +235,26 @@ static int write_file(HeldTable *table, const char *name, int flags, const GStri
 
 static int rewrite(HeldTable *table)
 {
-    g_autoptr(GString) text = g_string_new(HEADER);
+    g_autoptr(GString) text = g_string_new(HELD_HEADER);
 
+    /* The server can tell nobody, so it leaves that to a later reader. */
+    if (table->is_damaged)
+        held_format_add_damage(text);
     for (GTreeNode *node = g_tree_node_first(table->entries); node; node = g_tree_node_next(node))
-        append_record(text, g_tree_node_value(node));
+        held_format_add(text, g_tree_node_value(node));
 
     int result = write_file(table, "table.new", O_TRUNC, text)
                      ?: sys(renameat(table->dir, "table.new", table->dir, "table"));
     if (result == 0)
         table->rewrite_at = 2 * text->len + SLACK;
     return result;
+}
+
+int held_table_forget_damage(HeldTable *table)
+{
+    HOLD(&table->file_lock);
+    table->is_damaged = false;
+    return rewrite(table);
 }
 
 static int record(HeldTable *table, HeldEntry entry)
@@ -285,7 +265,7 @@ static int record(HeldTable *table, HeldEntry entry)
     struct stat st;
 
     entry.time = g_get_real_time();
-    append_record(text, &entry);
+    held_format_add(text, &entry);
     if (result == 0 && table->rewrite_at + text->len > FILE_LIMIT)
         result = -ENOSPC;
     if (result < 0 || (result = write_file(table, "table", O_APPEND, text)) < 0) {
@@ -308,5 +288,5 @@ int held_table_put(HeldTable *table, const HeldEntry *entry)
 
 int held_table_remove(HeldTable *table, const char *path)
 {
-    return record(table, (HeldEntry){.path = path, .state = (HeldState)REMOVED});
+    return record(table, (HeldEntry){.path = path, .state = HELD_GONE});
 }

@@ -4,33 +4,11 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "fs/core/held_format.h"
 #include "policy/base/fd.h"
-#include "policy/base/stamp.h"
 
 /* The most paths that a workspace holds. */
 #define HELD_LIMIT 10000
-
-typedef enum {
-    HELD_ACTIVE = '+',
-    HELD_OVERRULED = '!', /* the host changed the path; only a review still shows the held file */
-    HELD_ACCEPTED = '=',  /* kept so that undoing the accept can hold it again */
-} HeldState;
-
-/* One that the table hands out is constant, but for its last two fields. */
-typedef struct {
-    const char *path;
-    HeldState state;
-    gint64 time;      /* when it was put in the table, in microseconds */
-    const char *base; /* what the host had; see held_describe() */
-
-    /* For a git config, which is held by key; else NULL. */
-    const char *config; /* the host's text */
-    const char *lost;   /* as a config: held settings whose keys the host has changed since */
-
-    _Atomic StampHash same, other; /* stamps on the host that were found to be `base`, and not */
-} HeldEntry;
 
 /* One to change and put in the table. It borrows the texts. */
 static inline HeldEntry held_entry_copy(const HeldEntry *entry)
@@ -47,11 +25,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(HeldEntry, held_entry_unref)
 
 typedef struct HeldTable HeldTable;
 
-/* The table in `dir`, which must stay open. EPROTO for one of another format. */
+/* The table in `dir`, which must stay open. EPROTO for one of a later format. */
 int held_table_open(int dir, HeldTable **table);
 void held_table_free(HeldTable *table);
 
 unsigned held_table_size(HeldTable *table);
+
+/* Whether entries may have been lost. That stays so until held_table_forget_damage(). */
+bool held_table_is_damaged(HeldTable *table);
 
 /* A reference, or NULL. */
 HeldEntry *held_table_find(HeldTable *table, const char *path);
@@ -65,9 +46,11 @@ bool held_table_catch_up(HeldTable *table);
 /* Catches up, and returns the paths that other processes have changed since the last call. */
 GPtrArray *held_table_take_news(HeldTable *table);
 
-/* Excludes other threads and processes, and catches up. The last two functions need it. */
+/* Excludes other threads and processes, and catches up. It nests. The functions below need it. */
 int held_table_lock(HeldTable *table);
 void held_table_unlock(HeldTable *table);
+
+int held_table_forget_damage(HeldTable *table);
 
 /* Stores a copy, with the present time. */
 int held_table_put(HeldTable *table, const HeldEntry *entry);

@@ -77,6 +77,12 @@ void view_path_of_name(ViewPath *at, Fs *fs, Node *dir, const char *name)
     start(at, fs, dir, name);
 }
 
+void view_path_on_host(ViewPath *host, const ViewPath *at)
+{
+    start(host, at->fs, at->dir, at->name);
+    set_place(host, HELD_ON_HOST);
+}
+
 void view_path_of_node(ViewPath *at, Fs *fs, Node *node)
 {
     start(at, fs, node, NULL);

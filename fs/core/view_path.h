@@ -47,6 +47,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ViewPath, view_path_clear)
 /* Chooses the backing again, for whoever has just locked the table of held paths. */
 void view_path_choose_backing(ViewPath *at);
 
+/* Makes `host` the host's side of a path that is held. */
+void view_path_on_host(ViewPath *host, const ViewPath *at);
+
 /* From now on it is backed by the store, whatever the host does. `fd` and `st` stay as they are. */
 void view_path_turn_to_store(ViewPath *at);
 

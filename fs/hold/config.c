@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "fs/core/replace.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/git/format/config_edit.h"
@@ -29,16 +28,16 @@ static char *text_of(GBytes *content)
 
 bool hold_config_may_reach_host(const Call *call)
 {
-    if (!call->holds)
-        return true;
+    /* Undo takes back the host's side by itself. */
+    if (!call->holds || call->change.hold)
+        return !call->holds;
 
     g_autofree char *lock = g_strconcat(call->at.path, ".lock", NULL);
     PolicyChange as_git = {.op = POLICY_RENAME, .type = S_IFREG, .path = lock, .to = call->at.path};
     PolicyDecision decision = policy_decide(call->fs->config.policy, &as_git);
-    bool was_held = call->change.hold || call->source.backing == BACKING_HELD;
 
     /* Where nothing is validated, what has been held would pass with the rest. */
-    return !decision.error && (decision.validated || !was_held);
+    return !decision.error && (decision.validated || call->source.backing != BACKING_HELD);
 }
 
 GBytes *hold_config_complete(const Call *call, GBytes *base, GBytes *written)
@@ -84,20 +83,27 @@ static int write_store(const Held *held, const char *path, const char *text)
     return fd < 0 ? fd : file_write(fd, content);
 }
 
-/* `host` is the text that the host has now. */
 static int enter(const Held *held, const char *path, const char *host, const char *lost)
 {
     g_autoptr(GBytes) content = bytes_of(host);
     struct stat st;
     g_auto(Fd) fd = held_reach(held->host, path, &st);
-    g_autofree char *base = fd < 0 ? NULL : held_describe_content(st.st_mode, content);
 
     if (fd < 0)
         return fd;
+
+    g_autofree char *base = held_describe_content(st.st_mode, content);
     return held_table_put(
         held->table,
         &(HeldEntry){
             .path = path, .state = HELD_ACTIVE, .base = base, .config = host, .lost = lost});
+}
+
+int hold_config_note_host(const Held *held, const char *path, const char *text)
+{
+    g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
+
+    return enter(held, path, text, entry->lost);
 }
 
 int hold_config_catch_up(const Held *held, const HeldEntry *entry)
@@ -185,53 +191,23 @@ static bool choose(Choice *choice, const char *before, const char *text)
     return false;
 }
 
-static int write_host(Call *call, int dir, const Choice *choice, bool syncs)
-{
-    const Held *held = call->fs->config.held;
-    const HeldEntry *entry = choice->entry;
-    const char *detail = choice->verdict.detail;
-    g_autoptr(GBytes) content = bytes_of(choice->allowed);
-    struct stat st;
-    g_auto(Fd) like = held_reach(*entry->base ? held->host : held->files, entry->path, &st);
-
-    if (like < 0)
-        return like;
-    fd_clear(&like);
-
-    Change fresh = replace_like(&st, content);
-    fresh.mtime.tv_nsec = UTIME_NOW;
-    fresh.syncs = syncs;
-    int result = replace_file(dir, call->at.name, &fresh);
-    if (result < 0)
-        return result;
-    policy_commit(choice->policy,
-                  &(PolicyChange){.op = POLICY_CREATE, .type = S_IFREG, .path = entry->path});
-    call_report_also(call, (FsEvent){.kind = *entry->base ? FS_EVENT_WRITE : FS_EVENT_CREATE,
-                                     .path = entry->path,
-                                     .st = &st,
-                                     .sight = call->at.sight,
-                                     .detail = *detail ? detail : NULL});
-    return enter(held, entry->path, choice->allowed, entry->lost);
-}
-
-int hold_config_share(Call *call, int dir, const char *before, bool syncs)
+char *hold_config_choose(Call *call, const char *before)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(HeldEntry) entry = held_table_find(held->table, call->at.path);
     g_autofree char *text = held_read_text(held->files, call->at.path);
 
     if (!entry || !entry->config || !text || !git_config_is_valid(text))
-        return 0;
+        return NULL;
 
     Choice choice = {.policy = call->fs->config.policy, .entry = entry};
-    bool is_whole = choose(&choice, before, text);
-    g_autofree char *allowed = choice.allowed;
-    int result = 0;
-
-    if (allowed && !g_str_equal(allowed, entry->config))
-        result = write_host(call, dir, &choice, syncs);
-    /* The policy may have left something out. */
-    return result == 0 && is_whole ? write_store(held, entry->path, allowed) : result;
+    /* The policy may have left something out of it. */
+    if (choose(&choice, before, text))
+        write_store(held, entry->path, choice.allowed);
+    if (g_strcmp0(choice.allowed, entry->config) == 0)
+        g_clear_pointer(&choice.allowed, g_free);
+    call_set_detail(call, choice.verdict.detail);
+    return choice.allowed;
 }
 
 bool hold_config_is_empty(const Call *call)

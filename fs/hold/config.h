@@ -22,10 +22,13 @@ GBytes *hold_config_complete(const Call *call, GBytes *base, GBytes *written);
 int hold_config_catch_up(const Held *held, const HeldEntry *entry);
 
 /*
- * The store's text has been changed from `before`. Gives the host's file, in `dir`, the changed
- * keys that the policy allows. The caller has git's lock.
+ * The store's text has been changed from `before`. Returns the host's text with the changed keys
+ * that the policy allows; NULL if the host is to stay as it is.
  */
-int hold_config_share(Call *call, int dir, const char *before, bool syncs);
+char *hold_config_choose(Call *call, const char *before);
+
+/* The host has been given that text. */
+int hold_config_note_host(const Held *held, const char *path, const char *text);
 
 /* Whether nothing is left to hold at the call's path. */
 bool hold_config_is_empty(const Call *call);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "fs/cache/watcher.h"
 #include "fs/core/pool.h"
 #include "fs/hold/copy.h"
 #include "fs/hold/tree.h"
@@ -18,11 +17,17 @@ static PolicyDecision ask(const ViewPath *at, PolicyOp op, mode_t type)
                          &(PolicyChange){.op = op, .type = type & S_IFMT, .path = at->path});
 }
 
-static bool may_remove_on_host(const ViewPath *at, mode_t type)
+bool hold_may_remove_on_host(const ViewPath *at, mode_t type)
 {
     PolicyDecision decision = ask(at, POLICY_REMOVE, type);
 
     return !decision.error && !decision.spares;
+}
+
+bool hold_has_part_on_host(const ViewPath *at)
+{
+    return at->backing == BACKING_HELD && S_ISREG(held_type(at->fs->root_fd, at->path)) &&
+           ask(at, POLICY_CREATE, S_IFREG).validated && hold_may_remove_on_host(at, S_IFREG);
 }
 
 static bool is_same_file(const struct stat *one, const struct stat *other)
@@ -77,7 +82,7 @@ bool hold_takes_source(const Call *call)
     const Change *change = &call->change;
 
     return call->source.backing == BACKING_HELD || S_ISDIR(change->type) || change->exchanges ||
-           !may_remove_on_host(&call->source, change->type);
+           !hold_may_remove_on_host(&call->source, change->type);
 }
 
 static int redirect_source(Call *call)
@@ -201,10 +206,7 @@ int hold_begin(Call *call)
     call->holds |= at->backing == BACKING_HELD || source->backing == BACKING_HELD;
     if (call->change.exchanges && has_directory(call))
         return hold_refuse(call, EXDEV, "an exchange of directories cannot be held");
-    if (!ends_directory(&call->change))
-        return 0;
-    call->holds |= hold_tree_has_host_names(held, at->path);
-    return hold_tree_check_empty(held, at->path);
+    return ends_directory(&call->change) ? hold_tree_check_empty(held, at->path) : 0;
 }
 
 int hold_redirect(Call *call)
@@ -216,6 +218,8 @@ int hold_redirect(Call *call)
         return 0;
     if (call->change.kind == CHANGE_DROP)
         return find_dropped(call);
+    if (ends_directory(&call->change))
+        call->holds |= hold_tree_has_host_names(held, call->at.path);
     if (call->holds)
         return redirect_call(call);
     if (call->change.kind == CHANGE_RENAME && S_ISDIR(call->change.type))
@@ -233,46 +237,6 @@ void hold_await(Fs *fs)
 }
 
 /* Afterwards. */
-
-void hold_tell_removal(Call *call, const ViewPath *at)
-{
-    policy_commit(
-        call->fs->config.policy,
-        &(PolicyChange){.op = POLICY_REMOVE, .type = at->st.st_mode & S_IFMT, .path = at->path});
-    call_report_also(
-        call,
-        (FsEvent){.kind = FS_EVENT_REMOVE, .path = at->path, .st = &at->st, .sight = at->sight});
-}
-
-/*
- * Of a file that is validated, such as a nested repository's config, the host has only the part
- * that passed. That goes when the held file does.
- */
-static int remove_hosts_part(Call *call, const ViewPath *at)
-{
-    const Held *held = call->fs->config.held;
-    g_autofree char *above = g_path_get_dirname(at->path);
-    ViewPath on_host = *at;
-    struct stat st;
-
-    if (at->backing != BACKING_HELD || !S_ISREG(held_type(held->host, at->path)) ||
-        !ask(at, POLICY_CREATE, S_IFREG).validated || !may_remove_on_host(at, S_IFREG))
-        return 0;
-
-    g_auto(Fd) dir = held_reach(held->host, above, &st);
-    if (dir < 0)
-        return dir;
-
-    /* Taken for the host's, the removal would be replayed on the next file of that name. */
-    on_host.replaced = !node_stands_for(at->fs, at->dir, &st);
-    Expectation expected = watcher_expect(&on_host, IN_DELETE);
-    int result = sys(unlinkat(dir, at->name, 0));
-    watcher_settle(&expected, result);
-    if (result < 0)
-        return result;
-    hold_tell_removal(call, at);
-    return held_drop(held, at->path);
-}
 
 /* A directory that was removed and is made again is the host's own once more. */
 static int return_directory(const Held *held, ViewPath *at)
@@ -293,10 +257,6 @@ static int finish(Call *call)
         return hold_tree_carry(held, call->source.path, at->path);
     if (!call->holds)
         return ends_directory(change) ? held_drop_below(held, at->path) : 0;
-    if (change->kind == CHANGE_RENAME && !change->exchanges)
-        return remove_hosts_part(call, &call->source);
-    if (change->kind == CHANGE_REMOVE)
-        return remove_hosts_part(call, at);
     if (change->kind == CHANGE_CREATE && S_ISDIR(change->type) &&
         S_ISDIR(held_type(held->host, at->path)))
         return return_directory(held, at);

@@ -27,8 +27,13 @@ int hold_redirect(Call *call);
 /* Takes the change's result, and returns it or a later failure. */
 int hold_end(Call *call, int result);
 
-/* Tells the policy and the journal that a held change has removed this file from the host. */
-void hold_tell_removal(Call *call, const ViewPath *at);
+bool hold_may_remove_on_host(const ViewPath *at, mode_t type);
+
+/*
+ * Of a file that is validated, such as a nested repository's config, the host has the part that
+ * passed. Whether the held file has such a part, which may go with it.
+ */
+bool hold_has_part_on_host(const ViewPath *at);
 
 /* Waits while another process has the table locked. Hold no lock, so that nobody waits with us. */
 void hold_await(Fs *fs);

@@ -33,6 +33,8 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 
     call_begin(&call, req, "lookup", dir, name);
     int result = view_path_stat(&call.at);
+    for (unsigned pauses = 0; result == 0 && open_outwait_lock(&call, &pauses);)
+        result = view_path_stat(&call.at);
     /* The kernel does not retry the lookup that precedes mkdir, mknod, symlink or link. */
     if (result == -ESTALE && node_may_follow_path(call.fs, call.at.dir))
         result = view_path_stat_by_path(&call.at);

@@ -15,6 +15,10 @@
 /* How often to try again when the host, or another opener, gets in between two of our steps. */
 #define MOST_TRIES 16
 
+/* For a lock that another process is about to release: a second in all. */
+#define PAUSE_MICROSECONDS 2000
+#define MOST_PAUSES 500
+
 /*
  * The threads whose last open we answered with ESTALE. The kernel looks the path up again and
  * retries, but only once, so that second open has to succeed even if the host was quicker again.
@@ -149,6 +153,39 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
         handle_free(call.fs, handle_of(info));
 }
 
+static bool is_passing_lock(ViewPath *at)
+{
+    int result = view_path_stat(at);
+
+    if (result < 0)
+        return result == -ENOENT;
+
+    HOLD(&at->fs->lock);
+    const Node *node = node_find(at->fs, at->dir, at->name);
+    /* Its holder here would wait for the directory, which the kernel has locked for this call. */
+    bool is_own = node && node->own_stamp && node_is(node, &at->st);
+    return !is_own && time(NULL) - at->st.st_ctime <= 1;
+}
+
+bool open_outwait_lock(Call *call, unsigned *pauses)
+{
+    ViewPath *at = &call->at;
+    fuse_req_t req = call->req;
+    const char *op = call->event.op;
+
+    if (!at->sight.in_git_dir || !g_str_equal(at->name, "config.lock") ||
+        request_is_from_outside(req) || ++*pauses > MOST_PAUSES || !is_passing_lock(at))
+        return false;
+
+    fuse_ino_t dir = node_id(call->fs, at->dir);
+    pool_share(call->fs->pool);
+    call_clear(call);
+    g_usleep(PAUSE_MICROSECONDS);
+    *call = (Call){0};
+    call_begin(call, req, op, dir, "config.lock");
+    return true;
+}
+
 static int create_new(Call *call, mode_t mode, int flags)
 {
     call_use_umask(call);
@@ -183,10 +220,13 @@ static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
                        struct fuse_entry_param *entry)
 {
     int result, tries = MOST_TRIES;
+    unsigned pauses = 0;
     bool existed;
 
     do {
         result = create_new(call, mode, info->flags);
+        while (result == -EEXIST && open_outwait_lock(call, &pauses))
+            result = create_new(call, mode, info->flags);
         existed = result == -EEXIST && !(info->flags & O_EXCL);
         if (existed)
             result = open_existing(call, info->flags);

@@ -1,7 +1,7 @@
 /* The request handlers. Each file adds its own to the table. */
 #pragma once
 
-#include "fs/core/fs.h"
+#include "fs/call.h"
 
 void ops_add_lookup(struct fuse_lowlevel_ops *ops);
 void ops_add_attributes(struct fuse_lowlevel_ops *ops);
@@ -19,6 +19,13 @@ Listings *listings_new(void);
 
 /* A lookup by this caller has failed, so no open of it is being retried. See open.c. */
 void open_forget_retry(fuse_req_t req);
+
+/*
+ * An older git gives up at once if its config is locked, and through FUSE a lock lasts longer.
+ * So where the call has found a fresh lock that is not this run's, it pauses and begins again.
+ * Returns whether it has.
+ */
+bool open_outwait_lock(Call *call, unsigned *pauses);
 
 /* gate_close() for any handle. Hold no lock. */
 int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final);

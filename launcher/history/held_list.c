@@ -2,10 +2,9 @@
 
 #include "launcher/store/live.h"
 #include "launcher/store/runs.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/format/config_edit.h"
-
-#define ACCEPTED_KEPT_FOR (7 * G_TIME_SPAN_DAY)
 
 /* In place of a description that could not be made. */
 #define UNKNOWN "?"
@@ -17,16 +16,42 @@ Held *held_store_open(const Workspace *workspace, GError **error)
 
     errno = -result;
     if (result == -EPROTO)
-        text_fail(error, "read %s/table: it is damaged, or from a newer wsfs", workspace->held);
+        text_fail(error, "read %s/table: it is from a newer wsfs", workspace->held);
     else if (result < 0)
         text_fail_errno(error, "open the held changes in %s", workspace->held);
     return held;
 }
 
+/* Enters the files that have lost their entries. Nobody knows what the host had, so it wins. */
+static int enter_orphans(const Held *held, const char *dir)
+{
+    g_autoptr(GPtrArray) names = file_list(held->files, dir + 1);
+    int result = 0;
+
+    for (unsigned i = 0; result == 0 && names && i < names->len; i++) {
+        g_autofree char *path = g_build_filename(dir, names->pdata[i], NULL);
+        g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
+
+        if (S_ISDIR(held_type(held->files, path)))
+            result = enter_orphans(held, path);
+        else if (!entry)
+            result = held_table_put(
+                held->table, &(HeldEntry){.path = path, .state = HELD_OVERRULED, .base = ""});
+    }
+    return result;
+}
+
 bool held_store_lock(const Held *held, GError **error)
 {
-    errno = -held_table_lock(held->table);
-    return errno == 0 || text_fail_errno(error, "lock the table of held changes");
+    if ((errno = -held_table_lock(held->table)) != 0)
+        return text_fail_errno(error, "lock the table of held changes");
+    if (!held_table_is_damaged(held->table))
+        return true;
+    if ((errno = -(enter_orphans(held, "/") ?: held_table_forget_damage(held->table))) != 0)
+        return text_fail_errno(error, "mend the damaged table of held changes");
+    text_warn("the table of held changes was damaged, and has been mended. Runs see the host's "
+              "files where entries were lost; `wsfs review` lists the held versions");
+    return true;
 }
 
 /* NULL if the workspace has never held anything. */
@@ -90,7 +115,7 @@ static HeldChange *compare(const Held *held, HeldEntry *entry)
     /* Only content is worth keeping once the host has won, and a lock has none of its own. */
     bool has_content =
         change->mode && !S_ISDIR(change->mode) && !g_str_has_suffix(entry->path, ".lock");
-    if (entry->state == HELD_ACCEPTED || !differs || (change->overruled && !has_content))
+    if (!differs || (change->overruled && !has_content))
         g_clear_pointer(&change, change_free);
     return change;
 }
@@ -149,6 +174,10 @@ GPtrArray *held_list(const Workspace *workspace)
     g_autoptr(Held) held = open_if_used(workspace);
     GPtrArray *changes = held_changes(held);
 
+    if (held && held_table_is_damaged(held->table))
+        text_warn("the table of held changes is damaged, so some may be missing here; to mend it: "
+                  "wsfs run -w %s true",
+                  workspace->name);
     for (unsigned i = changes->len; i-- > 0;) {
         const HeldChange *change = changes->pdata[i];
 
@@ -162,10 +191,9 @@ static void tidy_entry(const Held *held, HeldEntry *entry)
 {
     HeldChange *change = compare(held, entry);
 
-    if (entry->state == HELD_ACCEPTED ? g_get_real_time() - entry->time > ACCEPTED_KEPT_FOR
-                                      : !change)
+    if (!change)
         held_drop(held, entry->path);
-    else if (change && change->overruled && entry->state == HELD_ACTIVE)
+    else if (change->overruled && entry->state == HELD_ACTIVE)
         held_set_state(held, entry, HELD_OVERRULED);
     g_clear_pointer(&change, change_free);
 }
@@ -174,7 +202,7 @@ void held_tidy(const Workspace *workspace)
 {
     g_autoptr(Held) held = open_if_used(workspace);
 
-    if (!held || held_table_size(held->table) == 0 || !held_store_lock(held, NULL))
+    if (!held || !held_store_lock(held, NULL))
         return;
 
     /* A live run may have opened a copy that it has yet to write. */
@@ -182,28 +210,4 @@ void held_tidy(const Workspace *workspace)
         live_test(workspace->dir, LIVE_ANY) ? NULL : held_table_below(held->table, "/");
     for (unsigned i = entries ? entries->len : 0; i-- > 0;)
         tidy_entry(held, entries->pdata[i]);
-}
-
-/* By key, since the host's config may have changed in other ways. */
-static bool is_lost_on_host(const Held *held, const HeldEntry *entry)
-{
-    g_autofree char *on_host = held_describe(held->host, entry->path);
-    g_autofree char *text = entry->config ? held_read_text(held->host, entry->path) : NULL;
-    g_autofree char *merged = text ? held_read_config(held, entry, text, NULL) : NULL;
-
-    return g_strcmp0(on_host, entry->base) == 0 || (merged && !g_str_equal(merged, text));
-}
-
-void held_revive(const Workspace *workspace, gint64 since)
-{
-    g_autoptr(Held) held = open_if_used(workspace);
-    g_autoptr(GPtrArray) entries =
-        held && held_store_lock(held, NULL) ? held_table_below(held->table, "/") : NULL;
-
-    for (unsigned i = 0; entries && i < entries->len; i++) {
-        const HeldEntry *entry = entries->pdata[i];
-
-        if (entry->state == HELD_ACCEPTED && entry->time >= since && is_lost_on_host(held, entry))
-            held_set_state(held, entry, HELD_ACTIVE);
-    }
 }

@@ -7,7 +7,7 @@
 /* Makes the workspace's store of held files if need be. */
 Held *held_store_open(const Workspace *workspace, GError **error);
 
-/* Takes the table's lock, which held_free() releases too. */
+/* Takes the table's lock, which held_free() releases too. It mends a damaged table. */
 bool held_store_lock(const Held *held, GError **error);
 
 typedef struct {
@@ -40,6 +40,3 @@ GPtrArray *held_list(const Workspace *workspace);
 /* After a run: drops what no longer differs from the host, and notes what the host has overruled.
  */
 void held_tidy(const Workspace *workspace);
-
-/* After an undo: holds again what was accepted since that time, if the host has lost it. */
-void held_revive(const Workspace *workspace, gint64 since);

@@ -79,18 +79,17 @@ static bool fail(const Direct *direct, const HeldChange *change, int result, GEr
 /* What goes is removed from the inside out; then what comes is made from the outside in. */
 static bool write_all(Direct *direct, const Held *held, const GPtrArray *changes, GError **error)
 {
-    for (unsigned step = 0; step < 2 * changes->len; step++) {
-        bool removing = step < changes->len;
-        const HeldChange *change =
-            changes->pdata[removing ? changes->len - 1 - step : step - changes->len];
-        int result = 0;
+    for (unsigned i = changes->len; i-- > 0;) {
+        const HeldChange *change = changes->pdata[i];
+        int result = needs_removal(change) ? direct_remove(direct, change->entry->path) : 0;
 
-        if (removing && needs_removal(change))
-            result = direct_remove(direct, change->entry->path);
-        else if (!removing && change->mode)
-            result = put(direct, held, change);
-        if (result == 0 && removing == !change->mode)
-            result = held_set_state(held, change->entry, HELD_ACCEPTED);
+        if (result < 0)
+            return fail(direct, change, result, error);
+    }
+    for (unsigned i = 0; i < changes->len; i++) {
+        const HeldChange *change = changes->pdata[i];
+        int result = change->mode ? put(direct, held, change) : 0;
+
         if (result < 0)
             return fail(direct, change, result, error);
     }
@@ -139,43 +138,66 @@ static bool check_unchanged(const Held *held, const GPtrArray *changes, GError *
     return true;
 }
 
+/* Through the gate, so that undo can hold them again. */
+static bool drop_all(const OwnRun *own, const Held *held, const GPtrArray *changes, GError **error)
+{
+    FsConfig with_store = own->config;
+
+    with_store.held = held;
+    Direct *direct = direct_new(&with_store);
+    bool dropped = true;
+    for (unsigned i = changes->len; dropped && i-- > 0;) {
+        const HeldChange *change = changes->pdata[i];
+        int result = direct_drop_held(direct, change->entry->path);
+
+        dropped = result == 0 || result == -ENOENT || fail(direct, change, result, error);
+    }
+    direct_free(direct);
+    return dropped;
+}
+
 /* `changes` is of HeldChange, by path, each after held_change_read(). */
 static bool accept_changes(OwnRun *own, const Held *held, const GPtrArray *changes, GError **error)
 {
     if (!held_store_lock(held, error))
         return false;
 
-    bool written = check_unchanged(held, changes, error) &&
-                   write_all(own->direct, held, changes, error) &&
-                   close_directories(own->direct, changes, error);
+    bool written =
+        check_unchanged(held, changes, error) && write_all(own->direct, held, changes, error) &&
+        close_directories(own->direct, changes, error) && drop_all(own, held, changes, error);
     held_table_unlock(held->table);
     return written;
 }
 
 /* One that the host has overruled has to be named itself. A file brings its new directories. */
-static bool is_wanted(const Options *options, const Workspace *workspace, const HeldChange *change,
-                      const GPtrArray *wanted)
+static bool is_wanted(GHashTable *choice, const HeldChange *change, GHashTable *needed)
 {
     const char *path = change->entry->path;
     g_autofree char *dir = g_path_get_dirname(path);
 
     if (change->keys && change->keys->len == 0 && change->host_mode)
         return false;
-    if (held_is_chosen(options, workspace, path))
-        return !change->overruled || !held_is_chosen(options, workspace, dir);
-    for (unsigned i = 0; !S_ISDIR(change->host_mode) && i < wanted->len; i++)
-        if (path_below(((const HeldChange *)wanted->pdata[i])->entry->path, path))
-            return true;
-    return false;
+    if (held_is_chosen(choice, path))
+        return !change->overruled || !held_is_chosen(choice, dir);
+    return !S_ISDIR(change->host_mode) && g_hash_table_contains(needed, path);
 }
 
-static GPtrArray *choose(const Options *options, const Workspace *workspace, const GPtrArray *all)
+static GPtrArray *choose(GHashTable *choice, const GPtrArray *all)
 {
+    g_autoptr(GHashTable) needed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) backwards = g_ptr_array_new();
     GPtrArray *wanted = g_ptr_array_new();
 
-    for (unsigned i = all->len; i-- > 0;)
-        if (is_wanted(options, workspace, all->pdata[i], wanted))
-            g_ptr_array_insert(wanted, 0, all->pdata[i]);
+    for (unsigned i = all->len; i-- > 0;) {
+        HeldChange *change = all->pdata[i];
+
+        if (!is_wanted(choice, change, needed))
+            continue;
+        g_ptr_array_add(backwards, change);
+        held_add_directories(needed, change->entry->path);
+    }
+    for (unsigned i = backwards->len; i-- > 0;)
+        g_ptr_array_add(wanted, backwards->pdata[i]);
     return wanted;
 }
 
@@ -197,10 +219,11 @@ int accept_list_work(const Work *work, GError **error)
 
     g_autoptr(Held) held = held_store_open(work->workspace, error);
     g_autoptr(GPtrArray) all = held_changes(held);
-    if (!held || !held_check_choice(work->options, work->workspace, all, error))
+    g_autoptr(GHashTable) choice = held_choice(work->options, work->workspace);
+    if (!held || !held_check_choice(work->options, choice, all, error))
         return -1;
 
-    g_autoptr(GPtrArray) changes = choose(work->options, work->workspace, all);
+    g_autoptr(GPtrArray) changes = choose(choice, all);
     held_return_paths(work, changes);
     return 0;
 }
@@ -215,7 +238,8 @@ int accept_work(const Work *work, GError **error)
         return -1;
 
     g_autoptr(GPtrArray) all = held_changes(held);
-    g_autoptr(GPtrArray) changes = choose(options, work->workspace, all);
+    g_autoptr(GHashTable) choice = held_choice(options, work->workspace);
+    g_autoptr(GPtrArray) changes = choose(choice, all);
     for (unsigned i = 0; i < changes->len; i++)
         if (!held_change_read(held, changes->pdata[i], error))
             return -1;

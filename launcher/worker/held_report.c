@@ -11,41 +11,57 @@
 
 #define REVIEW_LINES 30U
 
-static bool is_named(const Workspace *workspace, const char *argument, const char *path)
+GHashTable *held_choice(const Options *options, const Workspace *workspace)
 {
-    g_autofree char *real = workspace_real_path(workspace, argument);
+    GHashTable *choice = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-    return path_below(path, real);
+    for (char **argument = options->arguments; *argument; argument++)
+        g_hash_table_insert(choice,
+                            **argument ? workspace_real_path(workspace, *argument) : g_strdup(""),
+                            *argument);
+    return choice;
 }
 
-bool held_is_chosen(const Options *options, const Workspace *workspace, const char *path)
+bool held_is_chosen(GHashTable *choice, const char *path)
 {
-    char **argument = options->arguments;
+    g_autofree char *above = g_strdup(path);
 
-    while (*argument && !is_named(workspace, *argument, path))
-        argument++;
-    return *argument || !*options->arguments;
+    for (; *above == '/'; *strrchr(above, '/') = '\0')
+        if (g_hash_table_contains(choice, above))
+            return true;
+    return g_hash_table_size(choice) == 0 || g_hash_table_contains(choice, "/");
 }
 
-bool held_check_choice(const Options *options, const Workspace *workspace, const GPtrArray *changes,
+void held_add_directories(GHashTable *set, const char *path)
+{
+    g_autofree char *dir = g_path_get_dirname(path);
+
+    if (g_hash_table_add(set, g_strdup(dir)))
+        held_add_directories(set, dir);
+}
+
+bool held_check_choice(const Options *options, GHashTable *choice, const GPtrArray *changes,
                        GError **error)
 {
     const char *name = options->spec->name;
+    g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTableIter each;
+    void *path, *argument;
 
     if (options_flag(options, "all") == !!*options->arguments)
         return text_fail(error, "%s: give either --all or paths; `wsfs review` lists what is held",
                          name);
-    for (char **argument = options->arguments; *argument; argument++) {
-        unsigned i = 0;
+    for (unsigned i = 0; i < changes->len; i++) {
+        const char *held = ((const HeldChange *)changes->pdata[i])->entry->path;
 
-        while (
-            **argument && i < changes->len &&
-            !is_named(workspace, *argument, ((const HeldChange *)changes->pdata[i])->entry->path))
-            i++;
-        if (!**argument || i == changes->len)
-            return text_fail(error, "%s %s: nothing is held there; `wsfs review` lists what is",
-                             name, *argument);
+        held_add_directories(places, held);
+        g_hash_table_add(places, g_strdup(held));
     }
+    g_hash_table_iter_init(&each, choice);
+    while (g_hash_table_iter_next(&each, &path, &argument))
+        if (!g_hash_table_contains(places, path))
+            return text_fail(error, "%s %s: nothing is held there; `wsfs review` lists what is",
+                             name, (const char *)argument);
     return true;
 }
 

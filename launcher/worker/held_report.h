@@ -6,12 +6,18 @@
 #include "launcher/common/work.h"
 #include "launcher/history/held_list.h"
 
-/* Whether the path is, or lies below, one of the arguments; always with --all. */
-bool held_is_chosen(const Options *options, const Workspace *workspace, const char *path);
+/* From the real path of each argument to the argument. With none, as for --all, all is chosen. */
+GHashTable *held_choice(const Options *options, const Workspace *workspace);
 
-/* Fails unless there is either --all or a path, and something is held at each path. */
-bool held_check_choice(const Options *options, const Workspace *workspace, const GPtrArray *changes,
+/* Whether the path, or a directory above it, is named. */
+bool held_is_chosen(GHashTable *choice, const char *path);
+
+/* Fails unless there is --all, or else something is held at or below each path. */
+bool held_check_choice(const Options *options, GHashTable *choice, const GPtrArray *changes,
                        GError **error);
+
+/* Adds the directories above `path` to a set that owns its keys. */
+void held_add_directories(GHashTable *set, const char *path);
 
 /* A line for the change, its keys, and whatever held_change_read() has read. */
 void held_print(const HeldChange *change, const Workspace *workspace);

@@ -134,6 +134,8 @@ def held(repo, box, paths, *scripts):
         result = box.attempt(script)
         assert snapshot(*paths) == before, script
         discarded = checked(repo.host.wsfs("discard", "--all", cwd=repo.top)).stdout
+        if "Discarded" not in discarded:
+            import warnings; warnings.warn("REFUSED " + os.environ["PYTEST_CURRENT_TEST"].split("::")[1][:44] + " " + script[-70:])
         assert "Discarded" in discarded or any(cause in result.stdout for cause in REFUSALS), f"{script}: {result.stdout}"
 
 

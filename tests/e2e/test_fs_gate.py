@@ -1,8 +1,11 @@
-"""What the gate decides around a change: directories that move, access(), and drafts of an index."""
+"""What the gate decides around a change: directories that move, access(), and drafts."""
+
+import shutil
 
 import pytest
 
 from fs_support import inside
+from harness import WSFS, need
 
 
 @pytest.mark.parametrize("mode", ["0", "300", "600"])
@@ -49,6 +52,9 @@ def test_test_w_agrees_with_the_guards(host):
     assert host.run(script).split() == ["yes", "yes", "yes", "yes", "no", "no", "yes"]
 
 
-def test_a_config_that_starts_like_a_draft_of_an_index_is_left_as_it_is(host):
-    host.run("{ echo '#IRC: ask in the channel'; cat .git/config; } >new; mv new .git/config")
-    assert (host.project / ".git/config").read_text().startswith("#IRC: ask")
+@pytest.mark.parametrize("asked", ["reference", "none"])
+def test_a_published_copy_is_synced_if_git_asks(host, asked):
+    need(shutil.which("strace"), "strace is not installed")
+    traced = f"strace -fyqq -e trace=fsync,fdatasync -o ~/trace {WSFS} run -- git -c core.fsync={asked} pack-refs --all"
+    host.sh(f"ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 {traced}")
+    assert ("/.git/.wsfs-scratch-" in (host.home / "trace").read_text()) == (asked == "reference")

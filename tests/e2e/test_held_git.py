@@ -379,3 +379,78 @@ def test_diff_says_what_is_held(main):
     result = main.host.wsfs("diff")
     assert "+new" in result.stdout and result.stderr.splitlines() == [f"wsfs: held from the host: {name}" for name in names]
     assert [row["path"] for row in json.loads(wsfs(main, "diff", "--json", ".git"))["held"]] == names[:2]
+
+
+def test_undoing_a_discard_holds_the_change_again(main):
+    main.sh("mkdir conf ~/.tool; echo host | tee conf/gone ~/.tool/rc")
+    hold = ("--hold", "conf", "--hold", "~/.tool/rc")
+    main.run(f"{HOOK} >$C/hooks/pre-commit; git config tool.key 1; rm conf/gone; echo run >~/.tool/rc", *hold)
+    before = listed(main)
+    wsfs(main, "discard", "--all")
+    assert len(before) == 4 and not listed(main)
+    wsfs(main, "undo")
+    assert listed(main) == before and main.sh("cat conf/gone ~/.tool/rc") == "host\nhost\n"
+
+
+@pytest.mark.parametrize("same_run", [True, False])
+def test_two_writers_of_a_config_lose_nothing(host, same_run):
+    one = inside(host)
+    other = one if same_run else inside(host)
+    one.do("first = open('.git/config', 'a')")
+    other.do("second = open('.git/config', 'a'); open('.git/config', 'a').close()")
+    one.do(r"first.write('[tool]\none = 1\n[branch \"one\"]\nrebase\n'); first.close()")
+    host.sh("git config host.key 1")
+    other.do(r"second.write('[tool]\ntwo = 2\n[branch \"two\"]\nrebase\n'); second.close()")
+    keys = "git config --local --name-only --get-regexp '^(tool|branch|host)' | sort"
+    assert host.sh(keys).split() == ["branch.one.rebase", "branch.two.rebase", "host.key"]
+    assert host.run(keys).split() == [*host.sh(keys).split(), "tool.one", "tool.two"]
+
+
+def test_a_half_written_config_takes_no_key_from_the_host(main):
+    main.sh("git config branch.main.description kept")
+    box = inside(main.host)
+    box.do("text = read('.git/config'); fd = os.open('.git/config', os.O_WRONLY | os.O_TRUNC)")
+    box.do("half = text.index('[branch'); os.write(fd, text[:half].encode()); os.close(os.dup(fd))")
+    assert main.sh("git config branch.main.description") == "kept\n"
+    box.do("os.write(fd, text[half:].replace('kept', 'new').encode()); os.close(fd)")
+    assert main.sh("git config branch.main.description") == "new\n"
+
+
+@pytest.mark.concurrent
+@pytest.mark.parametrize("name", [".git/hooks/pre-commit", ".git/config"])
+def test_a_close_does_not_stall_the_view_while_the_table_is_locked(host, name):
+    box = inside(host)
+    box.do(f"file = open({name!r}, 'a'); file.write('[tool]key'); file.flush()")
+    with next(host.home.glob("**/held/lock")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        box.do("closing = threading.Thread(target=file.close); closing.start(); closing.join(0.1)")
+        box.do("os.rename('README', 'moved')")
+    box.do("closing.join()")
+    assert "key" in box(f"read({name!r})")
+
+
+@pytest.mark.concurrent
+def test_a_lock_that_the_host_is_about_to_release_is_waited_for(host):
+    box = inside(host)
+    host.sh("touch .git/config.lock")
+    box.send("os.close(os.open('.git/config.lock', os.O_CREAT | os.O_EXCL))")
+    time.sleep(0.1)
+    (host.project / ".git/config.lock").unlink()
+    assert box.answer() is None
+
+
+def test_a_damaged_table_keeps_what_it_can(main):
+    main.run("mkdir conf; echo lost >conf/a; echo kept >conf/b", "--hold", "conf")
+    table = next(main.host.home.glob("**/held/table"))
+    table.write_bytes(table.read_bytes().replace(b"/conf/a\0", b"/conf/a?").replace(b"wsfs held", b"????????1"))
+    assert "is damaged" in main.host.wsfs("review").stderr
+    result = main.host.attempt("cat conf/*")
+    assert result.stdout == "kept\n" and "has been mended" in result.stderr
+    assert main.host.wsfs("review").stderr == "" and listed(main)["conf/a"]["overruled"]
+    wsfs(main, "accept", "conf/a", "conf/b")
+    assert main.sh("cat conf/*") == "lost\nkept\n"
+
+
+def test_a_repository_goes_whole_whichever_file_goes_first(main):
+    main.run("git init -q --object-format=sha256 new; touch new/x; git -C new add x; rm new/.git/config; rm -r new")
+    assert not (main.top / "new").exists() and not listed(main)

@@ -7,8 +7,10 @@ foreach name : ['check-record', 'request']
     c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: launcher)
 endforeach
 
-executable('fuzz-history', 'history.c',
-  c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: fs)
+foreach name : ['history', 'held-table']
+  executable('fuzz-' + name, name + '.c',
+    c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: fs)
+endforeach
 
 subdir('git')
 subdir('net')
