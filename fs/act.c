@@ -176,10 +176,10 @@ static int change_name(Call *call)
     watcher_settle(&expected[1], result);
     if (result < 0)
         return result;
-    if (kind == CHANGE_REPLACE)
+    if (kind == CHANGE_CREATE && at->fd >= 0)
+        return sys(fstat(at->fd, &at->st));
+    if (kind == CHANGE_CREATE || kind == CHANGE_LINK || kind == CHANGE_REPLACE)
         return sys(fstatat(at->dir_fd, at->name, &at->st, AT_SYMLINK_NOFOLLOW));
-    if (kind == CHANGE_CREATE || kind == CHANGE_LINK)
-        return at->fd >= 0 ? sys(fstat(at->fd, &at->st)) : view_path_stat(at);
     return 0;
 }
 

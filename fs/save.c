@@ -69,10 +69,10 @@ static SaveEnd end_of_handle(Fs *fs, const Handle *handle, char **path)
 
 static GBytes *read_end(const SaveEnd *end)
 {
-    g_auto(Fd) fd = open_beneath(end->dir, end->name, O_PATH, 0);
+    g_auto(Fd) named = end->fd >= 0 ? -1 : open_beneath(end->dir, end->name, O_PATH, 0);
     GBytes *content = NULL;
 
-    file_read(fd, POLICY_INDEX_LIMIT, &content);
+    file_read(end->fd >= 0 ? end->fd : named, POLICY_INDEX_LIMIT, &content);
     return content;
 }
 

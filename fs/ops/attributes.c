@@ -32,7 +32,10 @@ static int set_size(Call *call, Handle *handle, off_t size)
     change.handle = handle;
 
     int result = gate_apply(call, change);
-    return result == 0 && handle->draft ? view_path_open_node(&call->at, false) : result;
+    if (result < 0)
+        return result;
+    return handle->draft ? view_path_open_node(&call->at, false)
+                         : sys(fstat(handle->fd, &call->at.st));
 }
 
 static struct timespec time_to_set(struct timespec wanted, bool set, bool now)
