@@ -14,9 +14,8 @@
 #define MIB ((size_t)1024 * 1024)
 #define MAGIC "wsfs check\n"
 
-/* Raise it when the layout changes, or what a record means. A run may have made one of version 1.
- */
-#define FORMAT_VERSION 2
+/* Raise it when the layout changes. A record of another release is STALE by its context anyway. */
+#define FORMAT_VERSION 1
 
 /* Doubt, status, time, merged, refusals, context, facts and transcript. */
 #define BODY_TYPE "(ayixbayaay" FACTS_TYPE "ay)"

@@ -29,6 +29,7 @@ typedef struct {
     FsConfig config;
     const Plan *plan;
     int rules; /* the channel for wider ones */
+    Fd proc;   /* the sandbox's /proc, or -1 */
     bool has_widened;
 } Server;
 
@@ -42,7 +43,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_clear)
 
 /* A process has one. It is not on the stack, since the server's threads end only with the process.
  */
-static Server the_server = {.landlock.ruleset = -1};
+static Server the_server = {.landlock.ruleset = -1, .proc = -1};
 
 /* Why a write through a mapping has failed, or 0. The journal may be on the same full disk. */
 static atomic_int lost_write;
@@ -171,6 +172,8 @@ G_GNUC_NO_INLINE static bool serve_confined(Server *server, GError **error)
         server->config.observer = observe;
     if (server->plan->mode == PLAN_RUN)
         server->config.await_policy = await_policy;
+    if (server->proc >= 0)
+        server->config.commands = commands_new(server->proc);
     server->config.observer_data = server;
     if (!open_store(server, error))
         return false;
@@ -239,10 +242,11 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
     server->rules = from_init;
     if (view.fd_count < 3)
         return text_fail(error, "receive the view: too many open files");
-    if (view.fd_count > 3 &&
-        !landlock_grant(&server->landlock, view.fds[3], LANDLOCK_READ_FILES, error))
-        return false;
-    server->config.commands = view.fd_count > 3 ? commands_new(view.fds[3]) : NULL;
+    if (view.fd_count > 3) {
+        server->proc = view.fds[3];
+        if (!landlock_grant(&server->landlock, server->proc, LANDLOCK_READ_FILES, error))
+            return false;
+    }
     return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
            serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
 }

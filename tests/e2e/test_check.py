@@ -172,7 +172,7 @@ def test_a_damaged_or_newer_record_means_a_fresh_run(host):
         (b"", "damaged"),
         (whole[:-1], "damaged"),
         (whole.replace(b"hello", b"jello"), "damaged"),
-        (whole[:12] + b"\1\0\0\0" + whole[16:], "another version"),
+        (whole[:12] + b"\2\0\0\0" + whole[16:], "another version"),
     ]:
         record.write_bytes(content)
         check.assert_unverified(reason)
