@@ -1,6 +1,6 @@
 launcher_sources = []
 foreach folder : ['store', 'history', 'plan', 'sandbox', 'net', 'common', 'server', 'worker',
-                  'session', 'broker', 'task', 'check']
+                  'delegate', 'supervisor', 'keeper', 'doctor', 'broker', 'task', 'check']
   subdir(folder)
 endforeach
 

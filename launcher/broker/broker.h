@@ -1,8 +1,8 @@
 /* What the handlers share that use the user's keys for a run, by starting git, ssh or gpg. */
 #pragma once
 
-#include "launcher/session/requests.h"
 #include "launcher/store/git.h"
+#include "launcher/supervisor/requests.h"
 
 /* The host's git, if no program that it would start is the run's to write. Narrows our PATH. */
 HostGit *broker_begin(const Plan *plan, GError **error);

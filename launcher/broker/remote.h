@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 int remote_answer_list(const Asker *asker, const Request *request, GError **error);
 int remote_answer_fetch(const Asker *asker, const Request *request, GError **error);

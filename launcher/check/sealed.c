@@ -7,7 +7,7 @@
 #include "launcher/check/facts.h"
 #include "launcher/check/tracker.h"
 #include "launcher/check/transcript.h"
-#include "launcher/session/session.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"
 

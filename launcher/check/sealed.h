@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/check/record.h"
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 /*
  * The output is passed on as it comes. `asker` is NULL on the host. `earlier` is for tracker_new().

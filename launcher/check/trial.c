@@ -5,7 +5,7 @@
 
 #include "launcher/check/transcript.h"
 #include "launcher/sandbox/channel.h"
-#include "launcher/session/enter_socket.h"
+#include "launcher/supervisor/enter_socket.h"
 
 #define PROJECT_MASK "<workspace>"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/check/record.h"
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 /* Runs the command unsealed: on the host, or else in the sandbox of `asker`. Says on stderr how it
  * compares with `sealed`. */

@@ -1,8 +1,8 @@
 /* `wsfs accept`: put held changes on the host. */
 #include "launcher/cli/subcommand.h"
+#include "launcher/delegate/held_changes.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/plan/grants.h"
-#include "launcher/session/held_changes.h"
-#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"
 #include "policy/base/path.h"

@@ -3,9 +3,9 @@
 
 #include "launcher/cli/subcommand.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/session/allow.h"
-#include "launcher/session/session.h"
 #include "launcher/store/store.h"
+#include "launcher/supervisor/allow.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"

@@ -17,7 +17,7 @@
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/narrow.h"
 #include "launcher/plan/planner.h"
-#include "launcher/session/session.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/text.h"
 
 /* The values are the exit statuses of --status. */

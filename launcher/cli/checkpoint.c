@@ -1,7 +1,7 @@
 /* `wsfs checkpoint` */
 #include "fs/history/checkpoint.h"
 #include "launcher/cli/subcommand.h"
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/store/runs.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"

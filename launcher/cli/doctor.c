@@ -3,7 +3,7 @@
 
 #include "launcher/cli/subcommand.h"
 #include "launcher/common/output.h"
-#include "launcher/session/probes.h"
+#include "launcher/doctor/probes.h"
 #include "policy/base/text.h"
 
 static const char *const verdict_names[] = {

@@ -1,11 +1,11 @@
 /* wsfs enter: a command in a sandbox that is already running. */
 #include "launcher/cli/subcommand.h"
 #include "launcher/sandbox/channel.h"
-#include "launcher/session/enter_socket.h"
-#include "launcher/session/job.h"
-#include "launcher/session/relay.h"
-#include "launcher/session/streams.h"
 #include "launcher/store/store.h"
+#include "launcher/supervisor/enter_socket.h"
+#include "launcher/supervisor/job.h"
+#include "launcher/supervisor/relay.h"
+#include "launcher/supervisor/streams.h"
 
 static const int stdio[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 

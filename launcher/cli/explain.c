@@ -7,7 +7,7 @@
 #include "launcher/plan/explanation.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/shortcuts.h"
-#include "launcher/session/session.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "launcher/session/client.h"
+#include "launcher/sandbox/client.h"
 #include "launcher/store/program.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"

@@ -6,9 +6,9 @@
 #include "launcher/broker/remote.h"
 #include "launcher/broker/signing.h"
 #include "launcher/check/transcript.h"
+#include "launcher/delegate/worker_process.h"
+#include "launcher/sandbox/client.h"
 #include "launcher/sandbox/process.h"
-#include "launcher/session/client.h"
-#include "launcher/session/worker_process.h"
 #include "policy/base/text.h"
 
 extern const Subcommand cmd_check, cmd_checkpoint, cmd_explain, cmd_log;

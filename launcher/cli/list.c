@@ -4,7 +4,7 @@
 
 #include "launcher/cli/subcommand.h"
 #include "launcher/common/output.h"
-#include "launcher/session/held_changes.h"
+#include "launcher/delegate/held_changes.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/live.h"
 #include "launcher/task/merges.h"

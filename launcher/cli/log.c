@@ -3,7 +3,7 @@
 
 #include "launcher/cli/subcommand.h"
 #include "launcher/common/output.h"
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/store/store.h"
 #include "launcher/worker/jobs.h"
 

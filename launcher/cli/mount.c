@@ -1,9 +1,9 @@
 /* `wsfs mount`: the view on the host. */
 #include "launcher/cli/subcommand.h"
 #include "launcher/common/output.h"
+#include "launcher/keeper/keeper.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/session/keeper.h"
-#include "launcher/session/session.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/text.h"
 
 static void print_text(const Keeper *keeper)

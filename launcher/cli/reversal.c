@@ -4,8 +4,8 @@
 #include <sys/file.h>
 
 #include "launcher/broker/refs.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/plan/grants.h"
-#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
 #include "policy/base/fd.h"
 #include "policy/base/text.h"

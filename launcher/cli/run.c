@@ -6,8 +6,8 @@
 
 #include "launcher/cli/inside.h"
 #include "launcher/cli/reversal.h"
-#include "launcher/session/session.h"
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/text.h"
 
 static void tell_of_changes(const Workspace *workspace, unsigned run, gint64 start)

@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 
 #include "launcher/cli/subcommand.h"
-#include "launcher/session/enter_socket.h"
 #include "launcher/store/live.h"
 #include "launcher/store/store.h"
+#include "launcher/supervisor/enter_socket.h"
 #include "policy/base/text.h"
 
 #define GRACE_STEPS 200

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "launcher/common/options.h"
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 typedef struct {
     const char *brief; /* its line in `wsfs --help` */

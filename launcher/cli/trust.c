@@ -4,8 +4,8 @@
 #include "launcher/cli/subcommand.h"
 #include "launcher/common/output.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/session/session.h"
 #include "launcher/store/trusted.h"
+#include "launcher/supervisor/session.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
 

@@ -1,7 +1,7 @@
 /* `wsfs umount`: remove a view from the host. */
 #include "launcher/cli/subcommand.h"
+#include "launcher/keeper/keeper.h"
 #include "launcher/plan/hostpath.h"
-#include "launcher/session/keeper.h"
 #include "policy/base/text.h"
 
 static int run_umount(const Options *options, GError **error)

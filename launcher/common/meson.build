@@ -1,5 +1,6 @@
 launcher_sources += files(
   'options.c',
   'output.c',
+  'recorder.c',
   'work.c',
 )

@@ -10,6 +10,7 @@ launcher_sources += custom_target('filters-bpf.h',
 launcher_sources += files(
   'cache.c',
   'channel.c',
+  'client.c',
   'command.c',
   'enter.c',
   'graft.c',
@@ -18,6 +19,7 @@ launcher_sources += files(
   'mountpoint.c',
   'namespaces.c',
   'process.c',
+  'request.c',
   'root.c',
   'tree.c',
 )

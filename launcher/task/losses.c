@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/store/runs.h"
 #include "launcher/task/merges.h"
 #include "launcher/task/progress.h"

@@ -1,7 +1,7 @@
 /* Setting a task up: its branch, its worktree, its workspace, and the files that it needs. */
 #pragma once
 
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 /*
  * Makes them for the repository around request->directory, all but `setup`. `from` is where a new

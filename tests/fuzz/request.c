@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "launcher/session/request.h"
+#include "launcher/sandbox/request.h"
 #include "policy/base/path.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "fs/record/journal.h"
+#include "launcher/common/recorder.h"
 #include "launcher/history/history.h"
-#include "launcher/session/recorder.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/runs.h"
 #include "policy/base/fd.h"

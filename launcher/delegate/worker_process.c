@@ -1,4 +1,4 @@
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "launcher/common/recorder.h"
+#include "launcher/delegate/worker_rights.h"
 #include "launcher/plan/planner.h"
 #include "launcher/sandbox/process.h"
-#include "launcher/session/recorder.h"
-#include "launcher/session/worker_rights.h"
 #include "launcher/store/store.h"
 #include "launcher/store/subtree.h"
 #include "policy/base/text.h"

@@ -1,4 +1,4 @@
-#include "launcher/session/streams.h"
+#include "launcher/supervisor/streams.h"
 
 #include <fcntl.h>
 #include <poll.h>

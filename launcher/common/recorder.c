@@ -1,4 +1,4 @@
-#include "launcher/session/recorder.h"
+#include "launcher/common/recorder.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* wsfs inside a sandbox, where it only asks its supervisor. */
 #pragma once
 
-#include "launcher/session/request.h"
+#include "launcher/sandbox/request.h"
 
 /*
  * Sends the request, passes the handler's output on to stdout and stderr, and returns its exit

@@ -7,7 +7,7 @@
 #include <poll.h>
 
 #include "launcher/plan/plan.h"
-#include "launcher/session/request.h"
+#include "launcher/sandbox/request.h"
 #include "policy/base/fd.h"
 
 /* Further requests wait in the socket's queue. */

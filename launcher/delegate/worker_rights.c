@@ -1,4 +1,4 @@
-#include "launcher/session/worker_rights.h"
+#include "launcher/delegate/worker_rights.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/requests.h"
 
 #include <fcntl.h>
 #include <signal.h>

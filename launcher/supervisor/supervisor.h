@@ -2,8 +2,8 @@
 #pragma once
 
 #include "launcher/server/serve.h"
-#include "launcher/session/job.h"
-#include "launcher/session/requests.h"
+#include "launcher/supervisor/job.h"
+#include "launcher/supervisor/requests.h"
 
 /*
  * Runs the plan's command with `stdio` as its descriptors 0 to 2, and returns when nothing of the

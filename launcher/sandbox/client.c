@@ -1,4 +1,4 @@
-#include "launcher/session/client.h"
+#include "launcher/sandbox/client.h"
 
 #include <poll.h>
 #include <signal.h>

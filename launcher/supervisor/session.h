@@ -1,7 +1,7 @@
 /* One run from start to end: what it needs on disk, its journal, and its processes. */
 #pragma once
 
-#include "launcher/session/supervisor.h"
+#include "launcher/supervisor/supervisor.h"
 
 /* Finds the workspace, makes it if need be unless `mode` is PLAN_EXPLAIN, and calls plan_new(). */
 Plan *session_plan(const PlanRequest *request, PlanMode mode, char *const *command, GError **error);

@@ -1,4 +1,4 @@
-#include "launcher/session/job.h"
+#include "launcher/supervisor/job.h"
 
 #include <fcntl.h>
 #include <sys/signalfd.h>

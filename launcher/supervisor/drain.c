@@ -1,4 +1,4 @@
-#include "launcher/session/drain.h"
+#include "launcher/supervisor/drain.h"
 
 #include <fcntl.h>
 #include <linux/fuse.h>

@@ -1,14 +1,14 @@
-#include "launcher/session/session.h"
+#include "launcher/supervisor/session.h"
 
 #include <fcntl.h>
 
+#include "launcher/common/recorder.h"
+#include "launcher/delegate/held_changes.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/plan/planner.h"
-#include "launcher/session/held_changes.h"
-#include "launcher/session/home.h"
-#include "launcher/session/recorder.h"
-#include "launcher/session/streams.h"
-#include "launcher/session/worker_process.h"
 #include "launcher/store/store.h"
+#include "launcher/supervisor/home.h"
+#include "launcher/supervisor/streams.h"
 #include "launcher/worker/jobs.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"

@@ -1,4 +1,4 @@
-#include "launcher/session/keeper.h"
+#include "launcher/keeper/keeper.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -9,11 +9,11 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
+#include "launcher/common/recorder.h"
+#include "launcher/keeper/fusermount.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/server/serve.h"
-#include "launcher/session/fusermount.h"
-#include "launcher/session/recorder.h"
 
 #define PATIENCE_MILLISECONDS 5000
 

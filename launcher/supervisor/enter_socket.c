@@ -1,4 +1,4 @@
-#include "launcher/session/enter_socket.h"
+#include "launcher/supervisor/enter_socket.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
-#include "launcher/session/held_changes.h"
+#include "launcher/delegate/held_changes.h"
 
-#include "launcher/session/worker_process.h"
+#include "launcher/delegate/worker_process.h"
 #include "launcher/store/runs.h"
 #include "launcher/worker/jobs.h"
 #include "policy/base/text.h"

@@ -1,4 +1,4 @@
-#include "launcher/session/relay.h"
+#include "launcher/supervisor/relay.h"
 
 #include <fcntl.h>
 #include <signal.h>

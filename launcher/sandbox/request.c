@@ -1,4 +1,4 @@
-#include "launcher/session/request.h"
+#include "launcher/sandbox/request.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "launcher/session/allow.h"
+#include "launcher/supervisor/allow.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 
 #include "launcher/plan/grants.h"
 #include "launcher/sandbox/channel.h"
-#include "launcher/session/enter_socket.h"
+#include "launcher/supervisor/enter_socket.h"
 
 #define PATIENCE_MILLISECONDS 10000
 #define PATIENCE_AT_END_MILLISECONDS 3000

@@ -1,4 +1,4 @@
-#include "launcher/session/probes.h"
+#include "launcher/doctor/probes.h"
 
 #include <linux/magic.h>
 #include <stdint.h>
@@ -10,12 +10,12 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
+#include "launcher/keeper/fusermount.h"
 #include "launcher/net/uplink.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/sandbox/tree.h"
-#include "launcher/session/fusermount.h"
 #include "launcher/store/store.h"
 
 #define ENOUGH_WATCHES 65536

@@ -2,7 +2,7 @@
  * The process that the user started. It forks the server and then init, which set themselves up
  * side by side, and stands in for the command until init reports its end.
  */
-#include "launcher/session/supervisor.h"
+#include "launcher/supervisor/supervisor.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -16,9 +16,9 @@
 #include "launcher/sandbox/init.h"
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
-#include "launcher/session/allow.h"
-#include "launcher/session/drain.h"
-#include "launcher/session/enter_socket.h"
+#include "launcher/supervisor/allow.h"
+#include "launcher/supervisor/drain.h"
+#include "launcher/supervisor/enter_socket.h"
 
 #define SERVER_PATIENCE_MILLISECONDS 3000
 

@@ -1,4 +1,4 @@
-#include "launcher/session/home.h"
+#include "launcher/supervisor/home.h"
 
 #include <fcntl.h>
 #include <string.h>

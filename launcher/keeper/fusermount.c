@@ -1,4 +1,4 @@
-#include "launcher/session/fusermount.h"
+#include "launcher/keeper/fusermount.h"
 
 #include <limits.h>
 #include <mntent.h>
