@@ -60,6 +60,7 @@ fs_sources = files(
   'record/misses.c',
   'record/notable.c',
   'record/observe.c',
+  'record/parse.c',
   'record/report.c',
   'save.c',
   'server.c',

@@ -1,5 +1,5 @@
 launcher_sources = []
-foreach folder : ['store', 'history', 'plan', 'sandbox', 'net', 'common', 'server', 'worker',
+foreach folder : ['store', 'plan', 'sandbox', 'net', 'common', 'server', 'worker',
                   'delegate', 'supervisor', 'keeper', 'doctor', 'broker', 'task', 'check']
   subdir(folder)
 endforeach

@@ -4,11 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define START '\x1e'
-
-/* In a field, each of the first is written as a backslash and its partner in the second. */
-static const char special[] = {'\\', '\t', '\n', START, '\0'};
-static const char spelled[] = "\\tns";
+static const char special[] = RECORD_SPECIAL, spelled[] = RECORD_SPELLED;
 
 static void add_text(GString *out, const char *text)
 {
@@ -40,7 +36,7 @@ void record_add(GString *out, char kind, const char *types, ...)
 {
     va_list fields;
 
-    g_string_append_c(out, START);
+    g_string_append_c(out, RECORD_START);
     g_string_append_c(out, kind);
     va_start(fields, types);
     for (; *types; types++) {
@@ -63,45 +59,4 @@ bool record_write(int fd, const GString *records)
     if (written >= 0 && (size_t)written < records->len)
         errno = ENOSPC;
     return written == (ssize_t)records->len;
-}
-
-static char *decode(char *field)
-{
-    char *out = field;
-
-    for (const char *in = field; *in; in++) {
-        const char *escape = in[0] == '\\' && in[1] ? strchr(spelled, in[1]) : NULL;
-
-        if (escape) {
-            *out++ = special[escape - spelled];
-            in++;
-        } else {
-            *out++ = *in;
-        }
-    }
-    *out = '\0';
-    return field;
-}
-
-void record_parse(char **at, char *end, Record *record)
-{
-    char *start = *at;
-    char *stop = start + 1;
-
-    while (stop < end && *stop != '\n' && *stop != START && *stop != '\0')
-        stop++;
-    bool whole =
-        *start == START && stop < end && *stop == '\n' && stop > start + 2 && start[2] == '\t';
-    char *rest = whole ? start + 3 : NULL;
-
-    if (whole) {
-        *stop = '\0';
-        *at = stop + 1;
-    } else {
-        char *next = memchr(stop, START, (size_t)(end - stop));
-        *at = next ? next : end;
-    }
-    record->kind = (char)(whole ? start[1] : RECORD_TORN);
-    for (size_t i = 0; i < RECORD_FIELDS; i++)
-        record->fields[i] = rest ? decode(strsep(&rest, "\t")) : "";
 }

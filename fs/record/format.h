@@ -13,7 +13,11 @@
 #include <stdbool.h>
 
 #define RECORD_FORMAT 2
-#define RECORD_FIELDS 9
+#define RECORD_START '\x1e'
+
+/* In a field, each of the first is written as a backslash and its partner in the second. */
+#define RECORD_SPECIAL "\\\t\n\x1e"
+#define RECORD_SPELLED "\\tns"
 
 typedef enum {
     RECORD_TORN = 0,       /* not stored: what record_parse() makes of damage */
@@ -43,16 +47,8 @@ typedef enum {
 #define RECORD_GAP_REFUSALS "refusals"
 #define RECORD_GAP_UNWRITTEN "unwritten"
 
-typedef struct {
-    char kind;
-    const char *fields[RECORD_FIELDS]; /* "" past the last */
-} Record;
-
 /* Appends a record. `types` has a letter a field: s a string or NULL, u a guint64, o a mode_t. */
 void record_add(GString *out, char kind, const char *types, ...);
 
 /* One write(), so that records stay whole among several writers. Sets errno. */
 bool record_write(int fd, const GString *records);
-
-/* Decodes the record at *at in place, and moves past it. *at must be before `end`. */
-void record_parse(char **at, char *end, Record *record);

@@ -4,7 +4,7 @@
 #include <json.h>
 #include <sys/stat.h>
 
-#include "launcher/history/history.h"
+#include "launcher/store/workspace.h"
 
 /* A report: an object that starts with "version": 1. */
 json_object *output_report(void);
@@ -45,10 +45,6 @@ char *output_time(gint64 time);
 
 /* Prints a path on a line: escaped on a terminal, and else the very bytes, for `cd "$(...)"`. */
 void output_path(const char *path);
-
-/* A run's number, time, outcome and command: as a line, and as an object. */
-void output_run(const HistoryRun *run);
-json_object *output_run_json(const HistoryRun *run);
 
 /* A workspace that was just made: its link, or as JSON also its name and project. */
 void output_workspace(const Workspace *workspace, bool as_json);

@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'held_store.c',
   'saving.c',
   'serve.c',
 )

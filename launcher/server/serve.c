@@ -11,12 +11,12 @@
 #include "fs/history/space.h"
 #include "fs/record/observe.h"
 #include "fs/server.h"
-#include "launcher/history/held_list.h"
 #include "launcher/plan/widen.h"
 #include "launcher/sandbox/build-config.h"
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/server/held_store.h"
 #include "launcher/server/saving.h"
 
 #define SMALLEST_WATCH_LIMIT 8192

@@ -1,10 +1,10 @@
 /* What is read when a run has ended. */
 #include <string.h>
 
-#include "launcher/history/held_list.h"
-#include "launcher/history/history.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/worker/held_list.h"
 #include "launcher/worker/jobs.h"
+#include "launcher/worker/journal.h"
 #include "policy/base/text.h"
 
 #define REFUSALS_SHOWN 5U

@@ -4,7 +4,7 @@
 #include <json.h>
 
 #include "launcher/common/work.h"
-#include "launcher/history/held_list.h"
+#include "launcher/worker/held_list.h"
 
 /* From the real path of each argument to the argument. With none, as for --all, all is chosen. */
 GHashTable *held_choice(const Options *options, const Workspace *workspace);

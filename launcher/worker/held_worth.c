@@ -1,9 +1,9 @@
 /* Which held changes are work that removing the workspace would lose. */
 #include <string.h>
 
-#include "launcher/history/held_list.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/store/git.h"
+#include "launcher/worker/held_list.h"
 #include "launcher/worker/jobs.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"

@@ -7,6 +7,7 @@
 #include "launcher/common/output.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/jobs.h"
+#include "launcher/worker/journal.h"
 #include "policy/base/text.h"
 
 /* How much of one run has been printed. */

@@ -4,8 +4,8 @@
 
 #include "fs/history/space.h"
 #include "fs/record/observe.h"
-#include "launcher/history/held_list.h"
 #include "launcher/server/saving.h"
+#include "launcher/worker/held_list.h"
 #include "policy/base/text.h"
 
 OwnRun *own_run_new(const Plan *plan, bool held, GError **error)

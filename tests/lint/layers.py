@@ -30,7 +30,6 @@ LAYERS = [
     "launcher/net/",
     "launcher/sandbox/",
     "launcher/plan/",
-    "launcher/history/",
     "launcher/store/",
     "fs/server",
     "fs/ops/",

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "fs/record/format.h"
+#include "fs/record/parse.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"

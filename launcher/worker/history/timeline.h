@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fs/history/reader.h"
-#include "launcher/history/history.h"
+#include "launcher/worker/journal.h"
 #include "policy/git/layout.h"
 
 typedef enum {

@@ -1,8 +1,8 @@
 /* The second worker of `undo` and `redo`: replay, survey, plan, apply, report. */
 #include "fs/history/checkpoint.h"
 #include "fs/history/space.h"
-#include "launcher/history/held_list.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/worker/held_list.h"
 #include "launcher/worker/history/apply.h"
 #include "launcher/worker/history/load.h"
 #include "launcher/worker/history/revert.h"

@@ -11,9 +11,9 @@
 
 #include "fs/record/journal.h"
 #include "launcher/common/recorder.h"
-#include "launcher/history/history.h"
 #include "launcher/store/catalog.h"
 #include "launcher/store/runs.h"
+#include "launcher/worker/journal.h"
 #include "policy/base/fd.h"
 
 #define WRITERS 4

@@ -1,13 +1,16 @@
-#include "launcher/history/history.h"
+#include "launcher/worker/journal.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "fs/record/format.h"
+#include "fs/record/parse.h"
+#include "launcher/common/output.h"
 #include "launcher/store/live.h"
 #include "policy/base/file.h"
 #include "policy/base/text.h"
+
+#define COMMAND_WIDTH 60U
 
 /* A large odd factor, which keeps one device's inode numbers apart from another's. */
 #define DEVICE_SPREAD G_GUINT64_CONSTANT(0x9e3779b97f4a7c15)
@@ -256,4 +259,41 @@ GString *history_refusal_subject(const HistoryRefusal *refusal, const char *proj
     if (*refusal->from)
         g_string_printf(text, "%s -> ", history_short_path(refusal->from, project));
     return g_string_append(text, history_short_path(refusal->subject, project));
+}
+
+static char *brief_command(const GPtrArray *words)
+{
+    GString *command = g_string_new(NULL);
+
+    for (guint i = 0; i < words->len; i++)
+        g_string_append_printf(command, "%s%s", i > 0 ? " " : "", (const char *)words->pdata[i]);
+    if (command->len > COMMAND_WIDTH) {
+        const char *cut = g_utf8_find_prev_char(command->str, command->str + COMMAND_WIDTH);
+
+        g_string_truncate(command, cut ? (gsize)(cut - command->str) : 0);
+        g_string_append(command, "...");
+    }
+    return g_strdelimit(g_string_free(command, FALSE), "\t\n", ' ');
+}
+
+void output_run(const HistoryRun *run)
+{
+    g_autofree char *time = output_time(run->started);
+    g_autofree char *command = brief_command(run->command);
+    g_autofree char *outcome = run->status >= 0 ? g_strdup_printf("exit %d", run->status)
+                                                : g_strdup(run->live ? "running" : "killed");
+
+    output_line("Run %u, %s, %s: %s", run->number, time, outcome, command);
+}
+
+json_object *output_run_json(const HistoryRun *run)
+{
+    json_object *object = json_object_new_object();
+
+    output_add_number(object, "run", run->number);
+    output_add(object, "command", output_strings(run->command));
+    output_add_number(object, "started", run->started);
+    output_add(object, "running", json_object_new_boolean(run->live && run->status < 0));
+    output_add(object, "status", run->status < 0 ? NULL : json_object_new_int(run->status));
+    return object;
 }

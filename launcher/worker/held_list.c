@@ -1,4 +1,4 @@
-#include "launcher/history/held_list.h"
+#include "launcher/worker/held_list.h"
 
 #include "launcher/store/live.h"
 #include "launcher/store/runs.h"
@@ -8,19 +8,6 @@
 
 /* In place of a description that could not be made. */
 #define UNKNOWN "?"
-
-Held *held_store_open(const Workspace *workspace, GError **error)
-{
-    Held *held = NULL;
-    int result = held_open(workspace->held, &held);
-
-    errno = -result;
-    if (result == -EPROTO)
-        text_fail(error, "read %s/table: it is from a newer wsfs", workspace->held);
-    else if (result < 0)
-        text_fail_errno(error, "open the held changes in %s", workspace->held);
-    return held;
-}
 
 /* Enters the files that have lost their entries. Nobody knows what the host had, so it wins. */
 static int enter_orphans(const Held *held, const char *dir)

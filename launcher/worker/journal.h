@@ -1,6 +1,8 @@
 /* Reading a run's journal. */
 #pragma once
 
+#include <json.h>
+
 #include "fs/history/log.h"
 #include "launcher/store/runs.h"
 
@@ -67,3 +69,7 @@ const char *history_short_path(const char *path, const char *project);
 
 /* What was refused, as "PATH" or "FROM -> PATH", to start a line with. */
 GString *history_refusal_subject(const HistoryRefusal *refusal, const char *project);
+
+/* A run's number, time, outcome and command: as a line, and as an object. */
+void output_run(const HistoryRun *run);
+json_object *output_run_json(const HistoryRun *run);

@@ -1,11 +1,7 @@
 /* What a workspace holds, as the user is to see it. */
 #pragma once
 
-#include "fs/core/held.h"
-#include "launcher/store/workspace.h"
-
-/* Makes the workspace's store of held files if need be. */
-Held *held_store_open(const Workspace *workspace, GError **error);
+#include "launcher/server/held_store.h"
 
 /* Takes the table's lock, which held_free() releases too. It mends a damaged table. */
 bool held_store_lock(const Held *held, GError **error);

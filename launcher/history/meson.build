@@ -1,4 +1,0 @@
-launcher_sources += files(
-  'held_list.c',
-  'history.c',
-)
