@@ -1,4 +1,4 @@
-/* What a worker is given, and its line to the launcher. session/worker_process.h starts one. */
+/* What a worker is given, and its line to the launcher. delegate/worker_process.h starts one. */
 #pragma once
 
 #include "launcher/common/options.h"

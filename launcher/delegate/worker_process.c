@@ -74,6 +74,11 @@ static bool listen_to(const Work *work, int channel, GBytes **result, GError **e
     }
 }
 
+/* SIG_IGN would also discard the Ctrl-C that ended a run, which is pending until wsfs exits. */
+static void do_nothing(G_GNUC_UNUSED int number)
+{
+}
+
 /* *wait_status is set once there has been a worker. */
 static bool fork_and_wait(const Work *work, const char *scratch, GBytes **result, int *wait_status,
                           GError **error)
@@ -95,7 +100,7 @@ static bool fork_and_wait(const Work *work, const char *scratch, GBytes **result
     fd_clear(&theirs);
 
     /* Ctrl-C is for the worker, or for its pager. */
-    sighandler_t on_interrupt = signal(SIGINT, SIG_IGN);
+    sighandler_t on_interrupt = signal(SIGINT, do_nothing);
     bool succeeded = listen_to(work, ours, result, error);
     fd_clear(&ours);
     TEMP_FAILURE_RETRY(waitpid(pid, wait_status, 0));

@@ -111,7 +111,10 @@ def test_hosts_from_a_rule_file_and_from_a_profile(host, net):
     config = host.home / ".config" / "wsfs"
     (config / "profiles").mkdir(parents=True)
     (config / "profiles" / "agent").write_text(f"allow-host {profiled.name}\n")
-    net.sandbox("--profile=agent").connect(profiled.port)
+    inside = net.sandbox("--profile=agent")
+    assert inside.proxy_port == 0
+    with pytest.raises(ConnectionRefusedError):
+        inside.connect(profiled.port)
 
     (config / "policy").write_text(f"allow-host {ruled.name}  # the tests' server\n")
     inside = net.sandbox("--profile=agent")

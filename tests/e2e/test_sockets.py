@@ -144,8 +144,8 @@ def test_x_clients_reach_the_granted_display_alone(host):
 
 # A machine with a graphics card, whose node is really /dev/zero.
 CARD = """
-    mount -t tmpfs dev {0}; cd {0}; mkdir dri shm pts; ln -s /proc/self/fd fd
-    for name in null zero full random urandom tty fuse; do touch $name; mount --bind /dev/$name $name; done
+    mount -t tmpfs dev {0}; cd {0}; mkdir dri net shm pts; ln -s /proc/self/fd fd
+    for name in null zero full random urandom tty fuse net/tun; do touch $name; mount --bind /dev/$name $name; done
     for name in dri/renderD128 dri/card0; do touch $name; mount --bind /dev/zero $name; done
     ln -s dri/renderD128 gpu; mount --rbind {0} /dev
     mount -t tmpfs sys /sys; cd /sys; card=devices/pci0/0:02.0; node=$card/drm/renderD128
