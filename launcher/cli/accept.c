@@ -85,10 +85,10 @@ static int run_accept(const Options *options, GError **error)
 }
 
 const Subcommand cmd_accept = {
-    .brief = "Put held changes on the host",
     .spec.name = "accept",
     .spec.arguments = "(--all | PATH...)",
-    .spec.summary = "Show held changes and put them on the host. On a terminal, it asks first.",
+    .spec.summary = "Put held changes on the host",
+    .spec.details = "It shows them first, and on a terminal it asks.",
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON | TAKES_MANY,
     .spec.own = {{"all", 0, NULL, "Accept all that is held"}},
     .run = run_accept,

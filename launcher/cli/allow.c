@@ -112,10 +112,10 @@ static int run_allow(const Options *options, GError **error)
 }
 
 const Subcommand cmd_allow = {
-    .brief = "Grant a path, port or host to a running sandbox",
     .spec.name = "allow",
-    .spec.summary = "Grant paths, ports and hosts to the workspace's running sandboxes.",
-    .spec.takes = TAKES_WORKSPACE,
+    .spec.arguments = "[NAME]",
+    .spec.summary = "Grant a path, port or host to a running sandbox",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME,
     .spec.verbs = VERB_BIT(RULE_RO) | VERB_BIT(RULE_RW) | VERB_BIT(RULE_ALLOW_HOST) |
                   VERB_BIT(RULE_FORWARD) | VERB_BIT(RULE_NO_UNDO),
     .spec.own = {{"save", 0, NULL, "Keep them for the workspace's later runs too"}},

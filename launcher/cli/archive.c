@@ -5,37 +5,31 @@
 #include "launcher/store/task.h"
 #include "policy/base/fd.h"
 
-static bool archive(const char *given, const char *directory, GError **error)
+static int run_archive(const Options *options, GError **error)
 {
+    const PlanRequest *request = &options->request;
     StorePaths paths = {0};
-    g_autofree char *name =
-        store_paths_init(&paths, error) ? task_find_name(&paths, given, directory) : NULL;
-    g_auto(Fd) no_runs = -1;
-    g_auto(Fd) lock = name ? catalog_lock_idle(&paths, name, "archive", &no_runs, error) : -1;
 
+    if (!store_paths_init(&paths, error))
+        return -1;
+
+    g_autofree char *name = task_find_name(&paths, request->workspace, request->directory);
+    g_auto(Fd) no_runs = -1;
+    g_auto(Fd) lock = catalog_lock_idle(&paths, name, "archive", &no_runs, error);
     if (lock < 0 || !catalog_archive(&paths, name, error))
-        return false;
+        return -1;
 
     g_autoptr(Workspace) workspace = catalog_get(&paths, name, NULL);
     if (workspace)
         link_warn_of_venvs(workspace);
-    return true;
-}
-
-static int run_archive(const Options *options, GError **error)
-{
-    return archive(options->arguments[0] ?: options->request.workspace, options->request.directory,
-                   error)
-               ? 0
-               : -1;
+    return 0;
 }
 
 const Subcommand cmd_archive = {
-    .brief = "Retire a workspace and remove its link",
     .spec.name = "archive",
     .spec.arguments = "NAME",
-    .spec.summary =
-        "Remove a workspace's link and refuse runs in it. The project and the history stay.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_ONE,
+    .spec.summary = "Retire a workspace and remove its link",
+    .spec.details = "Runs in it are refused from then on. The project and the history stay.",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | NEEDS_NAME,
     .run = run_archive,
 };

@@ -28,13 +28,11 @@ static int run_bwrap(const Options *options, GError **error)
 
 /* Codex takes a bwrap only if its help names the last three. Past a symlink, that is wsfs's own. */
 const Subcommand cmd_bwrap = {
-    .brief = "Take bubblewrap's flags (--bind, --perms, --as-pid-1, --argv0, ...)",
     .spec.name = "bwrap",
     .spec.arguments = "FLAG... [--] COMMAND...",
-    .spec.summary =
-        "Run a command with bubblewrap's flags, and with wsfs's guards and history.\n"
-        "A flag that cannot be honoured is an error. --bind, --perms, --as-pid-1, --argv0 and\n"
-        "those for variables and namespaces can be.",
+    .spec.summary = "Take bubblewrap's flags (--bind, --perms, --as-pid-1, --argv0, ...)",
+    .spec.details = "The command runs with wsfs's guards and history. A flag that cannot be\n"
+                    "honoured is an error. `wsfs-bwrap` does the same.",
     .spec.takes = TAKES_WORDS,
     .run = run_bwrap,
 };

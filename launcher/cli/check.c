@@ -383,12 +383,15 @@ static int run_check(const Options *options, GError **error)
 }
 
 const Subcommand cmd_check = {
-    .brief = "Run a check sealed, or replay a result that still holds",
     .spec.name = "check",
     .spec.arguments = "[--] COMMAND...",
-    .spec.summary =
-        "Run a command sealed, or replay its result if nothing that it read has changed.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_COMMAND,
+    .spec.summary = "Run a check sealed, or replay a result that still holds",
+    .spec.details = "A result holds while nothing that the command read has changed.",
+    .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_JSON | TAKES_COMMAND,
+    .spec.verbs = VERBS_OF_RUN & ~VERB_BIT(RULE_CACHE),
+    .spec.idle_verbs = VERB_BIT(RULE_SSH) | VERB_BIT(RULE_DEVICE) | VERB_BIT(RULE_SIGN) |
+                       VERB_BIT(RULE_GIT_REMOTE) | VERB_BIT(RULE_PROTECT_REF) |
+                       VERB_BIT(RULE_WORKTREES),
     .spec.own = {{"status", 0, NULL, "Run nothing; answer CURRENT, STALE or UNVERIFIED"},
                  {"force", 0, NULL, "Run even if the result is current"},
                  {"trial", 0, NULL, "Also run WITHOUT the sandbox, and compare"},

@@ -48,10 +48,10 @@ static int answer_checkpoint(const Asker *asker, G_GNUC_UNUSED const Request *re
 }
 
 const Subcommand cmd_checkpoint = {
-    .brief = "Mark a moment to come back to",
     .spec.name = "checkpoint",
     .spec.arguments = "[LABEL]",
-    .spec.summary = "Mark this moment, for `wsfs undo --to LABEL` and `wsfs diff --to LABEL`.",
+    .spec.summary = "Mark a moment to come back to",
+    .spec.details = "`undo` and `diff` take the label for --to.",
     .spec.takes = TAKES_WORKSPACE | TAKES_MANY,
     .run = run_checkpoint,
     .answer = answer_checkpoint,

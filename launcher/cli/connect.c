@@ -96,11 +96,9 @@ static int run_connect(const Options *options, GError **error)
 }
 
 const Subcommand cmd_connect = {
-    .brief = "Inside a sandbox, join standard input and output to an allowed host",
     .spec.name = "connect",
     .spec.arguments = "HOST PORT",
-    .spec.summary =
-        "Inside a sandbox, join standard input and output to a host, through the proxy.",
+    .spec.summary = "Inside, join standard input and output to an allowed host",
     .spec.takes = TAKES_MANY,
     .is_local = true,
     .run = run_connect,

@@ -67,10 +67,9 @@ static int run_create(const Options *options, GError **error)
 }
 
 const Subcommand cmd_create = {
-    .brief = "Make a named workspace and print its link",
     .spec.name = "create",
     .spec.arguments = "NAME",
-    .spec.summary = "Make a workspace for the project here, and print the path of its link.",
+    .spec.summary = "Make a named workspace for this project, and print its link",
     .spec.takes = TAKES_DIRECTORY | TAKES_JSON | TAKES_ONE,
     .spec.own = {{"link", 0, "PATH", "Make the link at PATH"}},
     .run = run_create,

@@ -3,11 +3,10 @@
 #include "launcher/cli/subcommand.h"
 
 const Subcommand cmd_diff = {
-    .brief = "Show what the last run changed, as a patch",
     .spec.name = "diff",
-    .spec.arguments = "[PATH...]",
-    .spec.summary = "Show what the last run changed, as a patch that `git apply` takes.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_JSON | TAKES_MANY,
+    .spec.arguments = "[NAME] [--] [PATH...]",
+    .spec.summary = "Show what the last run changed, as a patch for `git apply`",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME_OR_PATH | TAKES_JSON | TAKES_MANY,
     .spec.verbs = REVERSAL_VERBS,
     .spec.own = {{"step", 0, "STEP", "Show this step or run alone"},
                  {"to", 0, "STEP", "Show all since this step or checkpoint"},

@@ -47,10 +47,9 @@ static int run_discard(const Options *options, GError **error)
 }
 
 const Subcommand cmd_discard = {
-    .brief = "Drop held changes",
     .spec.name = "discard",
     .spec.arguments = "(--all | PATH...)",
-    .spec.summary = "Drop held changes, so that runs see the host's files again.",
+    .spec.summary = "Drop held changes, so that runs see the host's files again",
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON | TAKES_MANY,
     .spec.own = {{"all", 0, NULL, "Discard all that is held"}},
     .run = run_discard,

@@ -54,9 +54,8 @@ static int run_doctor(const Options *options, G_GNUC_UNUSED GError **error)
 }
 
 const Subcommand cmd_doctor = {
-    .brief = "Test this machine for what wsfs needs",
     .spec.name = "doctor",
-    .spec.summary = "Check that this machine can run wsfs, and say what to fix.",
+    .spec.summary = "Test this machine for what wsfs needs, and say what to fix",
     .spec.takes = TAKES_JSON,
     .run = run_doctor,
 };

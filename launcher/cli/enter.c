@@ -124,29 +124,24 @@ static int run_enter(const Options *options, GError **error)
 {
     const char *given_pid = options_value(options, "pid");
     guint64 pid = 0;
-    const char *name = options->arguments[0];
 
     if (given_pid && !g_ascii_string_to_unsigned(given_pid, 10, 0, G_MAXINT, &pid, NULL)) {
         text_fail(error, "--pid %s: not a process id", given_pid);
         return -1;
     }
-    if (!name) {
-        text_fail(error, "enter: no workspace named; `wsfs list` shows those that are running");
-        return -1;
-    }
-    char **command = options->arguments + 1;
+    char **command = options->arguments;
     if (g_strcmp0(*command, "--") == 0)
         command++;
-    g_autoptr(Workspace) workspace = store_resolve(name, NULL, STORE_PREVIEW, error);
+    g_autoptr(Workspace) workspace =
+        store_resolve(options->request.workspace, options->request.directory, STORE_PREVIEW, error);
     return workspace ? enter(workspace, (pid_t)pid, command, error) : -1;
 }
 
 const Subcommand cmd_enter = {
-    .brief = "Join a workspace's running sandbox",
     .spec.name = "enter",
     .spec.arguments = "NAME [--] [COMMAND...]",
-    .spec.summary = "Run a command, or a shell, in a workspace's running sandbox.",
-    .spec.takes = TAKES_COMMAND,
+    .spec.summary = "Run a command, or a shell, in a sandbox that is running",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | NEEDS_NAME | TAKES_COMMAND,
     .spec.own = {{"pid", 0, "PID", "Join the run of this wsfs process, not the newest"}},
     .run = run_enter,
 };

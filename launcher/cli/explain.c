@@ -326,11 +326,11 @@ static int answer_explain(const Asker *asker, const Request *request, const Opti
 }
 
 const Subcommand cmd_explain = {
-    .brief = "Show the rule that decides on a path, or the whole plan",
     .spec.name = "explain",
     .spec.arguments = "[PATH...]",
-    .spec.summary = "Show the rule that decides on each path, or the whole plan of a run.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_MANY,
+    .spec.summary = "Show the rule that decides on a path, or a run's whole plan",
+    .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_MANY,
+    .spec.verbs = VERBS_OF_RUN,
     .run = run_explain,
     .answer = answer_explain,
 };

@@ -15,11 +15,10 @@ static int run_history(const Options *options, GError **error)
 }
 
 const Subcommand cmd_history = {
-    .brief = "List the runs, their commands and the checkpoints",
     .spec.name = "history",
-    .spec.arguments = "[PATH...]",
-    .spec.summary = "List the steps that changed anything, or that changed a PATH or ref.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_JSON | TAKES_MANY,
+    .spec.arguments = "[NAME] [--] [PATH...]",
+    .spec.summary = "List the steps that changed anything, or a path or ref",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME_OR_PATH | TAKES_JSON | TAKES_MANY,
     .spec.own = {{"free", 0, NULL, "Delete the saved versions of all finished runs"},
                  {"names", 0, NULL, "Print only what --to takes, for completion"}},
     .run = run_history,

@@ -11,8 +11,6 @@
 #include "launcher/sandbox/process.h"
 #include "policy/base/text.h"
 
-extern const Subcommand cmd_check, cmd_checkpoint, cmd_explain, cmd_log;
-
 /* The subcommands that a worker answers, from parsing their options on. */
 static const struct {
     const Subcommand *command;
@@ -51,15 +49,16 @@ static bool check_rules(const Options *options, GError **error)
                      options->spec->name);
 }
 
-int inside_ask(const Subcommand *command, int argc, char **argv, GError **error)
+bool inside_can_ask(const Subcommand *command, GError **error)
 {
     /* A check's sandbox has no socket. */
-    if (!command->answer || access(PLAN_SOCKET, F_OK) < 0) {
-        fail_for_host(command->spec.name, error);
-        return -1;
-    }
-    g_autoptr(Options) options = options_parse(&command->spec, argc, argv, error);
-    if (!options || !check_rules(options, error))
+    return (command->answer && access(PLAN_SOCKET, F_OK) == 0) ||
+           fail_for_host(command->spec.name, error);
+}
+
+int inside_ask(const Subcommand *command, const Options *options, char **argv, GError **error)
+{
+    if (!check_rules(options, error))
         return -1;
     if (command->local_flag && options_flag(options, command->local_flag))
         return command->run(options, error);
@@ -81,10 +80,9 @@ static int answer_subcommand(const Subcommand *command, const Asker *asker, cons
     OptionsSpec spec = command->spec;
 
     /* Merely to parse another rule, wsfs would read the host's files or variables. */
-    spec.verbs = spec.takes & TAKES_RULES ? VERB_BIT(RULE_ENV) : 0;
-    spec.takes &= ~(unsigned)TAKES_RULES;
-    g_autoptr(Options) options =
-        options_parse(&spec, (int)g_strv_length(request->words), request->words, error);
+    spec.verbs &= VERB_BIT(RULE_ENV);
+    spec.takes &= ~(unsigned)(TAKES_POLICY | TAKES_PROFILE);
+    g_autoptr(Options) options = options_parse(&spec, request->words, error);
     if (!options)
         return -1;
     if (options->request.workspace && strcmp(options->request.workspace, own) != 0) {

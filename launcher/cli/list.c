@@ -267,9 +267,8 @@ static int run_list(const Options *options, GError **error)
 }
 
 const Subcommand cmd_list = {
-    .brief = "List the workspaces",
     .spec.name = "list",
-    .spec.summary = "List the workspaces.",
+    .spec.summary = "List the tasks and other workspaces",
     .spec.takes = TAKES_JSON,
     .spec.own = {{"names", 0, NULL, "Print only the names"}},
     .run = run_list,

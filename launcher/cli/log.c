@@ -48,10 +48,10 @@ static int answer_log(const Asker *asker, G_GNUC_UNUSED const Request *request,
 }
 
 const Subcommand cmd_log = {
-    .brief = "List what was refused",
     .spec.name = "log",
-    .spec.summary = "List what the workspace's runs were refused.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
+    .spec.arguments = "[NAME]",
+    .spec.summary = "List what runs were refused",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | TAKES_JSON,
     .spec.own = {{"follow", 'f', NULL, "Keep printing, across runs"}},
     .run = run_log,
     .answer = answer_log,

@@ -1,39 +1,34 @@
-# Each is a file NAME.c; see subcommand.h. `wsfs --help` lists them in this order.
-subcommands = [
-  'run',
-  'bwrap',
-  'enter',
-  'allow',
-  'mount',
-  'umount',
-  'new',
-  'resume',
-  'stop',
-  'trust',
-  'create',
-  'list',
-  'archive',
-  'rm',
-  'explain',
-  'log',
-  'review',
-  'history',
-  'diff',
-  'undo',
-  'redo',
-  'show',
-  'checkpoint',
-  'accept',
-  'discard',
-  'check',
-  'connect',
-  'doctor',
-]
-
-cli_sources = files('git_helpers.c', 'inside.c', 'main.c', 'reversal.c')
-each = []
-foreach name : subcommands
-  cli_sources += files(name + '.c')
-  each += 'EACH(@0@)'.format(name)
-endforeach
-configure_file(output: 'subcommand-list.h', configuration: {'SUBCOMMAND_LIST': ' '.join(each)})
+cli_sources = files(
+  'accept.c',
+  'allow.c',
+  'archive.c',
+  'bwrap.c',
+  'check.c',
+  'checkpoint.c',
+  'connect.c',
+  'create.c',
+  'diff.c',
+  'discard.c',
+  'doctor.c',
+  'enter.c',
+  'explain.c',
+  'git_helpers.c',
+  'history.c',
+  'inside.c',
+  'list.c',
+  'log.c',
+  'main.c',
+  'mount.c',
+  'new.c',
+  'redo.c',
+  'resume.c',
+  'reversal.c',
+  'review.c',
+  'rm.c',
+  'run.c',
+  'show.c',
+  'stop.c',
+  'trust.c',
+  'umount.c',
+  'undo.c',
+)

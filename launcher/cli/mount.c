@@ -4,7 +4,6 @@
 #include "launcher/keeper/keeper.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/supervisor/session.h"
-#include "policy/base/text.h"
 
 static void print_text(const Keeper *keeper)
 {
@@ -22,11 +21,6 @@ static void print_json(const Keeper *keeper)
 
 static int run_mount(const Options *options, GError **error)
 {
-    if (g_strv_length(options->arguments) != 1) {
-        text_fail(error, "mount: give one directory; see 'wsfs mount --help'");
-        return -1;
-    }
-
     g_autofree char *dir = hostpath_resolve_here(options->arguments[0]);
     g_autoptr(Plan) plan = session_plan(&options->request, PLAN_MOUNT, NULL, error);
 
@@ -46,11 +40,17 @@ static int run_mount(const Options *options, GError **error)
 }
 
 const Subcommand cmd_mount = {
-    .brief = "Mount the same view on the host",
     .spec.name = "mount",
     .spec.arguments = "DIR",
-    .spec.summary = "Mount the view on the host, and print where the workspace is in it.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_MANY,
+    .spec.summary = "Mount a run's view on the host, to look at its rules",
+    .spec.details =
+        "It confines no one. It prints where the workspace is in DIR, which must be empty.",
+    .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_ONE,
+    .spec.verbs = VERB_BIT(RULE_RO) | VERB_BIT(RULE_RW) | VERB_BIT(RULE_HIDE) |
+                  VERB_BIT(RULE_HOLD) | VERB_BIT(RULE_NATIVE) | VERB_BIT(RULE_PROTECT_REF) |
+                  VERB_BIT(RULE_WORKTREES) | VERB_BIT(RULE_UNDO) | VERB_BIT(RULE_NO_UNDO) |
+                  VERB_BIT(RULE_UNDO_LIMIT) | VERB_BIT(RULE_NO_GUARD) | VERB_BIT(RULE_INCLUDE) |
+                  VERB_BIT(RULE_LOCK),
     .spec.own = {{"foreground", 'f', NULL, "Stay until it is unmounted"},
                  {"trace", 0, NULL, "Print each operation on stderr"}},
     .run = run_mount,

@@ -32,12 +32,15 @@ static int run_new(const Options *options, GError **error)
 }
 
 const Subcommand cmd_new = {
-    .brief = "Start a task in a branch, worktree and workspace of its own",
     .spec.name = "new",
     .spec.arguments = "BRANCH [-- COMMAND...]",
-    .spec.summary = "Make a branch, a worktree and a workspace, and set them up. Run the command "
-                    "there, or print the link.",
-    .spec.takes = TAKES_DIRECTORY | TAKES_RULES | TAKES_JSON | TAKES_MANY,
+    .spec.summary = "Start a task in a branch, worktree and workspace of its own",
+    .spec.details = "It sets them up, and runs the command there or prints the link.\n"
+                    "\n"
+                    "  wsfs new fix-login -- claude\n"
+                    "  wsfs new docs --from origin/main --setup 'npm ci'",
+    .spec.takes = TAKES_DIRECTORY | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_MANY,
+    .spec.verbs = VERBS_OF_NEW,
     .spec.own = {{"from", 0, "REF", "Start the branch there, not at HEAD"}},
     .run = run_new,
 };

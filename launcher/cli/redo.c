@@ -8,10 +8,11 @@ static int run_redo(const Options *options, GError **error)
 }
 
 const Subcommand cmd_redo = {
-    .brief = "Reverse the last undo",
     .spec.name = "redo",
-    .spec.summary = "Reverse the last undo. Again, and it reverses the one before.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
+    .spec.arguments = "[NAME]",
+    .spec.summary = "Reverse the last undo",
+    .spec.details = "Again, and it reverses the one before.",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | TAKES_JSON,
     .spec.verbs = REVERSAL_VERBS,
     .run = run_redo,
 };

@@ -39,20 +39,18 @@ int resume_task(const PlanRequest *request, char *const *more, bool skips_setup,
 
 static int run_resume(const Options *options, GError **error)
 {
-    PlanRequest request = options->request;
-    char *const *more = options->arguments;
-
-    if (!request.workspace && *more)
-        request.workspace = *more++;
-    return resume_task(&request, more, options_flag(options, "no-setup"), options->json, error);
+    return resume_task(&options->request, options->arguments, options_flag(options, "no-setup"),
+                       options->json, error);
 }
 
 const Subcommand cmd_resume = {
-    .brief = "Run a task's command again, with its options",
     .spec.name = "resume",
-    .spec.arguments = "NAME [-- ARGUMENT...]",
-    .spec.summary = "Finish a task's set-up, and run its command with any further arguments.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_JSON | TAKES_MANY,
+    .spec.arguments = "[NAME] [-- ARGUMENT...]",
+    .spec.summary = "Run a task's command again, with its options",
+    .spec.details = "It finishes the set-up first. Further arguments go to the command.",
+    .spec.takes =
+        TAKES_WORKSPACE | TAKES_NAME | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_MANY,
+    .spec.verbs = VERBS_OF_RUN | VERB_BIT(RULE_SETUP),
     .spec.own = {{"no-setup", 0, NULL, "Give up a set-up that has failed"}},
     .run = run_resume,
 };

@@ -8,10 +8,10 @@ static int run_review(const Options *options, GError **error)
 }
 
 const Subcommand cmd_review = {
-    .brief = "Show what runs left behind",
     .spec.name = "review",
-    .spec.summary = "Show the net effect of the last run that changed anything.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_JSON,
+    .spec.arguments = "[NAME]",
+    .spec.summary = "Show the net effect of the last run that changed anything",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | TAKES_JSON,
     .spec.own = {{"all", 0, NULL, "Cover every run that is kept"},
                  {"full", 0, NULL, "Do not fold large directories or cut lists short"}},
     .run = run_review,

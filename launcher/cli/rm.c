@@ -65,11 +65,10 @@ static int run_rm(const Options *options, GError **error)
 }
 
 const Subcommand cmd_rm = {
-    .brief = "Remove workspaces, and the worktrees and branches of tasks",
     .spec.name = "rm",
     .spec.arguments = "(NAME... | --merged)",
-    .spec.summary =
-        "Remove a workspace with its home and history, and what 'wsfs new' made for it.",
+    .spec.summary = "Remove workspaces, and the worktrees and branches of tasks",
+    .spec.details = "A workspace's home and history go with it. It fails if work would be lost.",
     .spec.takes = TAKES_MANY | TAKES_WORKSPACE | TAKES_JSON,
     .spec.own = {{"force", 'f', NULL, "Even if work would be lost"},
                  {"merged", 0, NULL, "Every task of this repository whose commits are merged"}},

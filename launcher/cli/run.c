@@ -55,10 +55,15 @@ static int run_run(const Options *options, GError **error)
 }
 
 const Subcommand cmd_run = {
-    .brief = "Run a command in its own view of the workspace",
     .spec.name = "run",
     .spec.arguments = "[--] [COMMAND...]",
-    .spec.summary = "Run a command, or your shell, in its own view of the workspace.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_RULES | TAKES_COMMAND,
+    .spec.summary = "Run a command, or your shell, in a sandbox",
+    .spec.details = "The first word of the command ends the options.\n"
+                    "\n"
+                    "  wsfs run -- claude\n"
+                    "  wsfs run --hide .env --net none -- npm test\n"
+                    "  wsfs run -w fix-login --ro ~/datasets --forward 5432",
+    .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_PROFILE | TAKES_COMMAND,
+    .spec.verbs = VERBS_OF_RUN,
     .run = run_run,
 };

@@ -8,11 +8,10 @@ static int run_show(const Options *options, GError **error)
 }
 
 const Subcommand cmd_show = {
-    .brief = "Print a saved version of a file",
     .spec.name = "show",
     .spec.arguments = "VERSION",
-    .spec.summary =
-        "Print a saved version, by the id that `wsfs undo` or `wsfs history PATH` gives.",
+    .spec.summary = "Print a saved version of a file",
+    .spec.details = "`wsfs history PATH` and `wsfs undo` give the versions' ids.",
     .spec.takes = TAKES_WORKSPACE | TAKES_ONE,
     .run = run_show,
 };

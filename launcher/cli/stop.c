@@ -33,8 +33,7 @@ static int run_stop(const Options *options, GError **error)
     /* A shell at its prompt ignores the first. */
     static const int signals[] = {SIGTERM, SIGHUP, SIGKILL};
     g_autoptr(Workspace) workspace =
-        store_resolve(options->arguments[0] ?: options->request.workspace,
-                      options->request.directory, STORE_HISTORY, error);
+        store_resolve(options->request.workspace, options->request.directory, STORE_HISTORY, error);
 
     for (size_t i = 0; workspace && i < G_N_ELEMENTS(signals); i++) {
         signal_runs(workspace, signals[i]);
@@ -50,10 +49,9 @@ static int run_stop(const Options *options, GError **error)
 }
 
 const Subcommand cmd_stop = {
-    .brief = "End a workspace's runs",
     .spec.name = "stop",
     .spec.arguments = "NAME",
-    .spec.summary = "End a workspace's runs, and wait until they are gone.",
-    .spec.takes = TAKES_WORKSPACE | TAKES_ONE,
+    .spec.summary = "End a workspace's runs, and wait until they are gone",
+    .spec.takes = TAKES_WORKSPACE | TAKES_NAME | NEEDS_NAME,
     .run = run_stop,
 };

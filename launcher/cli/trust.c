@@ -62,10 +62,10 @@ static int run_trust(const Options *options, GError **error)
 }
 
 const Subcommand cmd_trust = {
-    .brief = "Use a file's rules for every run in this repository",
     .spec.name = "trust",
     .spec.arguments = "(FILE | --forget)",
-    .spec.summary = "Show a rule file, and keep a copy of it for every run in this repository.",
+    .spec.summary = "Use a file's rules for every run in this repository",
+    .spec.details = "It shows the rules and keeps a copy, so no run can widen them.",
     .spec.takes = TAKES_DIRECTORY | TAKES_JSON | TAKES_MANY,
     .spec.own = {{"forget", 0, NULL, "Drop the copy"}},
     .run = run_trust,

@@ -8,11 +8,11 @@ static int run_undo(const Options *options, GError **error)
 }
 
 const Subcommand cmd_undo = {
-    .brief = "Take back a run, a command, or a change to a file",
     .spec.name = "undo",
     .spec.arguments = "[PATH...]",
-    .spec.summary =
-        "Take back the last run that changed anything, or the latest change to each PATH or ref.",
+    .spec.summary = "Take back a run, a command, or a change to a file",
+    .spec.details = "By default that is the last run that changed anything, or the latest change\n"
+                    "to each path or ref.",
     .spec.takes = TAKES_WORKSPACE | TAKES_JSON | TAKES_MANY,
     .spec.verbs = REVERSAL_VERBS,
     .spec.own = {{"step", 0, "STEP", "Take back this step or run alone"},

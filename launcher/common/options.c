@@ -3,47 +3,54 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "launcher/store/store.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 
-/* Each verb of a rule file is also an option. */
+static const char FILES[] = "Files", NETWORK[] = "Network", GIT[] = "Git", UNDO[] = "Undo",
+                  OTHER[] = "Other rules", TASKS[] = "For a new task", PROFILES[] = "For profiles",
+                  SETTINGS[] = "Only in ~/.config/wsfs/policy";
+
 static const struct {
+    const char *heading;
     RuleVerb verb;
     const char *value; /* NULL when it takes none */
     const char *help;
-} RULE_OPTIONS[] = {
-    {RULE_RO, "PATH", "Show a path or pattern read-only"},
-    {RULE_RW, "PATH", "Show a path or pattern writable"},
-    {RULE_HIDE, "PATH", "Hide a path or pattern"},
-    {RULE_HOLD, "PATH", "Keep changes to it from the host until accepted"},
-    {RULE_NATIVE, "PATH", "Bind a directory at full speed, without rules"},
-    {RULE_SOCKET, "PATH", "Allow one Unix socket"},
-    {RULE_SSH, NULL, "Allow ssh-agent, with ssh's settings and public keys"},
-    {RULE_DEVICE, "PATH", "Allow one device, such as a GPU or /dev/kvm"},
-    {RULE_ENV, "NAME[=VALUE]", "Pass on or set a variable"},
-    {RULE_NET, "MODE", "public (default), lan, host, none or profile"},
-    {RULE_ALLOW_HOST, "HOST[:PORT]", "Reach only the hosts so named, through a proxy"},
-    {RULE_FORWARD, "[HOST:]PORT", "Reach this port of this machine, or of HOST"},
-    {RULE_PUBLISH, "[HOSTPORT:]PORT", "Put this port on the host's loopback"},
-    {RULE_NESTED, NULL, "Let the command start sandboxes of its own"},
-    {RULE_SEED, "FILE", "Give the private home a copy of this file"},
-    {RULE_LOCK, "FILE", "Share this lock beside a writable file"},
-    {RULE_PROGRAMS, "FILE", "Show the programs that these JSON settings start"},
-    {RULE_FILE, "TEXT", "Add a small file under /.wsfs.d/files"},
-    {RULE_INCLUDE, "NAME", "Add the rules of a profile"},
-    {RULE_COPY, "PATTERN", "For a new task: bring these untracked files along"},
-    {RULE_SETUP, "COMMAND", "For a new task: run this once, by a shell inside"},
-    {RULE_CACHE, "DIR", "Show a cache, and keep what is written to it private"},
-    {RULE_START, "WHERE", "link (default), or real: at the project's own path"},
-    {RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
-    {RULE_CHECK, "CMD", "Declare a check, which agents then run through `wsfs check`"},
-    {RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
-    {RULE_SIGN, NULL, "Sign commits and tags outside, with no key inside"},
-    {RULE_GIT_REMOTE, "fetch|push[=REMOTE[:BRANCH]]",
-     "Reach that remote with your login, which stays outside"},
-    {RULE_UNDO, "PATH", "Save a path or pattern for undo after all"},
-    {RULE_NO_UNDO, "PATH", "Do not save a path or pattern for undo"},
-    {RULE_UNDO_LIMIT, "SIZE", "The space for saved versions (2G); 0 saves none"},
-    {RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
+} RULES[] = {
+    {TASKS, RULE_COPY, "PATTERN", "Bring these untracked files along"},
+    {TASKS, RULE_SETUP, "COMMAND", "Run this once, by a shell inside"},
+    {FILES, RULE_RO, "PATH", "Show a path or pattern read-only"},
+    {FILES, RULE_RW, "PATH", "Show a path or pattern writable"},
+    {FILES, RULE_HIDE, "PATH", "Hide a path or pattern"},
+    {FILES, RULE_HOLD, "PATH", "Keep changes from the host until accepted"},
+    {FILES, RULE_CACHE, "DIR", "Show a cache; what is written stays private"},
+    {FILES, RULE_NATIVE, "DIR", "Bind at full speed, without rules or undo"},
+    {NETWORK, RULE_NET, "public|lan|host|none|profile", "What can be reached (public)"},
+    {NETWORK, RULE_ALLOW_HOST, "HOST[:PORT]", "Reach only the hosts so named, through a proxy"},
+    {NETWORK, RULE_FORWARD, "[HOST:]PORT", "Reach this port of this machine, or of HOST"},
+    {NETWORK, RULE_PUBLISH, "[HOSTPORT:]PORT", "Put this port on the host's loopback"},
+    {NETWORK, RULE_SOCKET, "PATH", "Reach one Unix socket"},
+    {NETWORK, RULE_SSH, NULL, "Use ssh-agent, ssh's settings and public keys"},
+    {GIT, RULE_GIT_REMOTE, "fetch|push[=REMOTE[:BRANCH]]", "Use your login, which stays outside"},
+    {GIT, RULE_SIGN, NULL, "Sign commits and tags, with no key inside"},
+    {GIT, RULE_PROTECT_REF, "GLOB", "Keep these branches, tags or refs as they are"},
+    {GIT, RULE_WORKTREES, NULL, "Let git make worktrees of the workspace's own"},
+    {UNDO, RULE_NO_UNDO, "PATH", "Do not save a path or pattern"},
+    {UNDO, RULE_UNDO, "PATH", "Save it after all"},
+    {UNDO, RULE_UNDO_LIMIT, "SIZE", "The space for saved versions (2G); 0 saves none"},
+    {OTHER, RULE_ENV, "VARIABLE[=VALUE]", "Pass on or set a variable, or all of PREFIX*"},
+    {OTHER, RULE_DEVICE, "PATH", "Use one device, such as a GPU or /dev/kvm"},
+    {OTHER, RULE_NESTED, NULL, "Let the command start sandboxes of its own"},
+    {OTHER, RULE_CHECK, "COMMAND", "Have agents run this through `wsfs check`"},
+    {OTHER, RULE_START, "link|real", "Start at the link, or the project's own path"},
+    {OTHER, RULE_NO_GUARD, "GUARD", "Lift a guard that `wsfs explain` lists"},
+    {PROFILES, RULE_INCLUDE, "PROFILE", "Add that profile's rules at this place"},
+    {PROFILES, RULE_SEED, "FILE[#KEY,...]", "Copy a file, or JSON keys, to the private home"},
+    {PROFILES, RULE_LOCK, "FILE", "Share this lock beside a writable file"},
+    {PROFILES, RULE_PROGRAMS, "FILE[#KEY,...]", "Show the programs that these JSON settings start"},
+    {PROFILES, RULE_FILE, "NAME TEXT", "Add a one-line file under /.wsfs.d/files"},
+    {SETTINGS, RULE_LINKS, "DIR", "Where new links go (~/wsfs-links)"},
+    {SETTINGS, RULE_WORKTREE_DIR, "DIR", "Where new tasks' worktrees go (REPO.worktrees)"},
 };
 
 static gboolean add_rule(const char *option, const char *value, gpointer data, GError **error)
@@ -51,73 +58,96 @@ static gboolean add_rule(const char *option, const char *value, gpointer data, G
     Options *options = data;
     size_t i = 0;
 
-    while (strcmp(rule_verb_name(RULE_OPTIONS[i].verb), option + strlen("--")) != 0)
+    while (strcmp(rule_verb_name(RULES[i].verb), option + strlen("--")) != 0)
         i++;
-    Rule *rule = rule_new(RULE_OPTIONS[i].verb, value ? value : "", "option", error);
+    Rule *rule = rule_new(RULES[i].verb, value ? value : "", "option", error);
     if (rule)
         g_ptr_array_add(options->request.rules, rule);
     return rule != NULL;
 }
 
-static void add_entry(GOptionGroup *group, GOptionEntry entry)
-{
-    const GOptionEntry entries[] = {entry, G_OPTION_ENTRY_NULL};
-
-    g_option_group_add_entries(group, entries);
-}
-
-static void add_rule_entries(GOptionGroup *group, Options *options)
-{
-    add_entry(group,
-              (GOptionEntry){"policy", 0, 0, G_OPTION_ARG_FILENAME_ARRAY,
-                             &options->request.policy_files, "Read rules from a file", "FILE"});
-    add_entry(group,
-              (GOptionEntry){"profile", 0, 0, G_OPTION_ARG_FILENAME, &options->request.profile,
-                             "An agent's name, none or a profile of your own", "NAME"});
-}
-
-static void add_verb_entries(GOptionGroup *group, guint64 verbs)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(RULE_OPTIONS); i++) {
-        int flags = RULE_OPTIONS[i].value ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG;
-
-        if (!(verbs & VERB_BIT(RULE_OPTIONS[i].verb)))
-            continue;
-        add_entry(group, (GOptionEntry){rule_verb_name(RULE_OPTIONS[i].verb), 0, flags,
-                                        G_OPTION_ARG_CALLBACK, add_rule, RULE_OPTIONS[i].help,
-                                        RULE_OPTIONS[i].value});
-    }
-}
-
 /* Every value is a "file name": GLib leaves those as they are, and converts strings by locale. */
+static void add_entry(GArray *entries, OwnOption option, void *place)
+{
+    GOptionArg kind = option.value ? G_OPTION_ARG_FILENAME : G_OPTION_ARG_NONE;
+    GOptionEntry entry = {option.name, option.letter, 0, kind, place, option.help, option.value};
+
+    g_array_append_val(entries, entry);
+}
+
+/* Of GOptionEntry: all options but the rules. */
+static GArray *list_entries(const OptionsSpec *spec, Options *options)
+{
+    GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
+    PlanRequest *request = &options->request;
+    const GOptionEntry policy = {"policy",
+                                 0,
+                                 0,
+                                 G_OPTION_ARG_FILENAME_ARRAY,
+                                 &request->policy_files,
+                                 "Read rules from a file",
+                                 "FILE"};
+
+    for (size_t i = 0; i < OWN_OPTIONS_MAX && spec->own[i].name; i++)
+        add_entry(entries, spec->own[i],
+                  spec->own[i].value ? (void *)&options->values[i] : &options->flags[i]);
+    if (spec->takes & TAKES_WORKSPACE)
+        add_entry(entries, (OwnOption){"workspace", 'w', "NAME", "Use this workspace or task"},
+                  &request->workspace);
+    if (spec->takes & (TAKES_DIRECTORY | TAKES_WORKSPACE))
+        add_entry(entries, (OwnOption){"directory", 'C', "DIR", "Act as if started in DIR"},
+                  &request->directory);
+    if (spec->takes & TAKES_POLICY)
+        g_array_append_val(entries, policy);
+    if (spec->takes & TAKES_PROFILE)
+        add_entry(entries,
+                  (OwnOption){"profile", 0, "PROFILE", "An agent's rules, your own, or none"},
+                  &request->profile);
+    if (spec->takes & TAKES_JSON)
+        add_entry(entries, (OwnOption){"json", 0, NULL, "Print JSON"}, &options->json);
+    add_entry(entries, (OwnOption){"help", 'h', NULL, "Show this help"}, &options->help);
+    return entries;
+}
+
 static GOptionGroup *group_new(const OptionsSpec *spec, Options *options)
 {
     GOptionGroup *group = g_option_group_new(NULL, NULL, NULL, options, NULL);
+    g_autoptr(GArray) entries = list_entries(spec, options);
+    const GOptionEntry rest = {G_OPTION_REMAINING, .arg = G_OPTION_ARG_FILENAME_ARRAY,
+                               .arg_data = &options->arguments};
 
-    for (size_t i = 0; i < OWN_OPTIONS_MAX && spec->own[i].name; i++) {
-        const OwnOption *own = &spec->own[i];
-        GOptionArg kind = own->value ? G_OPTION_ARG_FILENAME : G_OPTION_ARG_NONE;
-        void *place = own->value ? (void *)&options->values[i] : &options->flags[i];
+    for (size_t i = 0; i < G_N_ELEMENTS(RULES); i++) {
+        const GOptionEntry entry = {rule_verb_name(RULES[i].verb),
+                                    .flags = RULES[i].value ? G_OPTION_FLAG_FILENAME
+                                                            : G_OPTION_FLAG_NO_ARG,
+                                    .arg = G_OPTION_ARG_CALLBACK, .arg_data = add_rule};
 
-        add_entry(group,
-                  (GOptionEntry){own->name, own->letter, 0, kind, place, own->help, own->value});
+        if (spec->verbs & VERB_BIT(RULES[i].verb))
+            g_array_append_val(entries, entry);
     }
-    if (spec->takes & (TAKES_DIRECTORY | TAKES_WORKSPACE))
-        add_entry(group,
-                  (GOptionEntry){"directory", 'C', 0, G_OPTION_ARG_FILENAME,
-                                 &options->request.directory, "Act as if started in DIR", "DIR"});
-    if (spec->takes & TAKES_WORKSPACE)
-        add_entry(group, (GOptionEntry){"workspace", 'w', 0, G_OPTION_ARG_FILENAME,
-                                        &options->request.workspace, "Use this workspace", "NAME"});
-    if (spec->takes & TAKES_RULES)
-        add_rule_entries(group, options);
-    add_verb_entries(group, spec->takes & TAKES_RULES ? G_MAXUINT64 : spec->verbs);
-    if (spec->takes & TAKES_JSON)
-        add_entry(group, (GOptionEntry){"json", 0, 0, G_OPTION_ARG_NONE, &options->json,
-                                        "Print JSON", NULL});
-    add_entry(group, (GOptionEntry){G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY,
-                                    &options->arguments, NULL, NULL});
+    g_array_append_val(entries, rest);
+    g_option_group_add_entries(group, &g_array_index(entries, GOptionEntry, 0));
     return group;
+}
+
+/* As in git, what follows "--" is a path, and so is the name of a file that exists. */
+static bool starts_with_name(const Options *options, char *const *argv)
+{
+    unsigned takes = options->spec->takes;
+    const char *first = options->arguments[0];
+
+    if (options->request.workspace || !first)
+        return false;
+    while (*argv && strcmp(*argv, "--") != 0)
+        argv++;
+    if (takes & TAKES_MANY && g_strv_length((char **)argv) > g_strv_length(options->arguments))
+        return false;
+    if (!(takes & TAKES_NAME_OR_PATH))
+        return takes & TAKES_NAME;
+
+    const char *directory = options->request.directory;
+    g_autoptr(Workspace) named = store_resolve(first, directory, STORE_HISTORY, NULL);
+    return named && !path_type(directory ?: ".", first);
 }
 
 /* An unset shell variable must not quietly select the default. */
@@ -128,35 +158,41 @@ static bool check_not_empty(const char *option, const char *value, GError **erro
 
 static bool check_count(const OptionsSpec *spec, const Options *options, GError **error)
 {
-    GStrv arguments = options->arguments;
-    guint wanted = spec->takes & TAKES_ONE && !options->request.workspace ? 1 : 0;
-    guint given = g_strv_length(arguments);
+    guint wanted = spec->takes & TAKES_ONE ? 1 : 0;
+    guint given = g_strv_length(options->arguments);
 
+    if (spec->takes & NEEDS_NAME && !options->request.workspace)
+        return text_fail(error, "%s: NAME is missing; `wsfs list` shows the names", spec->name);
     if (given == wanted || spec->takes & (TAKES_MANY | TAKES_COMMAND))
         return true;
     if (given > wanted)
         return text_fail(error, "%s: unexpected argument '%s'; see 'wsfs %s --help'", spec->name,
-                         arguments[wanted], spec->name);
+                         options->arguments[wanted], spec->name);
     return text_fail(error, "%s: %s is missing; see 'wsfs %s --help'", spec->name, spec->arguments,
                      spec->name);
 }
 
-/* GLib's help has an ellipsis, which it would print as "?" since wsfs sets no locale. */
-static void print_help(const char *text)
+static bool parse(Options *options, char **argv, GError **error)
 {
-    g_autoptr(GString) help = g_string_new(text);
+    const OptionsSpec *spec = options->spec;
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_auto(GStrv) words = g_strdupv(argv);
+    g_autoptr(GError) cause = NULL;
 
-    g_string_replace(help, "…", "...", 0);
-    fputs(help->str, stdout);
+    g_option_context_set_help_enabled(context, FALSE);
+    g_option_context_set_strict_posix(context, (spec->takes & TAKES_COMMAND) != 0);
+    g_option_context_set_main_group(context, group_new(spec, options));
+    if (g_option_context_parse_strv(context, &words, &cause))
+        return true;
+    if (cause->domain != G_OPTION_ERROR)
+        return text_fail(error, "%s", cause->message);
+    cause->message[0] = g_ascii_tolower(cause->message[0]);
+    return text_fail(error, "%s: %s; see 'wsfs %s --help'", spec->name, cause->message, spec->name);
 }
 
-Options *options_parse(const OptionsSpec *spec, int argc, char **argv, GError **error)
+Options *options_parse(const OptionsSpec *spec, char **argv, GError **error)
 {
     g_autoptr(Options) options = g_new0(Options, 1);
-    g_autoptr(GOptionContext) context = g_option_context_new(spec->arguments);
-    g_autofree char **words = g_memdup2(argv, (argc + 1) * sizeof(*argv));
-    g_autofree char *title = g_strconcat("wsfs ", spec->name, NULL);
-    g_autoptr(GError) cause = NULL;
 
     options->spec = spec;
     options->request.rules = g_ptr_array_new_with_free_func((GDestroyNotify)rule_free);
@@ -164,27 +200,23 @@ Options *options_parse(const OptionsSpec *spec, int argc, char **argv, GError **
         options->arguments = g_strdupv(argv + 1);
         return g_steal_pointer(&options);
     }
-    if (!g_get_prgname())
-        g_set_prgname(title);
-    g_set_print_handler(print_help);
-    g_option_context_set_summary(context, spec->summary);
-    g_option_context_set_strict_posix(context, (spec->takes & TAKES_COMMAND) != 0);
-    g_option_context_set_main_group(context, group_new(spec, options));
-    if (!g_option_context_parse(context, &argc, &words, &cause)) {
-        if (cause->domain != G_OPTION_ERROR) {
-            g_propagate_error(error, g_steal_pointer(&cause));
-            return NULL;
-        }
-        cause->message[0] = g_ascii_tolower(cause->message[0]);
-        text_fail(error, "%s: %s; see '%s --help'", spec->name, cause->message, title);
+    if (!parse(options, argv, error))
         return NULL;
+    if (!options->arguments)
+        options->arguments = g_new0(char *, 1);
+    if (options->help)
+        return g_steal_pointer(&options);
+
+    if (starts_with_name(options, argv)) {
+        GStrv words = options->arguments;
+
+        options->request.workspace = words[0];
+        memmove(words, words + 1, g_strv_length(words) * sizeof *words);
     }
     if (!check_not_empty("-C", options->request.directory, error) ||
         !check_not_empty("-w", options->request.workspace, error) ||
         !check_not_empty("--profile", options->request.profile, error))
         return NULL;
-    if (!options->arguments)
-        options->arguments = g_new0(char *, 1);
     return check_count(spec, options, error) ? g_steal_pointer(&options) : NULL;
 }
 
@@ -220,4 +252,53 @@ bool options_flag(const Options *options, const char *name)
 const char *options_value(const Options *options, const char *name)
 {
     return options->values[own_index(options, name)];
+}
+
+static void print_row(const char *prefix, const char *name, const char *value, const char *help)
+{
+    g_autofree char *usage = g_strjoin(" ", name, value, NULL);
+
+    printf("  %s%-23s  %s\n", prefix, usage, help);
+}
+
+static void print_rules(guint64 verbs, bool as_options)
+{
+    const char *heading = NULL;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(RULES); i++) {
+        if (!(verbs & VERB_BIT(RULES[i].verb)) || (as_options && RULES[i].heading == PROFILES))
+            continue;
+        if (RULES[i].heading != heading)
+            printf("\n%s:\n", RULES[i].heading);
+        heading = RULES[i].heading;
+        print_row(as_options ? "    --" : "", rule_verb_name(RULES[i].verb), RULES[i].value,
+                  RULES[i].help);
+    }
+}
+
+void options_print_help(const OptionsSpec *spec)
+{
+    g_autoptr(GArray) entries = list_entries(spec, &(Options){0});
+    g_autofree char *usage = g_strjoin(" ", spec->name, "[OPTION...]", spec->arguments, NULL);
+
+    printf("Usage:\n  wsfs %s\n\n%s.\n", usage, spec->summary);
+    if (spec->details)
+        printf("\n%s\n", spec->details);
+    puts("\nOptions:");
+    for (guint i = 0; i < entries->len; i++) {
+        const GOptionEntry *entry = &g_array_index(entries, GOptionEntry, i);
+        g_autofree char *prefix =
+            entry->short_name ? g_strdup_printf("-%c, --", entry->short_name) : g_strdup("    --");
+
+        print_row(prefix, entry->long_name, entry->arg_description, entry->description);
+    }
+    print_rules(spec->verbs & ~spec->idle_verbs, true);
+    if (spec->takes & TAKES_POLICY)
+        puts("\nEach rule can also be a line of a rule file; `wsfs help rules` lists them all.");
+}
+
+void options_print_rules(void)
+{
+    puts("A rule is a line of a rule file, or the option of the same name.");
+    print_rules(G_MAXUINT64, false);
 }

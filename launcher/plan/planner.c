@@ -31,8 +31,6 @@ static bool read_profile(Plan *plan, const PlanRequest *request, const Task *tas
     const char *config_dir = plan->workspace->paths.config_dir;
     const char *name = request->profile;
 
-    if (plan->mode == PLAN_SEALED && name)
-        return text_fail(error, "--profile %s: a check takes no profile; use --policy", name);
     if (!name && task && plan->command && plan->mode != PLAN_SEALED)
         name = task->profile;
     if (!name && plan->command && plan->mode != PLAN_SEALED)

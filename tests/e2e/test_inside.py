@@ -1,6 +1,7 @@
 """wsfs inside a sandbox: what it answers, and that it tells and widens nothing."""
 
 import json
+import re
 import time
 
 from harness import WSFS, checked, eventually
@@ -21,8 +22,9 @@ def test_log_and_explain_name_the_rule_and_the_rest_is_for_the_host(host):
     assert box.sh("mkdir d; cd d; ln -s ../README link; wsfs explain link").startswith(
         f"{host.project}/README: ro\n  ro ./README  (option)\n")
 
-    listed = checked(host.wsfs("--help")).stdout.partition("Subcommands:\n")[2].partition("\n\n")[0]
-    for name in {line.split()[0] for line in listed.splitlines()} - {"log", "explain", "check", "checkpoint", "connect"}:
+    listed = re.findall(r"^  ([a-z]+)  ", checked(host.wsfs("--help")).stdout, re.M)
+    assert "run" in listed
+    for name in set(listed) - {"log", "explain", "check", "checkpoint", "connect"}:
         result = box.attempt(f"wsfs {name}")
         assert result.returncode == 125 and "use a terminal on the host" in result.stdout
     box.fails("wsfs explain", "name a path")

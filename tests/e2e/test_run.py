@@ -30,8 +30,12 @@ def test_help_and_version(host):
         (["runn"], "unknown subcommand 'runn'"),
         (["--verbose"], "unknown option '--verbose'"),
         (["run", "--ro"], "missing argument for --ro"),
-        (["mount"], "one directory"),
-        (["umount", "a", "b"], "one directory"),
+        (["mount"], "DIR is missing"),
+        (["umount", "a", "b"], "unexpected argument 'b'"),
+        (["help", "runn"], "unknown subcommand 'runn'"),
+        (["run", "--setup", "true"], "unknown option --setup"),
+        (["mount", "--net", "none", "dir"], "unknown option --net"),
+        (["check", "--profile", "claude", "true"], "unknown option --profile"),
     ],
 )
 def test_bad_usage(host, arguments, words):
