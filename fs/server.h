@@ -1,4 +1,20 @@
-/* The FUSE server: a mirror of host paths in which the policy decides every operation. */
+/*
+ * The FUSE server: a mirror of host paths in which the policy decides every operation. Besides what
+ * docs/troubleshooting.md lists, the view differs from a bind mount in these ways:
+ *
+ * - It has one device number, so files of other filesystems get altered inode numbers.
+ * - Listings are ordered by a hash of the name. Reading from the cache updates no access time.
+ * - EISDIR and ENOTDIR come before EACCES. Opening a directory always succeeds, and cached
+ *   subdirectories can be examined after search permission has gone.
+ * - POSIX locks detect no deadlock. One taken through a descriptor that is read-only, or that made
+ *   the file, can last until its last copy is closed. The host may see a close a moment late.
+ * - Before Linux 6.6, a file that is open to append, or that the host has just shortened, cannot be
+ *   mapped shared. A reader of a file that the host shortens can see NULs in that instant.
+ * - getcwd() can fail for up to a second in a directory that the host has just replaced.
+ * - When one hard link is renamed onto another of the same file, the first is missing for a moment.
+ * - inotify may merge the host's changes, and reports none for git's own files. A file moved in
+ *   from a directory that the sandbox has not seen comes from the name `.wsfs-scratch-moved`.
+ */
 #pragma once
 
 #include "fs/core/config.h"

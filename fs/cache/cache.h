@@ -1,6 +1,14 @@
 /*
  * What the kernel is told about names and attributes, and for how long it may believe it.
- * docs/coherence.md has the contract. Only cache_expire_node() needs Fs.lock held.
+ * A change on the host is seen inside:
+ *
+ * - by the next open or lock, for a file's content;
+ * - at once, for git's refs, index, config and locks, and for SQLite's side files;
+ * - within milliseconds, for other names and attributes, through inotify;
+ * - within a second where no watch can see: on NFS, past the watch limit, or for hard links;
+ * - within ten minutes if it raises no event, as a new mount does.
+ *
+ * Only cache_expire_node() needs Fs.lock held.
  */
 #pragma once
 

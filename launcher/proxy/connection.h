@@ -1,4 +1,7 @@
-/* One connection to the HTTP proxy: a single request, which is judged, and its tunnel or answer. */
+/*
+ * One connection to the HTTP proxy: a single request, which is judged, and its tunnel or answer.
+ * So WebSockets need CONNECT. A request goes by its URL alone, whatever its Host field says.
+ */
 #pragma once
 
 #include "launcher/proxy/upstream.h"

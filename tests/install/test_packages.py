@@ -25,7 +25,7 @@ def test_an_installation_can_be_moved(public, prefix):
     assert call(*main_job(public, prefix / "bin/wsfs"), cwd="/") == "done\n"
     assert call(prefix / "bin/wsfs-bwrap", "--help").startswith("Usage:\n  wsfs bwrap")
     assert {path.name for path in (prefix / "share/wsfs/profiles").iterdir()} >= {"claude", "pi", "agent-settings"}
-    assert (prefix / "share/doc/wsfs/install.md").exists()
+    assert (prefix / "share/doc/wsfs/guide.md").exists()
 
 
 def test_apparmor_parses_the_profile(prefix):

@@ -6,7 +6,7 @@ import pytest
 
 from harness import checked, eventually
 
-# What docs/nfs.md promises, on top of the NFS client's own attribute cache.
+# What docs/troubleshooting.md promises, on top of the NFS client's own attribute cache.
 VIEW_SECONDS = 1
 
 
