@@ -12,7 +12,7 @@ typedef enum {
     MESSAGE_FAILED,     /* `text` says why */
     MESSAGE_ENTER,      /* `wsfs enter` to init; see enter.h */
     MESSAGE_VIEW,       /* init to the server: fuse_fd, spare_fd, view_fd and a /proc */
-    MESSAGE_DEVICE,     /* the server to the supervisor: spare_fd; see drain.h */
+    MESSAGE_DEVICE,     /* the server to its second process: spare_fd; see server/drain.h */
     MESSAGE_SERVED,     /* the server has finished; `value`: the errno of a lost write, or 0 */
     MESSAGE_NAMESPACES, /* init to the supervisor: see graft.h */
     MESSAGE_LISTENER,   /* init to the supervisor: see process_filter_reporting() */

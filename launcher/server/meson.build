@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'drain.c',
   'held_store.c',
   'saving.c',
   'serve.c',

@@ -16,6 +16,7 @@
 #include "launcher/sandbox/channel.h"
 #include "launcher/sandbox/landlock.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/server/drain.h"
 #include "launcher/server/held_store.h"
 #include "launcher/server/saving.h"
 
@@ -28,6 +29,7 @@ typedef struct {
     Landlock landlock;
     FsConfig config;
     const Plan *plan;
+    int drain; /* the channel of drain.h, which stays open to the end */
     int rules; /* the channel for wider ones */
     Fd proc;   /* the sandbox's /proc, or -1 */
     bool has_widened;
@@ -136,8 +138,9 @@ static bool prepare(Server *server, const Plan *plan, const ServerHooks *hooks, 
         .trace = hooks->trace,
         .watches = watches,
     };
-    return process_drop_privileges(error) &&
-           landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
+    if (!process_drop_privileges(error) || (server->drain = drain_start(error)) < 0)
+        return false;
+    return landlock_begin(&server->landlock, LANDLOCK_ALL_FILES, error) &&
            landlock_grant_plan(&server->landlock, plan, true, error) &&
            landlock_grant_path(&server->landlock, "/proc", LANDLOCK_READ_FILES, error) &&
            landlock_grant_sanitizer(&server->landlock, error) &&
@@ -195,6 +198,8 @@ static bool serve(Server *server, int fuse_fd, int spare_fd, int view_fd, int st
     server->config.spare_fd = spare_fd;
     server->config.view_fd = view_fd;
     server->config.stop_fd = stop_fd;
+    if (!channel_send_fds(server->drain, MESSAGE_DEVICE, 0, &spare_fd, 1, error))
+        return false;
     if (view_fd >= 0 && !landlock_grant(&server->landlock, view_fd, LANDLOCK_WRITE_TREE, error))
         return false;
     return landlock_enforce(&server->landlock, error) && process_filter(FILTER_SERVER, error) &&
@@ -213,8 +218,7 @@ bool serve_view(const Plan *plan, const ServerHooks *hooks, int fuse_fd, int spa
 /*
  * The server must outlive the command whatever the terminal does, so it leaves the caller's process
  * group and keeps the supervisor's signals blocked. It stays in the session, which the scheduler
- * treats as one group. Its name keeps it clear of `pkill -9 wsfs`: killed along with the
- * supervisor, it could be left waiting in the kernel (fs/core/notifier.h).
+ * treats as one group. Its name keeps it clear of `pkill -9 wsfs`, so that it finishes its log.
  */
 static bool detach(const ServerHooks *hooks, int from_init, int supervisor, GError **error)
 {
@@ -247,8 +251,7 @@ static bool serve_for_init(const Plan *plan, const ServerHooks *hooks, int from_
         if (!landlock_grant(&server->landlock, server->proc, LANDLOCK_READ_FILES, error))
             return false;
     }
-    return channel_send_fds(supervisor, MESSAGE_DEVICE, 0, &view.fds[1], 1, error) &&
-           serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
+    return serve(server, view.fds[0], view.fds[1], view.fds[2], supervisor, error);
 }
 
 int serve_main(const Plan *plan, const ServerHooks *hooks, int from_init, int supervisor)

@@ -40,19 +40,14 @@ bool allow_open(Allow *allow, Fd *first_server, GError **error)
     return allow->listener >= 0;
 }
 
-static bool await(int channel, int milliseconds, Message *message)
-{
-    return poll(&(struct pollfd){channel, POLLIN, 0}, 1, milliseconds) > 0 &&
-           channel_receive(channel, message);
-}
-
 /* With its NUL, so that no packet is empty. */
 static bool ask(int channel, const char *text, const char *whom, int milliseconds, GError **error)
 {
     g_auto(Message) answer = {0};
 
     if (send(channel, text, strlen(text) + 1, MSG_NOSIGNAL) < 0 ||
-        !await(channel, milliseconds, &answer))
+        poll(&(struct pollfd){channel, POLLIN, 0}, 1, milliseconds) <= 0 ||
+        !channel_receive(channel, &answer))
         return text_fail(error, "allow: %s gave no answer", whom);
     return answer.kind == MESSAGE_EXITED || text_fail(error, "%s", answer.text);
 }
@@ -87,7 +82,6 @@ static bool add_server(Allow *allow, const Plan *wider, const Graft *graft, GErr
     ServerHooks hooks = *allow->hooks;
     g_auto(Fd) rules = -1;
     g_auto(Fd) channel = -1;
-    g_auto(Message) device = {0};
 
     if (allow->servers->len > ALLOW_SERVER_LIMIT)
         return text_fail(error,
@@ -102,11 +96,9 @@ static bool add_server(Allow *allow, const Plan *wider, const Graft *graft, GErr
     fd_clear(&rules);
     fd_clear(&channel);
 
-    /* The device is let go: should the server die, its paths are to fail and not to hang. */
-    if (server.pid < 0 || !graft_view(graft, allow->namespaces, server.rules, error) ||
-        !await(server.channel, PATIENCE_MILLISECONDS, &device)) {
+    if (server.pid < 0 || !graft_view(graft, allow->namespaces, server.rules, error)) {
         end_server(&server);
-        return *error ? false : text_fail(error, "allow: the new file server has ended");
+        return false;
     }
     g_array_append_val(allow->servers, server);
     return true;

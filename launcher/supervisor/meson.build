@@ -1,6 +1,5 @@
 launcher_sources += files(
   'allow.c',
-  'drain.c',
   'enter_socket.c',
   'home.c',
   'job.c',

@@ -17,7 +17,6 @@
 #include "launcher/sandbox/namespaces.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/supervisor/allow.h"
-#include "launcher/supervisor/drain.h"
 #include "launcher/supervisor/enter_socket.h"
 
 #define SERVER_PATIENCE_MILLISECONDS 3000
@@ -36,7 +35,6 @@ typedef struct {
     Job *job;
     Child server;
     Child init;
-    Fd device;   /* see drain.h */
     Fd listener; /* see process_filter_reporting() */
     bool refused_namespace;
     char *enter_path; /* of the socket, or NULL */
@@ -192,20 +190,6 @@ static bool hear_signal(Supervisor *self)
     return true;
 }
 
-/* The server's first message brings the device. Any other is its last, and stays where it is. */
-static bool take_device(Supervisor *self)
-{
-    g_auto(Message) message = {0};
-    MessageKind kind;
-
-    if (recv(self->server.channel, &kind, sizeof kind, MSG_PEEK) != sizeof kind ||
-        kind != MESSAGE_DEVICE)
-        return false;
-    if (channel_receive(self->server.channel, &message) && message.fd_count == 1)
-        self->device = g_steal_fd(&message.fds[0]);
-    return true;
-}
-
 static void refuse_namespace(Supervisor *self)
 {
     if (!process_refuse_reported(self->listener) || self->refused_namespace)
@@ -237,7 +221,7 @@ static void supervise(Supervisor *self, GError **error)
         else if (ready[0].revents)
             running = hear_init(self, error);
         else
-            running = ready[1].revents ? take_device(self) : hear_signal(self);
+            running = !ready[1].revents && hear_signal(self);
         if (running && ready[3].revents)
             requests_accept(self->requests);
         if (ready[4].revents & POLLIN)
@@ -249,7 +233,7 @@ static void supervise(Supervisor *self, GError **error)
 }
 
 /* The server can hang on a dead mount. Once the user has asked wsfs to end, it gets little time. */
-static bool await_last_word(Supervisor *self)
+static void await_last_word(Supervisor *self)
 {
     struct pollfd ready[] = {{self->server.channel, POLLIN, 0}, {self->job->signals, POLLIN, 0}};
     bool hurried = self->job->interrupted;
@@ -262,7 +246,6 @@ static bool await_last_word(Supervisor *self)
     }
     if (hurried && poll(ready, 1, SERVER_PATIENCE_MILLISECONDS) == 0)
         kill(self->server.pid, SIGKILL);
-    return !take_device(self);
 }
 
 static void reap(Child *child)
@@ -292,18 +275,15 @@ static bool shut_down(Supervisor *self, GError **error)
     allow_close(&self->allow);
     bridge_stop(&self->bridge);
     g_clear_pointer(&self->uplink, uplink_free);
-    while (self->server.pid > 0 && !await_last_word(self))
-        continue;
-    if (self->server.pid > 0)
+    if (self->server.pid > 0) {
+        await_last_word(self);
         answered = channel_receive(self->server.channel, &last);
+    }
     bool served = answered && last.kind == MESSAGE_SERVED;
     if (served && last.value)
         text_warn(
             "what a program wrote through a mapped file is lost: %s; `wsfs log` names the file",
             strerror(last.value));
-    if (!served)
-        drain_until_exit(self->device, self->server.pid);
-    fd_clear(&self->device);
     reap(&self->init);
     fd_clear(&self->listener);
 
@@ -336,7 +316,6 @@ bool supervisor_run(const Plan *plan, const ServerHooks *hooks, Requests *reques
                        .bridge = {.plan = plan, .journal_fd = hooks->journal_fd, .control = -1},
                        .server.channel = -1,
                        .init.channel = -1,
-                       .device = -1,
                        .listener = -1};
 
     if (job_begin(&job, stdio, &failure) && start(&self, &failure))

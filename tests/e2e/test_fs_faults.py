@@ -4,13 +4,12 @@ import glob
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
 from fs_support import PYTHON, inside, outside, server_of, with_mounts
 from harness import TIMEOUT, eventually
-from sandbox_tools import has_ended
+from sandbox_tools import child_named, descendants, has_ended
 
 MAKE = """
 import os
@@ -37,9 +36,11 @@ def keep_pages_busy(box):
     # Readers, and a writer beside them, keep the server's threads waiting for pages in the kernel.
     box.do(
         "write('big', 'x' * 4_000_000); w = os.open('big', os.O_WRONLY | os.O_APPEND); held = open('big')\n"
+        "both = open('big', 'r+'); mapping = mmap.mmap(both.fileno(), 4_000_000)\n"
+        "def dirty(): mapping[::4096] = bytes(977)\n"
         "def repeat(step):\n"
         " while True: step()\n"
-        "for step in [lambda: read('big')] * 2 + [lambda: os.write(w, b'x'), lambda: fcntl.flock(held, fcntl.LOCK_SH)]:\n"
+        "for step in [lambda: read('big')] * 2 + [dirty, lambda: os.write(w, b'x'), lambda: fcntl.flock(held, fcntl.LOCK_SH)]:\n"
         " if os.fork() == 0:\n"
         "  try: repeat(step)\n"
         "  finally: os._exit(0)"
@@ -51,7 +52,7 @@ def test_nothing_is_left_when_wsfs_and_its_server_are_killed_at_once(host, attem
     box = inside(host)
     keep_pages_busy(box)
     server = server_of(box.process.pid)
-    children = Path(f"/proc/{box.process.pid}/task/{box.process.pid}/children").read_text().split()
+    children = descendants(box.process.pid)
     box("time.sleep(0.05)")
     os.kill(box.process.pid, signal.SIGSTOP)
     os.kill(server, signal.SIGKILL)
@@ -132,8 +133,7 @@ def test_threads_that_rename_create_and_list_at_once_get_only_true_errors(host):
 def test_the_host_can_read_but_not_write_through_proc(host):
     box = inside(host)
     pid = box.process.pid
-    while children := open(f"/proc/{pid}/task/{pid}/children").read().split():
-        pid = children[-1]
+    (pid,) = descendants(child_named(pid, "wsfs-init"))
     cwd = f"/proc/{pid}/cwd"
     assert host.sh(f"cat {cwd}/README") == "hello\n"
     assert host.call("sh", "-c", f"echo x >{cwd}/README || rm {cwd}/README").returncode != 0

@@ -146,7 +146,7 @@ def test_death_of_a_part_stops_the_command(host, victim, words):
     assert sandbox.process.wait(TIMEOUT) == 125
     (line,) = sandbox.process.stderr.read().splitlines()
     assert line.startswith("wsfs: ") and f"{words} was killed by signal 9" in line
-    assert all(map(has_ended, family))
+    eventually(lambda: all(map(has_ended, family)))
     assert (host.project / "note").read_text() == "returned\n"
 
 

@@ -125,7 +125,7 @@ def test_ctrl_z_stops_a_pipeline(terminal):
     terminal.type("\x1a")
     terminal.expect("Stopped")
     states = {status_of(pid)["Name"]: state_of(pid) for pid in descendants(terminal.process.pid)}
-    assert {name for name, state in states.items() if state != "T"} == {"view-server", "wsfs-init", "wsfs-proxy"}
+    assert {name for name, state in states.items() if state != "T"} == {"view-server", "view-drain", "wsfs-init", "wsfs-proxy"}
 
 
 @pytest.mark.parametrize("redirection", ["", "</dev/null"])
