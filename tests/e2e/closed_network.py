@@ -1,6 +1,7 @@
 """A stand-in machine and a stand-in internet: two network namespaces, joined, with no way out."""
 
 import contextlib
+import json
 import os
 import socket
 import struct
@@ -97,6 +98,15 @@ class Machine(Remote):
         self.configure(MACHINE, str(self.world.process.pid), self.resolv_conf)
         checked(host.call(*self.entering(self.world), "sh", "-ec", WORLD, env={"PATH": "/usr/sbin:/usr/bin"}))
         serve_dns(self.world, PRIVATE)
+        self.assert_no_way_out()
+
+    def assert_no_way_out(self):
+        """Each namespace is new, and has only its loopback and its end of the cable to the other."""
+        namespaces = {os.readlink(f"/proc/{pid}/ns/net") for pid in (os.getpid(), self.process.pid, self.world.process.pid)}
+        assert len(namespaces) == 3
+        for side, end in (self, "out"), (self.world, "in"):
+            listing = checked(self.host.call(*self.entering(side), "/usr/sbin/ip", "-json", "link", "show", "up")).stdout
+            assert {link["ifname"] for link in json.loads(listing) if link} == {"lo", end}
 
     @staticmethod
     def entering(side):

@@ -102,19 +102,26 @@ def api(machine):
     server.close()
 
 
+def start(machine, *argv):
+    """The only way to start an agent: they are on no other PATH, and it checks where they would run."""
+    host = machine.host
+    machine.assert_no_way_out()
+    network = checked(host.call(*machine.under(), "readlink", "/proc/self/ns/net")).stdout.strip()
+    assert network == os.readlink(f"/proc/{machine.process.pid}/ns/net")
+    assert Path(host.env["HOME"]).is_relative_to(host.tmp)
+    return host.call(*machine.under(), *argv, env={"PATH": f"{host.home}/bin:{PROGRAMS}:{host.env['PATH']}"})
+
+
 def set_up(host, api, name):
-    """Installs the agent as a user has it, and returns the arguments of its run."""
+    """Installs the agent as a user has it, and returns the words of its run."""
     agent = AGENTS[name]
-    grants = []
-    for directory in PROGRAMS.split(":"):
-        host.env["PATH"] = f"{directory}:{host.env['PATH']}"
-        grants += ["--ro", Path(directory).parent]
+    grants = [f"--ro={Path(directory).parent}" for directory in PROGRAMS.split(":")]
     for path, content in agent.files.items():
         write(host.home / path, (content if isinstance(content, str) else json.dumps(content)).replace("@URL@", api.url), 0o600)
     write(host.home / agent.instructions, "The user's own instructions.\n")
     host.env.update({variable: value.replace("@URL@", api.url) for variable, value in agent.env.items()})
     api.calls = json.loads(json.dumps(agent.calls).replace("FILE", f"{link_of(host)}/task.txt"))
-    return ["run", *grants, "--", *agent.command.split()]
+    return [WSFS, "run", *grants, "--", *agent.command.split()]
 
 
 def assert_task_done(host, api, result):
@@ -124,10 +131,13 @@ def assert_task_done(host, api, result):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_edits_and_commits_with_the_users_login_and_settings(host, machine, api, name):
-    assert_task_done(host, api, machine.wsfs(*set_up(host, api, name)))
+    assert_task_done(host, api, start(machine, *set_up(host, api, name)))
     assert any(TOKEN in head and "The user's own instructions" in body for _, head, body in api.requests)
     assert host.sh("git status --short") == ""
     assert json.loads(checked(host.wsfs("log", "--json")).stdout)["refusals"] == []
+
+    history = checked(host.wsfs("history")).stdout
+    assert re.search(rf"^ +1\.\d+ .*{re.escape(COMMIT)}.*refs/heads/main", history, re.M), history
 
 
 def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, machine, api):
@@ -154,7 +164,7 @@ def test_claude_with_its_own_sandbox_a_plugin_and_a_server(host, machine, api):
     }.items():
         write(path, json.dumps(content))
     api.calls.append(["Bash", {"command": "echo its sandbox is $SANDBOX_RUNTIME"}])
-    assert_task_done(host, api, machine.wsfs(*run))
+    assert_task_done(host, api, start(machine, *run))
     for words in ("the plugin spoke", "mcp__one__greet", "its sandbox is 1"):
         assert words in api.requests[-1][2]
     assert host.sh("git status --short") == ""
@@ -164,25 +174,34 @@ def test_claude_renews_its_login_under_the_hosts_lock(host, machine, api):
     run = set_up(host, api, "claude")
     login = host.home / ".claude/.credentials.json"
     login.write_text(login.read_text().replace(str(2**42), "1"))
-    trace = machine.wsfs(*run[:run.index("--")], "--profile", "claude", "--", "strace", "-fqq", "-e", "mkdir,mkdirat",
-                      *AGENTS["claude"].command.split()).stderr
+    trace = start(machine, *run[:run.index("--")], "--profile", "claude", "--", "strace", "-fqq", "-e", "mkdir,mkdirat",
+                  *AGENTS["claude"].command.split()).stderr
     locks = set(re.findall(r'"([^"]*/\.claude/[^/"]*\.lock)"', trace))
     assert f"{login.parent}/.oauth_refresh.lock" in locks
     assert all(path["rule"].startswith("lock ") for path in plan_of(host, "--profile", "claude", *locks)["paths"])
 
 
-def test_codex_on_the_host_takes_wsfs_for_bubblewrap(host, api):
+def test_codex_on_the_host_takes_wsfs_for_bubblewrap(host, machine, api):
     set_up(host, api, "codex")
     (host.home / "bin").mkdir()
     (host.home / "bin/bwrap").symlink_to(WSFS)
     # Codex takes no bwrap from where its commands can write, as in /tmp.
     settings = ["-c", 'sandbox_mode="workspace-write"', "-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
     script = "cat /.wsfs; git status --short; echo changed >README"
-    result = host.call("unshare", "--map-current-user", "--net", "codex", "sandbox", *settings, "--", "sh", "-ec", script,
-                       env={"PATH": f"{host.home}/bin:{host.env['PATH']}"})
+    result = start(machine, "codex", "sandbox", *settings, "--", "sh", "-ec", script)
     assert checked(result).stdout == plan_of(host)["workspace"] + "\n"
     checked(host.wsfs("undo"))
     assert host.sh("cat README") == "hello\n"
+
+
+def test_git_survives_codexs_filter_on_variables(host, machine, api):
+    run = set_up(host, api, "codex")
+    with open(host.home / ".codex/config.toml", "a") as config:
+        config.write("[shell_environment_policy]\nignore_default_excludes = false\n")
+    host.sh("git worktree add -q ../sibling")
+    api.calls.append(["exec_command", {"cmd": 'echo "[$SOME_KEY] $(git config gc.reflogExpire)" >seen'}])
+    assert_task_done(host, api, start(machine, *run[:2], "--env=SOME_KEY=x", *run[2:]))
+    assert host.sh("cat seen") == "[] never\n"
 
 
 def test_codex_has_its_installed_plugins(host, machine, api):
@@ -192,7 +211,7 @@ def test_codex_has_its_installed_plugins(host, machine, api):
     write(plugin / "skills/greet/SKILL.md", "---\nname: greet\ndescription: A skill from a plugin.\n---\n")
     with open(host.home / ".codex/config.toml", "a") as config:
         config.write('[plugins."hello@mine"]\nenabled = true\n')
-    assert_task_done(host, api, machine.wsfs(*run))
+    assert_task_done(host, api, start(machine, *run))
     assert any("skills/greet/SKILL.md" in body for _, _, body in api.requests)
 
 
@@ -202,5 +221,5 @@ def test_codex_with_its_own_sandbox_in_a_project_without_its_directory(host, mac
     config.write_text(config.read_text().replace("danger-full-access", "workspace-write"))
     # Its own sandbox keeps .git read-only.
     api.calls[1] = ["exec_command", {"cmd": "cp task.txt copy.txt"}]
-    assert DONE in checked(machine.wsfs(*run)).stdout
+    assert DONE in checked(start(machine, *run)).stdout
     assert host.sh("cat copy.txt; ls -A") == "written\n.git\nREADME\ncopy.txt\ntask.txt\n"
