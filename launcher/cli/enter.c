@@ -141,6 +141,8 @@ const Subcommand cmd_enter = {
     .spec.name = "enter",
     .spec.arguments = "NAME [--] [COMMAND...]",
     .spec.summary = "Run a command, or a shell, in a sandbox that is running",
+    .spec.details = "It has the run's confinement and environment, and ends when the run does.\n"
+                    "The run can signal and debug it, so type no secret there.",
     .spec.takes = TAKES_WORKSPACE | TAKES_NAME | NEEDS_NAME | TAKES_COMMAND,
     .spec.own = {{"pid", 0, "PID", "Join the run of this wsfs process, not the newest"}},
     .run = run_enter,

@@ -329,6 +329,8 @@ const Subcommand cmd_explain = {
     .spec.name = "explain",
     .spec.arguments = "[PATH...]",
     .spec.summary = "Show the rule that decides on a path, or a run's whole plan",
+    .spec.details = "A path need not exist. The plan has the values of variables, so read it\n"
+                    "before you share it.",
     .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_MANY,
     .spec.verbs = VERBS_OF_RUN,
     .run = run_explain,

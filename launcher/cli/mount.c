@@ -43,8 +43,8 @@ const Subcommand cmd_mount = {
     .spec.name = "mount",
     .spec.arguments = "DIR",
     .spec.summary = "Mount a run's view on the host, to look at its rules",
-    .spec.details =
-        "It confines no one. It prints where the workspace is in DIR, which must be empty.",
+    .spec.details = "It confines no one. It prints where the workspace is in DIR, which must be\n"
+                    "an empty directory outside the view. It needs fusermount3.",
     .spec.takes = TAKES_WORKSPACE | TAKES_POLICY | TAKES_PROFILE | TAKES_JSON | TAKES_ONE,
     .spec.verbs = VERB_BIT(RULE_RO) | VERB_BIT(RULE_RW) | VERB_BIT(RULE_HIDE) |
                   VERB_BIT(RULE_HOLD) | VERB_BIT(RULE_NATIVE) | VERB_BIT(RULE_PROTECT_REF) |

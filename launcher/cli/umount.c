@@ -13,7 +13,7 @@ static int run_umount(const Options *options, GError **error)
 const Subcommand cmd_umount = {
     .spec.name = "umount",
     .spec.arguments = "DIR",
-    .spec.summary = "Remove such a mount",
+    .spec.summary = "Remove a mounted view that is not in use",
     .spec.takes = TAKES_ONE,
     .run = run_umount,
 };

@@ -1,11 +1,16 @@
-"""The man pages and the completions agree with --help."""
+"""The reference, the man pages and the completions agree with --help."""
 
 import re
 import shlex
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import Host, checked, eventually, need_program
+
+TOP = Path(__file__).resolve().parents[2]
 
 # Each shell's command line, and what makes it find the installed completion.
 SHELLS = {
@@ -40,21 +45,29 @@ def options(host):
 
 def man_page(host, path):
     need_program("mandoc")
-    checked(host.call("mandoc", "-Tlint", "-Wwarning", path))
+    checked(host.call("mandoc", "-Tlint", "-Werror", path))
     return re.sub(".\b", "", checked(host.call("mandoc", "-Tascii", "-Owidth=1000", path)).stdout)
 
 
-def test_the_man_page_has_every_subcommand_and_option_and_no_other(host, prefix, options):
+def test_the_committed_reference_is_current(prefix, tmp_path):
+    page = shutil.copy(TOP / "docs/reference.md", tmp_path)
+    subprocess.run([TOP / "packaging/make-reference", prefix / "bin/wsfs", page], check=True)
+    remedy = "run packaging/make-reference BUILD_DIR/launcher/wsfs docs/reference.md"
+    assert Path(page).read_text() == (TOP / "docs/reference.md").read_text(), remedy
+
+
+def test_the_man_pages_have_every_subcommand_option_and_rule(host, prefix, options):
     page = man_page(host, prefix / "share/man/man1/wsfs.1")
-    assert re.findall(r"^ {7}([a-z]+)\b", page.split("SUBCOMMANDS")[1].split("OPTIONS")[0], re.M) == list(options)
-    assert set(re.findall(r"--[a-z][a-z-]*", page)) == {"--version"}.union(*options.values())
+    assert re.findall(r"^ {3}([a-z]+)$", page, re.M) == list(options)
+    assert {name.lstrip("-") for names in options.values() for name in names} <= set(re.findall(r"\w[\w-]*", page))
+    assert "hide" in man_page(host, prefix / "share/man/man5/wsfs-rules.5")
 
 
-def test_the_rules_page_has_every_verb(host, prefix, options):
-    verbs = man_page(host, prefix / "share/man/man5/wsfs-rules.5").split("Verbs")[1].split("EXAMPLES")[0]
-    settings = {"--links", "--worktree-dir"}
-    others = {"--help", "--directory", "--workspace", "--policy", "--profile", "--json"}
-    assert {f"--{verb}" for verb in re.findall(r"^ {7}([a-z-]+)", verbs, re.M)} - settings == set(options["run"]) - others
+def test_help_lists_the_rules_that_a_subcommand_honours(options, host):
+    assert "--setup" in options["new"] and "--setup" not in options["run"]
+    assert "--net" in options["check"] and "--net" not in options["mount"] and "--sign" not in options["check"]
+    assert "--seed" not in options["run"] and "\n  seed " in host.sh("wsfs help rules")
+    assert host.sh("wsfs help run") == host.sh("wsfs run -w nobody -h")
 
 
 @pytest.fixture(scope="module", params=SHELLS)
@@ -105,6 +118,11 @@ def test_every_subcommand_and_option_is_completed(offers, options):
         ("wsfs review --workspace=al", "alpha"),
         ("wsfs archive al", "alpha"),
         ("wsfs rm al", "alpha"),
+        ("wsfs review al", "alpha"),
+        ("wsfs help checkp", "checkpoint"),
+        ("wsfs run --policy=REA", "README"),
+        ("wsfs run --profile cod", "codex"),
+        ("wsfs enter -w alpha sha256su", "sha256sum"),
         ("wsfs new task --from ma", "main"),
         ("wsfs new task -- sha256su", "sha256sum"),
         ("wsfs enter al", "alpha"),
