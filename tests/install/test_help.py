@@ -38,7 +38,7 @@ def host(prefix):
 def options(host):
     """The long options of each subcommand."""
     subcommands = re.findall(r"^  ([a-z]+) +[A-Z][a-z]", host.sh("wsfs --help"), re.M)
-    found = {name: re.findall(r"^  (?:-., )?(--[a-z-]+)", host.sh(f"wsfs {name} --help"), re.M) for name in subcommands}
+    found = {name: re.findall(r"^  (?:-., |    )(--[a-z-]+)", host.sh(f"wsfs {name} --help"), re.M) for name in subcommands}
     assert "--hide" in found["run"] and "--trace" in found["mount"] and "checkpoint" in found
     return found
 

@@ -55,6 +55,17 @@ def test_a_release_archive_installs_to_any_prefix(public):
 
 
 @pytest.mark.slow
+def test_a_clone_of_a_git_url_installs(public):
+    script = f"""
+        git clone -q --depth 1 {TOP.as_uri()} clone; cd clone
+        meson setup build -Dtests=false -Dbuildtype=plain --prefix {public}/from-git
+        meson install -C build
+        rm -rf {public}/clone"""
+    call("sh", "-ec", script, cwd=public, umask=0o022)
+    assert call(*main_job(public, public / "from-git/bin/wsfs"), cwd="/") == "done\n"
+
+
+@pytest.mark.slow
 def test_the_debian_package_installs_runs_and_goes(public):
     need(IS_ROOT, "only root can install a package")
     need_program("dh")
