@@ -9,11 +9,9 @@
 #include "launcher/store/live.h"
 #include "launcher/store/subtree.h"
 #include "policy/base/fd.h"
-#include "policy/base/file.h"
 #include "policy/base/text.h"
 
 #define NAME_LIMIT 64
-#define RECORD_LIMIT ((size_t)64 * 1024)
 #define GROUP "workspace"
 #define ERROR_NEWER EPROTO
 
@@ -78,76 +76,45 @@ bool catalog_fail_archived(const char *name, GError **error)
                      name);
 }
 
-/* A key file holds UTF-8 and a path holds any bytes, so paths are percent-encoded. */
-static void set_path(GKeyFile *record, const char *key, const char *path)
-{
-    g_autofree char *encoded = g_uri_escape_string(path, "/", FALSE);
-
-    g_key_file_set_value(record, GROUP, key, encoded);
-}
-
-static char *get_path(GKeyFile *record, const char *key)
-{
-    g_autofree char *encoded = g_key_file_get_value(record, GROUP, key, NULL);
-
-    return encoded && encoded[0] == '/' ? g_uri_unescape_string(encoded, NULL) : NULL;
-}
-
-static bool fail_damaged(const StorePaths *paths, const char *name, const char *path,
-                         GError **error)
-{
-    if (catalog_is_archived(paths, name))
-        return text_fail(error, "read workspace %s: it is archived, and %s is damaged", name, path);
-    return text_fail(
-        error,
-        "read workspace %s: %s is damaged; restore it, or set it aside with `wsfs archive %s`",
-        name, path, name);
-}
-
 static Workspace *read_record(const StorePaths *paths, const char *name, GError **error)
 {
-    g_autofree char *path = file_of(paths, name, "record");
+    g_autofree char *dir = workspace_dir(paths, name);
+    g_autofree char *alias = g_build_filename(paths->links_dir, name, NULL);
     g_autoptr(GKeyFile) record = g_key_file_new();
-    g_autoptr(GBytes) content = NULL;
-    int result = file_read_path(path, 0, RECORD_LIMIT, &content);
-    bool parsed = result == 0 && g_key_file_load_from_bytes(record, content, G_KEY_FILE_NONE, NULL);
-
-    g_autofree char *project = get_path(record, "project");
-    g_autofree char *link = get_path(record, "link");
-    int version = g_key_file_get_integer(record, GROUP, "version", NULL);
-
-    if (version > STORE_FORMAT) {
-        g_set_error(error, WSFS_ERROR, ERROR_NEWER,
-                    "read workspace %s: a newer wsfs wrote %s; upgrade", name, path);
-        return NULL;
-    }
-    if (result < 0 && result != -ENOENT && result != -EFBIG && result != -EINVAL) {
-        text_fail(error, "read workspace %s: %s: %s", name, path, g_strerror(-result));
-        return NULL;
-    }
+    int result = store_load(dir, "record", record);
+    const char *project = store_get(record, GROUP, "project");
+    const char *link =
+        g_key_file_has_key(record, GROUP, "link", NULL) ? store_get(record, GROUP, "link") : alias;
     /* The version is written last, so a record that was cut short has none. */
-    if (!parsed || version != STORE_FORMAT || !project ||
-        (!link && g_key_file_has_key(record, GROUP, "link", NULL))) {
-        fail_damaged(paths, name, path, error);
-        return NULL;
-    }
+    int version = g_key_file_get_integer(record, GROUP, "version", NULL);
+    bool has_paths = project && *project == '/' && link && *link == '/';
 
-    g_autofree char *in_store = g_build_filename(paths->links_dir, name, NULL);
-    return workspace_new(paths, name, project, link ?: in_store);
+    if (result == 0 && version == STORE_FORMAT && has_paths)
+        return workspace_new(paths, name, project, link);
+    if (version > STORE_FORMAT)
+        g_set_error(error, WSFS_ERROR, ERROR_NEWER,
+                    "read workspace %s: a newer wsfs wrote %s/record; upgrade", name, dir);
+    else if (result < 0 && result != -ENOENT && result != -EINVAL)
+        text_fail(error, "read workspace %s: %s/record: %s", name, dir, g_strerror(-result));
+    else if (catalog_is_archived(paths, name))
+        text_fail(error, "read workspace %s: it is archived, and %s/record is damaged", name, dir);
+    else
+        text_fail(error,
+                  "read workspace %s: %s/record is damaged; restore it, or set it aside with "
+                  "`wsfs archive %s`",
+                  name, dir, name);
+    return NULL;
 }
 
 static bool write_record(const Workspace *workspace, const char *dir, GError **error)
 {
     g_autoptr(GKeyFile) record = g_key_file_new();
-    g_autofree char *path = g_build_filename(dir, "record", NULL);
 
-    set_path(record, "project", workspace->project);
+    store_set(record, GROUP, "project", workspace->project);
     if (!path_below(workspace->link, workspace->paths.links_dir))
-        set_path(record, "link", workspace->link);
+        store_set(record, GROUP, "link", workspace->link);
     g_key_file_set_integer(record, GROUP, "version", STORE_FORMAT);
-
-    g_autofree char *content = g_key_file_to_data(record, NULL, NULL);
-    return store_write_file(path, content, error);
+    return store_save(dir, "record", record, error);
 }
 
 bool catalog_find(const StorePaths *paths, const char *name, Workspace **workspace, GError **error)

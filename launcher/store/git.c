@@ -100,8 +100,11 @@ HostGit *host_git_new(const char *dir, GError **error)
 
     if (!git)
         return NULL;
-    /* Git does not search here: wsfs has named this very directory. */
-    if (!path_type(dir, ".git"))
+    /* Wsfs has named this very directory: no core.worktree leads elsewhere, and git need not
+     * search. */
+    if (path_type(dir, ".git"))
+        host_git_set_variable(git, "GIT_WORK_TREE", dir);
+    else
         add_setting(git, "safe.bareRepository", "all");
     disable_programs(git);
     return git;
@@ -121,6 +124,15 @@ HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error
 void host_git_allow_fetch(HostGit *git)
 {
     git->program.environment = g_environ_unsetenv(git->program.environment, "GIT_NO_LAZY_FETCH");
+}
+
+void host_git_borrow(HostGit *git, const char *common_dir, const char *objects)
+{
+    g_autofree char *escaped = g_strescape(common_dir, NULL);
+    g_autofree char *quoted = g_strdup_printf("\"%s/objects\"", escaped);
+
+    host_git_set_variable(git, "GIT_OBJECT_DIRECTORY", objects);
+    host_git_set_variable(git, "GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted);
 }
 
 void host_git_free(HostGit *git)

@@ -24,11 +24,14 @@ HostGit *host_git_new(const char *dir, GError **error);
 HostGit *host_git_new_bare(const char *dir, const char *checkout, GError **error);
 /* Lets it fetch what a partial clone lacks, which it otherwise does without. */
 void host_git_allow_fetch(HostGit *git);
+/* Has it write to the directory `objects`, and only read the objects of that repository. */
+void host_git_borrow(HostGit *git, const char *common_dir, const char *objects);
 void host_git_set_variable(HostGit *git, const char *name, const char *value);
 void host_git_free(HostGit *git);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HostGit, host_git_free)
 
 #define GIT_ARGUMENTS PROGRAM_ARGUMENTS
+#define GIT_SUBMODULE_MODE "160000 "
 
 /*
  * Returns git's exit status, or -1. Unless it is 0, *error has git's last words. `input` and

@@ -12,4 +12,5 @@ launcher_sources += files(
   'task.c',
   'trusted.c',
   'workspace.c',
+  'worktree.c',
 )

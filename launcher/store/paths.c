@@ -14,6 +14,7 @@
 /* A socket address holds 107 bytes: this leaves room for the workspace's part and a name. */
 #define RUNTIME_BASE_LIMIT 56
 #define FORMAT_LIMIT 64
+#define RECORD_LIMIT ((size_t)64 * 1024 * 1024)
 #define FORMAT_LINE "wsfs store " G_STRINGIFY(STORE_FORMAT) "\n"
 
 const char *store_intern(char *owned)
@@ -40,6 +41,41 @@ bool store_write_file(const char *path, const char *content, GError **error)
     return g_file_set_contents_full(path, content, -1,
                                     G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                                     0600, error);
+}
+
+int store_load(const char *dir, const char *name, GKeyFile *record)
+{
+    g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autoptr(GBytes) content = NULL;
+    int result = file_read_path(path, 0, RECORD_LIMIT, &content);
+
+    if (result < 0)
+        return result == -EFBIG ? -EINVAL : result;
+    return g_key_file_load_from_bytes(record, content, G_KEY_FILE_NONE, NULL) ? 0 : -EINVAL;
+}
+
+bool store_save(const char *dir, const char *name, GKeyFile *record, GError **error)
+{
+    g_autofree char *path = g_build_filename(dir, name, NULL);
+    g_autofree char *content = g_key_file_to_data(record, NULL, NULL);
+
+    return store_write_file(path, content, error);
+}
+
+/* A key file holds only UTF-8, so values are percent-encoded. */
+void store_set(GKeyFile *record, const char *group, const char *key, const char *value)
+{
+    g_autofree char *encoded = value ? g_uri_escape_string(value, "/", FALSE) : NULL;
+
+    if (encoded)
+        g_key_file_set_value(record, group, key, encoded);
+}
+
+const char *store_get(GKeyFile *record, const char *group, const char *key)
+{
+    g_autofree char *encoded = g_key_file_get_value(record, group, key, NULL);
+
+    return store_intern(g_uri_unescape_string(encoded, NULL));
 }
 
 int store_compare_names(const void *a, const void *b)

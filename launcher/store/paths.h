@@ -50,6 +50,14 @@ bool store_make_dir(const char *path, GError **error);
 /* Replaces a file in one step, durably. A symlink there is replaced, not followed. */
 bool store_write_file(const char *path, const char *content, GError **error);
 
+/* A record is the key file DIR/NAME. Returns 0 or a negative errno: EINVAL if it is damaged. */
+int store_load(const char *dir, const char *name, GKeyFile *record);
+bool store_save(const char *dir, const char *name, GKeyFile *record, GError **error);
+
+/* A value of any bytes. NULL is not stored. What is read is interned, or NULL. */
+void store_set(GKeyFile *record, const char *group, const char *key, const char *value);
+const char *store_get(GKeyFile *record, const char *group, const char *key);
+
 /* For g_ptr_array_sort(). */
 int store_compare_names(const void *a, const void *b);
 

@@ -10,6 +10,7 @@
 #include "policy/base/text.h"
 
 #define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
+#define THREADS 8
 
 static bool is_in_a_project(const StorePaths *paths, const char *real)
 {
@@ -103,4 +104,13 @@ int program_run(const Program *program, const char *const *arguments, GBytes *in
         return -1;
     }
     return status;
+}
+
+void program_for_each(const GPtrArray *items, GFunc function, void *data)
+{
+    GThreadPool *threads = g_thread_pool_new(function, data, THREADS, FALSE, NULL);
+
+    for (guint i = 0; i < items->len; i++)
+        g_thread_pool_push(threads, items->pdata[i], NULL);
+    g_thread_pool_free(threads, FALSE, TRUE);
 }

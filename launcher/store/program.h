@@ -31,3 +31,6 @@ int program_run_on(const Program *program, const char *const *arguments, const i
  */
 int program_run(const Program *program, const char *const *arguments, GBytes *input,
                 GBytes **output, GBytes **complaints, GError **error);
+
+/* As g_ptr_array_foreach(), but several at once, for work that mostly waits for programs. */
+void program_for_each(const GPtrArray *items, GFunc function, void *data);

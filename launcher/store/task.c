@@ -2,16 +2,18 @@
 
 #include "launcher/store/catalog.h"
 #include "launcher/store/locate.h"
-#include "policy/base/file.h"
 #include "policy/base/path.h"
 #include "policy/base/stamp.h"
 #include "policy/base/text.h"
 #include "policy/git/layout.h"
 #include "policy/git/owned.h"
+#include "policy/git/refs/read.h"
 
-/* Format 1 has no options, a branch of the workspace's name, and the stamps in the same file. */
+/*
+ * Of the files `task` and `task-files`, which starts as a copy of it. Format 1 has no options, a
+ * branch of the workspace's name, and the stamps in `task`.
+ */
 #define TASK_FORMAT 2
-#define TASK_LIMIT ((size_t)64 * 1024 * 1024)
 #define GROUP "task"
 #define STAMPS "copies"
 #define STEM_LIMIT 56
@@ -31,82 +33,46 @@ void task_free(Task *task)
     g_free(task);
 }
 
-static int load(const Workspace *workspace, const char *name, GKeyFile *file)
-{
-    g_autofree char *path = g_build_filename(workspace->dir, name, NULL);
-    g_autoptr(GBytes) content = NULL;
-    int result = file_read_path(path, 0, TASK_LIMIT, &content);
-
-    if (result == 0)
-        g_key_file_load_from_bytes(file, content, G_KEY_FILE_NONE, NULL);
-    return result;
-}
-
-static bool save(const Workspace *workspace, const char *name, GKeyFile *file, GError **error)
-{
-    g_autofree char *path = g_build_filename(workspace->dir, name, NULL);
-
-    g_key_file_set_integer(file, GROUP, "version", TASK_FORMAT);
-    g_autofree char *content = g_key_file_to_data(file, NULL, NULL);
-    return store_write_file(path, content, error);
-}
-
-/* A key file holds UTF-8 and these hold any bytes, so they are percent-encoded. */
-static void set_text(GKeyFile *file, const char *group, const char *key, const char *text)
-{
-    g_autofree char *encoded = text ? g_uri_escape_string(text, "/", FALSE) : NULL;
-
-    if (encoded)
-        g_key_file_set_value(file, group, key, encoded);
-}
-
-static const char *get_text(GKeyFile *file, const char *group, const char *key)
-{
-    g_autofree char *encoded = g_key_file_get_value(file, group, key, NULL);
-
-    return store_intern(g_uri_unescape_string(encoded, NULL));
-}
-
-/* Each word of the command and each rule is a group, in their order. */
+/* The keys of the command's words are "0", "1", ..., and those of the rules "0 hide", ... */
 static bool read_options(GKeyFile *file, const char *name, Task *task)
 {
-    g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
-    g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+    g_auto(GStrv) rules = g_key_file_get_keys(file, "rules", NULL, NULL);
     g_autofree char *origin = g_strconcat("task ", name, NULL);
 
-    for (char **group = groups; *group; group++) {
-        const char *value = get_text(file, *group, "value");
+    task->command = g_key_file_get_keys(file, "command", NULL, NULL) ?: g_new0(char *, 1);
+    for (char **word = task->command; *word; word++) {
+        g_autofree char *key = *word;
+
+        *word = g_strdup(store_get(file, "command", key) ?: "");
+    }
+    for (char **key = rules; key && *key; key++) {
+        const char *named = *key + strspn(*key, G_CSET_DIGITS " ");
+        const char *value = store_get(file, "rules", *key);
         RuleVerb verb = RULE_RO;
 
-        if (value && g_str_has_prefix(*group, "word "))
-            g_strv_builder_add(command, value);
-        if (!g_str_has_prefix(*group, "rule "))
-            continue;
-        while (verb < RULE_GUARD && g_strcmp0(rule_verb_name(verb), get_text(file, *group, "verb")))
+        while (verb < RULE_GUARD && g_strcmp0(rule_verb_name(verb), named) != 0)
             verb++;
 
-        Rule *rule = verb < RULE_GUARD ? rule_new(verb, value, origin, NULL) : NULL;
+        Rule *rule = value && verb < RULE_GUARD ? rule_new(verb, value, origin, NULL) : NULL;
         if (!rule)
             return false;
         g_ptr_array_add(task->rules, rule);
     }
-    task->command = g_strv_builder_end(command);
     return true;
 }
 
 static void write_options(GKeyFile *file, const Task *task)
 {
     for (guint i = 0; task->command[i]; i++) {
-        g_autofree char *group = g_strdup_printf("word %u", i);
+        g_autofree char *key = g_strdup_printf("%u", i);
 
-        set_text(file, group, "value", task->command[i]);
+        store_set(file, "command", key, task->command[i]);
     }
     for (guint i = 0; i < task->rules->len; i++) {
-        g_autofree char *group = g_strdup_printf("rule %u", i);
         const Rule *rule = task->rules->pdata[i];
+        g_autofree char *key = g_strdup_printf("%u %s", i, rule_verb_name(rule->verb));
 
-        set_text(file, group, "verb", rule_verb_name(rule->verb));
-        set_text(file, group, "value", rule->value);
+        store_set(file, "rules", key, rule->value);
     }
 }
 
@@ -114,21 +80,21 @@ bool task_read(const Workspace *workspace, Task **task, GError **error)
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
     g_autoptr(Task) found = task_new();
-    int result = load(workspace, "task", file);
+    int result = store_load(workspace->dir, "task", file);
 
     *task = NULL;
-    if (result < 0)
+    if (result < 0 && result != -EINVAL)
         return result == -ENOENT ||
                text_fail(error, "read %s/task: %s", workspace->dir, g_strerror(-result));
 
-    int version = g_key_file_get_integer(file, GROUP, "version", NULL);
-    found->common_dir = get_text(file, GROUP, "repository");
-    found->branch = get_text(file, GROUP, "branch") ?: workspace->name;
+    int version = result == 0 ? g_key_file_get_integer(file, GROUP, "version", NULL) : 0;
+    found->common_dir = store_get(file, GROUP, "repository");
+    found->branch = store_get(file, GROUP, "branch") ?: workspace->name;
     found->made_branch = g_key_file_get_boolean(file, GROUP, "made-branch", NULL);
-    found->fork = get_text(file, GROUP, "fork");
-    found->from = get_text(file, GROUP, "from");
+    found->fork = store_get(file, GROUP, "fork");
+    found->from = store_get(file, GROUP, "from");
     found->needs_setup = g_key_file_get_boolean(file, GROUP, "needs-setup", NULL);
-    found->profile = get_text(file, GROUP, "profile");
+    found->profile = store_get(file, GROUP, "profile");
     if (version > TASK_FORMAT)
         return text_fail(error, "read %s/task: a newer wsfs wrote it; upgrade", workspace->dir);
     if (version < 1 || !found->common_dir || !read_options(file, workspace->name, found))
@@ -161,18 +127,19 @@ bool task_write(const Workspace *workspace, const Task *task, GError **error)
     if (!entry)
         return text_fail(error, "use %s: it is no worktree of %s", workspace->project,
                          task->common_dir);
-    set_text(file, GROUP, "repository", task->common_dir);
-    set_text(file, GROUP, "branch", task->branch);
+    store_set(file, GROUP, "repository", task->common_dir);
+    store_set(file, GROUP, "branch", task->branch);
     g_key_file_set_boolean(file, GROUP, "made-branch", task->made_branch);
-    set_text(file, GROUP, "fork", task->fork);
-    set_text(file, GROUP, "from", task->from);
+    store_set(file, GROUP, "fork", task->fork);
+    store_set(file, GROUP, "from", task->from);
     g_key_file_set_boolean(file, GROUP, "needs-setup", task->needs_setup);
-    set_text(file, GROUP, "profile", task->profile);
+    store_set(file, GROUP, "profile", task->profile);
     write_options(file, task);
+    g_key_file_set_integer(file, GROUP, "version", TASK_FORMAT);
 
     g_autofree char *mark = g_build_filename(entry, GIT_TASK_FILE, NULL);
     return (path_type(entry, GIT_TASK_FILE) || store_write_file(mark, "", error)) &&
-           save(workspace, "task", file, error);
+           store_save(workspace->dir, "task", file, error);
 }
 
 bool task_owns_project(const Workspace *workspace, const Task *task)
@@ -182,18 +149,20 @@ bool task_owns_project(const Workspace *workspace, const Task *task)
     return entry && S_ISREG(path_type(entry, GIT_TASK_FILE));
 }
 
-char *task_base(const Task *task, const HostGit *git)
+const char *task_target(const Task *task)
 {
-    g_autofree char *tips = host_git_text(
-        git,
-        GIT_ARGUMENTS("rev-list", "--no-walk", "--ignore-missing", "main-worktree/HEAD",
-                      "--glob=refs/remotes/*/HEAD", task->fork ?: "main-worktree/HEAD", task->from),
-        NULL);
-    g_auto(GStrv) ids = g_strsplit(tips ?: "", "\n", -1);
-    g_auto(GStrv) arguments =
-        program_join(GIT_ARGUMENTS("merge-base", "HEAD"), (const char *const *)ids);
+    g_autofree char *tip = task->from ? git_ref_read(task->common_dir, task->from) : NULL;
 
-    return host_git_text(git, (const char *const *)arguments, NULL);
+    return tip && *tip ? task->from : "main-worktree/HEAD";
+}
+
+GStrv task_targets(const Task *task)
+{
+    const char *branch = path_below(task_target(task), "refs/heads") ?: "HEAD";
+    g_autofree char *copies = g_strconcat("--glob=refs/remotes/*/", branch, NULL);
+
+    return program_join(GIT_ARGUMENTS(task_target(task), copies),
+                        GIT_ARGUMENTS("main-worktree/HEAD", "--glob=refs/remotes/*/HEAD"));
 }
 
 /* "feat-login" for feat/login. With a repository, a digest of the two follows. */
@@ -239,43 +208,40 @@ char *task_find_name(const StorePaths *paths, const char *given, const char *dir
     return g_strdup(task && g_str_equal(task->branch, given) ? plain : given);
 }
 
-TaskFiles *task_files_read(const Workspace *workspace)
+GKeyFile *task_files_read(const Workspace *workspace)
 {
-    TaskFiles *files = g_key_file_new();
+    GKeyFile *files = g_key_file_new();
 
-    if (load(workspace, "task-files", files) < 0)
-        load(workspace, "task", files);
+    if (store_load(workspace->dir, "task-files", files) < 0)
+        store_load(workspace->dir, "task", files);
     return files;
 }
 
-/* 0 if the file is missing or older. */
-static StampHash stamp_since(const Workspace *workspace, const char *path, gint64 since)
+/* 0 if the file is missing. */
+static StampHash stamp_at(const Workspace *workspace, const char *path)
 {
     g_autofree char *whole = g_build_filename(workspace->project, path, NULL);
     struct stat st;
 
-    return lstat(whole, &st) == 0 && stamp_of(&st).ctime >= since ? stamp_hash(&st) : 0;
+    return lstat(whole, &st) == 0 ? stamp_hash(&st) : 0;
 }
 
-bool task_files_has(TaskFiles *files, const Workspace *workspace, const char *path)
+bool task_files_has(GKeyFile *files, const Workspace *workspace, const char *path)
 {
     g_autofree char *key = g_uri_escape_string(path, "/", FALSE);
     StampHash noted = g_key_file_get_uint64(files, STAMPS, key, NULL);
 
-    return noted != 0 && noted == stamp_since(workspace, path, 0);
+    return noted != 0 && noted == stamp_at(workspace, path);
 }
 
-bool task_files_add(const Workspace *workspace, const GPtrArray *paths, gint64 since,
-                    GError **error)
+bool task_files_add(const Workspace *workspace, const GPtrArray *paths, GError **error)
 {
-    g_autoptr(TaskFiles) files = task_files_read(workspace);
+    g_autoptr(GKeyFile) files = task_files_read(workspace);
 
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *key = g_uri_escape_string(paths->pdata[i], "/", FALSE);
-        StampHash stamp = stamp_since(workspace, paths->pdata[i], since);
 
-        if (stamp != 0)
-            g_key_file_set_uint64(files, STAMPS, key, stamp);
+        g_key_file_set_uint64(files, STAMPS, key, stamp_at(workspace, paths->pdata[i]));
     }
-    return paths->len == 0 || save(workspace, "task-files", files, error);
+    return paths->len == 0 || store_save(workspace->dir, "task-files", files, error);
 }

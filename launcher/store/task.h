@@ -33,8 +33,11 @@ bool task_write(const Workspace *workspace, const Task *task, GError **error);
 /* Whether the project is still that very worktree, and not another that was put in its place. */
 bool task_owns_project(const Workspace *workspace, const Task *task);
 
-/* The commit against which all its work shows, and nothing that a rebase brought in; or NULL. */
-char *task_base(const Task *task, const HostGit *git);
+/* What it is to be merged into: the ref that it started from, or else the main checkout's HEAD. */
+const char *task_target(const Task *task);
+
+/* That, its copies on remotes, and the HEADs of those and of the main checkout, for `rev-list`. */
+GStrv task_targets(const Task *task);
 
 /* The name for a new task's workspace. It is in use if the repository has that task already. */
 char *task_choose_name(const StorePaths *paths, const char *common_dir, const char *branch);
@@ -42,15 +45,10 @@ char *task_choose_name(const StorePaths *paths, const char *common_dir, const ch
 /* The workspace that a name or a branch means in `directory` (NULL: here). It need not exist. */
 char *task_find_name(const StorePaths *paths, const char *given, const char *directory);
 
-/* The files that were copied or that set-up made. While unchanged, they are no work of a task's. */
-typedef GKeyFile TaskFiles;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(TaskFiles, g_key_file_unref)
-
-TaskFiles *task_files_read(const Workspace *workspace);
-
-/* Paths are relative to the project. */
-bool task_files_has(TaskFiles *files, const Workspace *workspace, const char *path);
-
-/* Adds those of the paths, which are char *, whose files have changed at `since` or later. */
-bool task_files_add(const Workspace *workspace, const GPtrArray *paths, gint64 since,
-                    GError **error);
+/*
+ * The files that were copied or that set-up made. While unchanged, they are no work of a task's.
+ * Paths are relative to the project.
+ */
+GKeyFile *task_files_read(const Workspace *workspace);
+bool task_files_has(GKeyFile *files, const Workspace *workspace, const char *path);
+bool task_files_add(const Workspace *workspace, const GPtrArray *paths, GError **error);

@@ -193,7 +193,7 @@ static bool copy_untracked(const Filling *self, GError **error)
 
     g_autoptr(GPtrArray) copied =
         copy_paths(&(Copy){self->from, self->to, skips, self}, paths, error);
-    return copied && task_files_add(self->plan->workspace, copied, 0, error);
+    return copied && task_files_add(self->plan->workspace, copied, error);
 }
 
 bool checkout_fill(const Plan *plan, const Plan *source, const Task *task, GError **error)

@@ -4,7 +4,6 @@ launcher_sources += files(
   'losses.c',
   'merges.c',
   'new_task.c',
-  'progress.c',
   'removal.c',
   'setup.c',
   'submodules.c',

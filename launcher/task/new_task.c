@@ -1,5 +1,6 @@
 #include "launcher/task/new_task.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "launcher/plan/planner.h"
@@ -106,8 +107,7 @@ static bool git_does(const Draft *draft, const char *const *arguments, GError **
     return host_git_run(draft->git, arguments, NULL, NULL, error) == 0;
 }
 
-/* The ref or commit at which a new branch starts. As in git, one remote's branch of its name does.
- */
+/* Where a new branch starts. As in git, that is one remote's branch of its name, or HEAD. */
 static char *choose_start(const Draft *draft, GError **error)
 {
     const char *branch = draft->task->branch;
@@ -232,6 +232,13 @@ static bool fill(const Draft *draft, const PlanRequest *request, RequestHandler 
            setup_finish_checkout(request, plan, handler, error);
 }
 
+static volatile sig_atomic_t interruption;
+
+static void note_interruption(int number)
+{
+    interruption = number;
+}
+
 static void take_back(const Draft *draft)
 {
     const Workspace *workspace = draft->workspace;
@@ -271,9 +278,17 @@ Workspace *new_task_make(const char *branch, const char *from, const PlanRequest
         !check_branch(&draft, branch, error) || !take_options(draft.task, request, error) ||
         !choose_place(&draft, error))
         return NULL;
-    if (claim(&draft, from, error) && task_write(draft.workspace, draft.task, error) &&
-        fill(&draft, &(PlanRequest){.rules = no_rules}, handler, error))
-        return g_steal_pointer(&draft.workspace);
-    take_back(&draft);
-    return NULL;
+
+    /* After Ctrl-C, half a checkout would look like a task that has deleted files. */
+    sighandler_t before = signal(SIGINT, note_interruption);
+    if (before == SIG_IGN)
+        (void)signal(SIGINT, before);
+    bool is_made = claim(&draft, from, error) && task_write(draft.workspace, draft.task, error) &&
+                   fill(&draft, &(PlanRequest){.rules = no_rules}, handler, error);
+    if (!is_made || interruption)
+        take_back(&draft);
+    (void)signal(SIGINT, before);
+    if (interruption)
+        (void)raise(interruption);
+    return is_made ? g_steal_pointer(&draft.workspace) : NULL;
 }

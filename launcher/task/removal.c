@@ -163,15 +163,14 @@ bool removal_remove(const StorePaths *paths, const char *name, bool force, char 
     return catalog_delete(paths, name, error);
 }
 
-/* Into the main checkout's branch, its upstream, or a remote's default branch. */
 static bool is_merged(const HostGit *git, const Task *task)
 {
     g_autofree char *ref = g_strconcat("refs/heads/", task->branch, NULL);
     g_autofree char *tip = git_ref_read(task->common_dir, ref);
-    g_autofree char *upstream = host_git_text(git, GIT_ARGUMENTS("rev-parse", "@{upstream}"), NULL);
+    g_auto(GStrv) targets = task_targets(task);
+    bool has_commits = tip && *tip && task->fork && !g_str_equal(tip, task->fork);
 
-    return tip && *tip && g_strcmp0(tip, task->fork) != 0 &&
-           merges_contain(git, GIT_ARGUMENTS("HEAD", "--glob=refs/remotes/*/HEAD", upstream), ref);
+    return has_commits && merges_contain(git, (const char *const *)targets, ref);
 }
 
 GPtrArray *removal_find_merged(const StorePaths *paths, const char *directory, GError **error)

@@ -6,12 +6,10 @@
 #include <sys/sendfile.h>
 
 #include "launcher/plan/planner.h"
+#include "launcher/store/worktree.h"
 #include "launcher/task/checkout.h"
-#include "launcher/task/progress.h"
 #include "policy/base/path.h"
-#include "policy/base/stamp.h"
 #include "policy/base/text.h"
-#include "policy/git/owned.h"
 
 #define FILTER_KEYS "^filter\\..*\\.(smudge|process)$"
 #define HOOK_KEYS "^core\\.hookspath$|^hook\\."
@@ -33,12 +31,9 @@ static const char HOOK_SCRIPT[] =
     "git hook run --ignore-missing post-checkout -- $(git rev-parse HEAD | tr 1-9a-f 0) "
     "$(git rev-parse HEAD) 1";
 
-static bool has_setting(const Plan *plan, const char *keys)
+static bool has_setting(const HostGit *git, const char *keys)
 {
-    g_autoptr(HostGit) git = host_git_new(plan->git->top, NULL);
-
-    return git &&
-           host_git_run(git, GIT_ARGUMENTS("config", "--local", "--includes", "--get-regexp", keys),
+    return host_git_run(git, GIT_ARGUMENTS("config", "--local", "--includes", "--get-regexp", keys),
                         NULL, NULL, NULL) == 0;
 }
 
@@ -76,48 +71,43 @@ bool setup_finish_checkout(const PlanRequest *request, const Plan *plan, Request
                            GError **error)
 {
     g_autoptr(GError) filters = NULL, hook = NULL;
+    g_autoptr(HostGit) git = host_git_new(plan->git->top, error);
 
-    if (has_setting(plan, FILTER_KEYS) &&
+    if (!git)
+        return false;
+    if (has_setting(git, FILTER_KEYS) &&
         !run_script(request, plan, handler, FILTER_SCRIPT, "the repository's filters", &filters)) {
         text_warn("warning: files are as git stores them: %s", filters->message);
         if (!checkout_files(plan->git->top, error))
             return false;
     }
-    if ((path_type(plan->git->common_dir, "hooks/post-checkout") || has_setting(plan, HOOK_KEYS)) &&
+    if ((path_type(plan->git->common_dir, "hooks/post-checkout") || has_setting(git, HOOK_KEYS)) &&
         !run_script(request, plan, handler, HOOK_SCRIPT, "the post-checkout hook", &hook))
         text_warn("warning: %s", hook->message);
     return true;
 }
 
-/* What set-up has made, it can make again. `start` is by the clock of the project's filesystem. */
-static void note_products(const Workspace *workspace, gint64 start)
+static GPtrArray *list_work(const Workspace *workspace)
 {
     g_autoptr(HostGit) git = host_git_new(workspace->project, NULL);
     g_autoptr(GPtrArray) repositories = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) files = git ? progress_files(git, workspace, repositories, NULL) : NULL;
 
-    if (files)
-        task_files_add(workspace, files, start, NULL);
+    return git ? worktree_files(git, workspace, repositories, NULL) : NULL;
 }
 
-static bool run_rules(const PlanRequest *request, const Plan *plan, RequestHandler handler,
-                      GError **error)
+/* What set-up has made it can make again, but not a file that was someone's work before. */
+static bool run_rule(const PlanRequest *request, const Plan *plan, RequestHandler handler,
+                     const Rule *rule, GError **error)
 {
-    g_autofree char *mark = g_build_filename(plan->git->git_dir, GIT_TASK_FILE, NULL);
-    Stamp start = {.ctime = G_MAXINT64};
-    bool done = true, has_run = false;
+    g_autoptr(GPtrArray) before = list_work(plan->workspace);
+    bool done = run_script(request, plan, handler, rule->value, rule->value, error);
+    g_autoptr(GPtrArray) made = before ? list_work(plan->workspace) : NULL;
 
-    utimensat(AT_FDCWD, mark, NULL, AT_SYMLINK_NOFOLLOW);
-    stamp_read(AT_FDCWD, mark, AT_SYMLINK_NOFOLLOW, &start);
-    for (guint i = 0; done && i < plan->rules->len; i++) {
-        const Rule *rule = plan->rules->pdata[i];
-
-        if (rule->verb == RULE_SETUP)
-            done = run_script(request, plan, handler, rule->value, rule->value, error);
-        has_run |= rule->verb == RULE_SETUP;
-    }
-    if (has_run)
-        note_products(plan->workspace, start.ctime);
+    for (guint i = made ? made->len : 0; i-- > 0;)
+        if (g_ptr_array_find_with_equal_func(before, made->pdata[i], g_str_equal, NULL))
+            g_ptr_array_remove_index_fast(made, i);
+    if (made)
+        task_files_add(plan->workspace, made, NULL);
     return done;
 }
 
@@ -131,11 +121,16 @@ bool setup_run(const PlanRequest *request, Task *task, bool skips, RequestHandle
         return false;
 
     const char *name = plan->workspace->name;
-    if (!skips && plan->git && !run_rules(request, plan, handler, &failure))
-        return text_fail(error,
-                         "set up %s: %s; the task stays: look with `wsfs run -w %s`, then try "
-                         "again with `wsfs resume %s`, or go on with `wsfs resume %s --no-setup`",
-                         task->branch, failure->message, name, name, name);
+    for (guint i = 0; !skips && i < plan->rules->len; i++) {
+        const Rule *rule = plan->rules->pdata[i];
+
+        if (rule->verb == RULE_SETUP && !run_rule(request, plan, handler, rule, &failure))
+            return text_fail(
+                error,
+                "set up %s: %s; the task stays: look with `wsfs run -w %s`, then try "
+                "again with `wsfs resume %s`, or go on with `wsfs resume %s --no-setup`",
+                task->branch, failure->message, name, name, name);
+    }
     task->needs_setup = false;
     return task_write(plan->workspace, task, error);
 }

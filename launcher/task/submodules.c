@@ -3,29 +3,16 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "launcher/store/git.h"
 #include "launcher/task/copy.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
-#define GITLINK_MODE "160000 "
-
 /* Of a git directory: its history and settings, without the state of its checkout. */
 static const char *const SHARED_PARTS[] = {"HEAD",    "refs",    "packed-refs", "reftable",
                                            "shallow", "info",    "config",      "hooks",
                                            "lfs",     "objects", "git-crypt"};
-
-GPtrArray *submodules_list(const HostGit *git, GError **error)
-{
-    g_autoptr(GPtrArray) index =
-        host_git_words(git, GIT_ARGUMENTS("ls-files", "-z", "--stage"), error);
-    GPtrArray *paths = index ? g_ptr_array_new_with_free_func(g_free) : NULL;
-
-    for (guint i = 0; index && i < index->len; i++)
-        if (g_str_has_prefix(index->pdata[i], GITLINK_MODE))
-            g_ptr_array_add(paths, g_strdup(strchr(index->pdata[i], '\t') + 1));
-    return paths;
-}
 
 static bool is_lock(const char *path, G_GNUC_UNUSED bool is_dir, G_GNUC_UNUSED const void *data)
 {
@@ -76,10 +63,12 @@ static bool connect_tree(const HostGit *outer, const char *top, const char *git_
 
 static bool bring_below(const Plan *source, const Plan *plan, const char *top, GError **error);
 
-/* `outer` is the checkout whose index has the submodule at `path`. */
-static bool bring(const Plan *source, const Plan *plan, const HostGit *outer, const char *path,
+/* `entry` is the submodule's "MODE ID STAGE\tPATH" in the index of the checkout `outer`. */
+static bool bring(const Plan *source, const Plan *plan, const HostGit *outer, const char *entry,
                   GError **error)
 {
+    const char *id = entry + strlen(GIT_SUBMODULE_MODE), *path = strchr(entry, '\t') + 1;
+    g_autofree char *commit = g_strndup(id, strcspn(id, " "));
     g_autofree char *top = g_build_filename(outer->program.dir, path, NULL);
     g_autofree char *from =
         g_build_filename(source->git->top, path_below(top, plan->git->top), NULL);
@@ -91,9 +80,7 @@ static bool bring(const Plan *source, const Plan *plan, const HostGit *outer, co
     if (!git_dir || policy_see(source->policy, from, true).access == POLICY_HIDDEN)
         return true;
 
-    g_autofree char *entry = g_strconcat(":0:", path, NULL);
-    g_autofree char *commit = host_git_text(outer, GIT_ARGUMENTS("rev-parse", entry), error);
-    g_autoptr(HostGit) there = commit ? host_git_new(from, error) : NULL;
+    g_autoptr(HostGit) there = host_git_new(from, error);
     if (!there)
         return false;
     if (host_git_run(there, GIT_ARGUMENTS("cat-file", "-e", commit), NULL, NULL, NULL) != 0) {
@@ -121,11 +108,13 @@ static bool bring_below(const Plan *source, const Plan *plan, const char *top, G
         return true;
 
     g_autoptr(HostGit) git = host_git_new(top, error);
-    g_autoptr(GPtrArray) paths = git ? submodules_list(git, error) : NULL;
-    for (guint i = 0; paths && i < paths->len; i++)
-        if (!bring(source, plan, git, paths->pdata[i], error))
+    g_autoptr(GPtrArray) index =
+        git ? host_git_words(git, GIT_ARGUMENTS("ls-files", "-z", "--stage"), error) : NULL;
+    for (guint i = 0; index && i < index->len; i++)
+        if (g_str_has_prefix(index->pdata[i], GIT_SUBMODULE_MODE) &&
+            !bring(source, plan, git, index->pdata[i], error))
             return false;
-    return paths != NULL;
+    return index != NULL;
 }
 
 bool submodules_bring(const Plan *source, const Plan *plan, GError **error)

@@ -2,10 +2,6 @@
 #pragma once
 
 #include "launcher/plan/plan.h"
-#include "launcher/store/git.h"
 
 /* Checks out those that `source` has checked out, at any depth. */
 bool submodules_bring(const Plan *source, const Plan *plan, GError **error);
-
-/* The paths, as char *, of the submodules in git's index; or NULL. */
-GPtrArray *submodules_list(const HostGit *git, GError **error);

@@ -4,33 +4,54 @@
 #include <stdio.h>
 
 #include "launcher/plan/hostpath.h"
-#include "policy/base/file.h"
+#include "launcher/store/subtree.h"
 #include "policy/base/open.h"
+#include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/variable.h"
 
 static const char *const PLACES[] = {
-    "${CLAUDE_CONFIG_DIR:-~/.claude}/projects",  "${CODEX_HOME:-~/.codex}/sessions",
-    "${CODEX_HOME:-~/.codex}/archived_sessions", "${COPILOT_HOME:-~/.copilot}/session-state",
-    "${GEMINI_CLI_HOME:-~}/.gemini/tmp",         "${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions",
+    "${CLAUDE_CONFIG_DIR:-~/.claude}/projects",
+    "${CLAUDE_CONFIG_DIR:-~/.claude}/plans",
+    "${CODEX_HOME:-~/.codex}/sessions",
+    "${CODEX_HOME:-~/.codex}/archived_sessions",
+    "${COPILOT_HOME:-~/.copilot}/session-state",
+    "${GEMINI_CLI_HOME:-~}/.gemini/tmp",
+    "${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions",
     "${XDG_DATA_HOME:-~/.local/share}/opencode",
 };
 
-static bool keep_place(const Workspace *workspace, const char *place, const char *dir,
-                       GError **error)
+typedef struct {
+    const char *home;
+    bool has_content;
+} Probe;
+
+static bool find_content(const char *path, mode_t type, void *data)
 {
-    g_autofree char *written = variable_expand(place, &(char *){NULL});
-    g_autofree char *path = hostpath_expand(written, workspace->paths.home, "/");
-    const char *inside = path_below(path, workspace->paths.home);
+    Probe *probe = data;
+    g_autofree char *whole = g_build_filename(probe->home, path, NULL);
+    struct stat st;
+
+    probe->has_content |= S_ISREG(type) && lstat(whole, &st) == 0 && st.st_size > 0;
+    return !probe->has_content;
+}
+
+/* Moves a path in the private home to `dir`. Mount points leave only empty names behind. */
+static bool keep(const Workspace *workspace, const char *inside, const char *dir, GError **error)
+{
     g_autofree char *from = g_build_filename(workspace->home, inside, NULL);
     g_autofree char *to = g_build_filename(dir, inside, NULL), *parent = g_path_get_dirname(to);
-    g_auto(Fd) found = inside ? open_real(from, O_PATH | O_DIRECTORY) : -1;
-    g_autoptr(GPtrArray) names = found < 0 ? NULL : file_list(found, "");
+    g_auto(Fd) found = open_real(from, O_PATH);
+    Probe probe = {workspace->home, false};
 
-    if (!names || names->len == 0)
+    if (found >= 0)
+        subtree_walk(workspace->home, inside, find_content, &probe, NULL);
+    if (!probe.has_content)
         return true;
+    if (S_ISDIR(path_type(from, "")))
+        chmod(fd_path(found).text, S_IRWXU);
     return store_make_dir(parent, error) &&
-           (rename(from, to) == 0 || text_fail_errno(error, "keep the transcripts in %s", from));
+           (rename(from, to) == 0 || text_fail_errno(error, "keep %s", from));
 }
 
 bool transcripts_keep(const Workspace *workspace, char **kept, GError **error)
@@ -39,10 +60,24 @@ bool transcripts_keep(const Workspace *workspace, char **kept, GError **error)
     g_autofree char *time = g_date_time_format(now, "%F-%H%M%S.%f");
     g_autofree char *dir =
         g_strdup_printf("%s/transcripts/%s/%s", workspace->paths.state_dir, workspace->name, time);
+    g_autoptr(GPtrArray) names = store_list_dir(workspace->home, NULL);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++)
-        if (!keep_place(workspace, PLACES[i], dir, error))
+    for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
+        g_autofree char *written = variable_expand(PLACES[i], &(char *){NULL});
+        g_autofree char *path = hostpath_expand(written, workspace->paths.home, "/");
+        const char *inside = path_below(path, workspace->paths.home);
+
+        if (inside && !keep(workspace, inside, dir, error))
             return false;
+    }
+    /* Tools keep to names with a dot, but for Go. The rest is someone's work, such as ~/report.md.
+     */
+    for (guint i = 0; names && i < names->len; i++) {
+        const char *name = names->pdata[i];
+
+        if (*name != '.' && !g_str_equal(name, "go") && !keep(workspace, name, dir, error))
+            return false;
+    }
     *kept = g_file_test(dir, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&dir) : NULL;
     return true;
 }

@@ -1,4 +1,4 @@
-/* Keeping what agents have recorded of their sessions, when their workspace goes. */
+/* Keeping agents' transcripts, and the documents in the private home, when their workspace goes. */
 #pragma once
 
 #include "launcher/store/workspace.h"

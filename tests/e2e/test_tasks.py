@@ -89,6 +89,14 @@ def test_a_start_that_fails_leaves_nothing(host, arguments, words):
     assert state(host) == before
 
 
+def test_a_start_that_is_interrupted_leaves_nothing(host):
+    host.sh("echo 'README filter=stop' >.gitattributes; git add .; git commit -qm filter")
+    host.sh("git config --global filter.stop.smudge 'kill -INT 0'")
+    before = state(host)
+    assert host.spawn("setsid", WSFS, "new", "a").wait(TIMEOUT) != 0
+    assert state(host) == before
+
+
 def test_copy_brings_untracked_files_but_no_hidden_one(host):
     for path in (".env", ".env.secret", "api/.env", "config/local.yml", "api/config/local.yml", "keys/a", "other"):
         write(host.project / path, path, 0o600)
@@ -126,6 +134,17 @@ SQUASH = "echo a >work; git add .; git commit -qm work; (cd ~/project; git merge
         ("echo in >>~/project/.git/info/exclude; git worktree add -q in; touch in/draft", "(in/draft)"),
         (f"{SUBMODULE}; touch sub/draft", "(sub/draft)"),
         (f"{SUBMODULE}; cd sub; git commit -q --allow-empty -m lost; git switch -q --detach HEAD~", "unpushed commit (sub)"),
+        (f"{SUBMODULE}; git -C sub commit -q --allow-empty -m lost; git submodule -q deinit -f sub", "unpushed commit (.git/modules/sub)"),
+        (f"{SUBMODULE}; git -C sub commit -q --allow-empty -m lost; git rm -qf sub; git commit -qm gone; git tag x", "unpushed commit (.git/"),
+        (f"{SUBMODULE}; git submodule -q deinit -f sub; touch sub/draft", "(sub/draft)"),
+        (f"{IGNORE} lib; git clone -q . lib; cd lib; git switch -qd; git commit -q --allow-empty -m x; git tag v1", "unpushed commit (lib)"),
+        (f"{IGNORE} build; git init -q --bare build/x; git push -q build/x $(git commit-tree -m x HEAD:):refs/heads/x", "commit (build/x)"),
+        (f"{IGNORE} lib; git clone -q . lib; git -C lib config core.worktree ~/project; touch lib/draft", "(lib/draft)"),
+        (f"{IGNORE} plans; mkdir -p plans/build; touch plans/build/steps.md", "(plans/build/steps.md)"),
+        ("git update-index --assume-unchanged README; echo more >>README", "1 uncommitted file (README)"),
+        ("git update-index --skip-worktree README; echo more >>README", "1 uncommitted file (README)"),
+        ("echo more >>README; GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi --autostash HEAD", "unfinished git command (rebase)"),
+        ("git update-ref refs/worktree/x $(git commit-tree -m x HEAD:)", "1 unmerged commit (refs/worktree/x)"),
         ("echo damaged >$(git rev-parse --git-path index)", "cannot be checked"),
     ],
 )
@@ -150,6 +169,9 @@ def test_rm_names_what_would_be_lost(host, work, words):
         "touch node_modules/a/x dist/x src/__pycache__/x src/a.o",
         "mkdir -p env/lib; echo '*' >env/.gitignore; touch env/pyvenv.cfg env/lib/x.py",
         f"{IGNORE} lib; git clone -q . lib",
+        f"{IGNORE} lib; git tag v1 $(git commit-tree -m x HEAD:); git clone -q -b v1 . lib",
+        "git update-index --assume-unchanged README; touch README",
+        "git sparse-checkout set --no-cone nothing",
     ],
 )
 def test_rm_needs_no_force_when_nothing_is_lost(host, work):
@@ -192,12 +214,20 @@ def test_rm_takes_several_names_or_all_that_are_merged(host):
     refused(host.wsfs("rm"), "NAME is missing")
 
 
-def test_transcripts_outlive_the_task(host):
+def test_a_task_is_measured_against_the_branch_that_it_started_from(host):
+    host.sh("git switch -qc develop; git commit -q --allow-empty -m develop; git switch -q main")
+    new(host, "a", "--from", "develop", "--", "sh", "-ec", "touch work; git add .; git commit -qm work")
+    assert listing(host)["a"]["ahead"] == 1 and checked(host.wsfs("rm", "--merged")).stdout == ""
+    host.sh("git switch -q develop; git merge -q --squash a; git commit -qm squashed; git switch -q main")
+    assert checked(host.wsfs("rm", "--merged")).stdout == "Removed a\n"
+
+
+def test_transcripts_and_documents_outlive_the_task(host):
     precious = write(host.home / "precious/sessions/file")
     script = f"mkdir -p ~/.claude/projects/p; echo said >~/.claude/projects/p/1.jsonl; ln -s {precious.parents[1]} ~/.codex"
-    new(host, "a", "--", "sh", "-ec", script)
+    new(host, "a", "--", "sh", "-ec", f"{script}; cd; mkdir go .cache; echo | tee report.md go/x .cache/x")
     kept = checked(host.wsfs("rm", "a")).stdout.split()[-1]
-    assert host.sh("find . -type f; cat .claude/projects/p/1.jsonl", cwd=kept) == "./.claude/projects/p/1.jsonl\nsaid\n"
+    assert host.sh("find . -type f | sort; cat .claude/projects/p/1.jsonl", cwd=kept) == "./.claude/projects/p/1.jsonl\n./report.md\nsaid\n"
     assert precious.exists()
 
 

@@ -5,6 +5,8 @@ import os
 import re
 import tomllib
 
+import pytest
+
 from harness import WSFS, checked, refused
 from plan_support import write
 from task_support import new, tree
@@ -28,10 +30,11 @@ def test_options_hold_for_every_run_and_later_ones_come_after(host):
     refused(host.wsfs("resume"), "it is no task")
 
 
-def test_a_task_whose_record_is_damaged_does_not_run_without_its_rules(host):
+@pytest.mark.parametrize("damage", ["0 hid=", "0 hide "])
+def test_a_task_whose_record_is_damaged_does_not_run_without_its_rules(host, damage):
     new(host, "t", "--hide", "README")
     record = host.home / ".local/share/wsfs/state/workspaces/t/task"
-    record.write_text(record.read_text().replace("verb=hide", "verb=hid"))
+    record.write_text(record.read_text().replace("0 hide=", damage))
     refused(host.attempt("cat README", "-w", "t"), "damaged")
 
 

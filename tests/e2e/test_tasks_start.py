@@ -95,7 +95,7 @@ def test_submodules_come_from_the_checkout(host):
     show = "--", "sh", "-ec", "cat lib/outer/README lib/outer/inner/README; ls unused; git status -s; git -C lib/outer remote get-url origin"
     assert new(host, "a", *show) == f"local\nhello\n{host.home}/outer\n"
     assert new(host, "old", *show) == f"hello\nhello\n{host.home}/outer\n"
-    assert host.sh("git status -s; git -C lib/outer status -s; find .git/modules -type f -links +1") == ""
+    assert host.sh("git status -s; git -C lib/outer status -s; find .git/worktrees -type f -links +1") == ""
     host.run("git -C lib/outer/inner commit -q --allow-empty -m work; git -C lib/outer/inner branch work; git submodule -q update --recursive", "-w", "a")
     refused(host.wsfs("rm", "a"), "lose 1 unpushed commit (lib/outer/inner);")
     host.sh(f"git -C lib/outer/inner fetch -q {tree(host, 'a')}/lib/outer/inner work:work")
@@ -122,6 +122,13 @@ def test_setup_runs_once_inside_and_what_it_makes_is_no_loss(host):
     assert checked(host.wsfs("resume", "a", "--", "cat", "made", host.home / "made")).stdout == "a\na\n"
     assert not (host.home / "made").exists()
     checked(host.wsfs("rm", "a"))
+
+
+def test_work_that_setup_rewrites_is_still_work(host):
+    assert host.wsfs("new", "a", "--setup", "date >>made; grep -q fixed README && echo more >>README").returncode == 125
+    write(tree(host, "a") / "README", "fixed\n")
+    checked(host.wsfs("resume", "a"))
+    refused(host.wsfs("rm", "a"), "lose 1 uncommitted file (README);")
 
 
 def test_setup_shows_its_progress_on_a_terminal(host):

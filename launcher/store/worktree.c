@@ -1,0 +1,223 @@
+#include "launcher/store/worktree.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "launcher/store/subtree.h"
+#include "policy/base/file.h"
+#include "policy/base/open.h"
+#include "policy/base/text.h"
+#include "policy/git/disk.h"
+
+/* clang-format off */
+/* Names of what tools make again, with all that is in it. */
+static const char *const REMADE_NAMES[] = {
+    /* Installed */
+    "node_modules", "bower_components", ".yarn", ".pnp.*", ".pnpm-store", ".npm", "*.egg-info",
+    ".eggs", ".husky/_", ".terraform", ".direnv", ".tox", ".nox",
+    /* Built */
+    "CMakeFiles", "zig-out", ".next", ".nuxt", ".svelte-kit", ".astro", ".deps", ".libs", "*.o",
+    "*.pyc", "*.class", "*.gcda", "*.gcno", "*.tsbuildinfo",
+    /* Cached or reported */
+    "__pycache__", ".*cache", ".turbo", ".vite", ".gradle", ".hypothesis", "htmlcov", ".nyc_output",
+    "playwright-report", ".DS_Store", NULL};
+
+/* Names that say so only where git ignores that very file or directory: not plans/build/. */
+static const char *const REMADE_IF_IGNORED[] = {
+    "build/", "_build/", "dist/", "target/", "obj/", ".output/", "vendor/", "deps/", "coverage/",
+    "test-results/", "*.a", "*.d", "*.l[oa]", "*.log", "next-env.d.ts", "compile_commands.json",
+    ".coverage", "coverage.xml", NULL};
+/* clang-format on */
+
+/* Names by which a directory shows that it is a venv, a cache or a build. */
+static const char *const REMADE_TAGS[] = {"pyvenv.cfg", "CACHEDIR.TAG", "meson-private", NULL};
+
+static bool matches_any(const char *const *patterns, const char *text, int flags)
+{
+    while (*patterns && fnmatch(*patterns, text, FNM_PATHNAME | flags) != 0)
+        patterns++;
+    return *patterns != NULL;
+}
+
+bool worktree_is_remade(const Workspace *workspace, const char *path)
+{
+    for (const char *name = path, *end; *name; name = end + (*end == '/')) {
+        end = strchrnul(name, '/');
+        g_autofree char *dir =
+            g_strdup_printf("%s/%.*s", workspace->project, (int)(end - path), path);
+
+        if (matches_any(REMADE_NAMES, name, FNM_LEADING_DIR))
+            return true;
+        for (const char *const *tag = REMADE_TAGS; *tag; tag++)
+            if (path_type(dir, *tag))
+                return true;
+    }
+    return false;
+}
+
+typedef struct {
+    const HostGit *git;
+    const Workspace *workspace;
+    GKeyFile *made;
+    GPtrArray *files, *repositories;
+    GString *remade; /* the latest path that tools make again, while the walk may be in it */
+} Search;
+
+/* For a path as git gives it. */
+static char *from_project(const Search *search, const char *listed)
+{
+    g_autofree char *whole = g_canonicalize_filename(listed, search->git->program.dir);
+
+    return g_strdup(path_below(whole, search->workspace->project) ?: whole);
+}
+
+static bool is_program(const char *whole)
+{
+    g_auto(Fd) fd = open_real(whole, O_RDONLY | O_NONBLOCK);
+    char magic[SELFMAG] = "";
+
+    return file_read_at(fd, magic, SELFMAG, 0) > 0 && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* A repository can be anywhere, so the walk goes into what tools make too. */
+static bool visit_overlooked(const char *path, mode_t type, void *data)
+{
+    Search *search = data;
+    g_autofree char *whole = g_build_filename(search->workspace->project, path, NULL);
+    g_autofree char *git_dir = S_ISDIR(type) ? git_dir_of_checkout(whole) : NULL;
+
+    if (git_dir && (path_type(git_dir, "HEAD") || git_is_repository(whole))) {
+        g_ptr_array_add(search->repositories, g_steal_pointer(&whole));
+        return false;
+    }
+    if (search->remade->len > 0 && path_below(path, search->remade->str))
+        return true;
+    if (worktree_is_remade(search->workspace, path))
+        g_string_assign(search->remade, path);
+    else if (S_ISREG(type) && !task_files_has(search->made, search->workspace, path) &&
+             !is_program(whole))
+        g_ptr_array_add(search->files, g_strdup(path));
+    return true;
+}
+
+/* `line` is one of `git status --porcelain`. */
+static bool read_status(Search *search, const char *line, GError **error)
+{
+    const char *listed = line + strlen("XY ");
+    g_autofree char *path = from_project(search, listed);
+    g_autofree char *base = g_path_get_basename(listed);
+    g_autofree char *name = g_strconcat(base, g_str_has_suffix(listed, "/") ? "/" : "", NULL);
+    bool is_staged = *line != ' ' && *line != '?';
+
+    if (*line == '!') {
+        g_string_assign(search->remade, matches_any(REMADE_IF_IGNORED, name, 0) ? path : "");
+        return subtree_walk(search->workspace->project, path, visit_overlooked, search, error);
+    }
+    if (is_staged || !task_files_has(search->made, search->workspace, path))
+        g_ptr_array_add(search->files, g_steal_pointer(&path));
+    return true;
+}
+
+/*
+ * `line` is "TAG MODE ID STAGE\tPATH". Git's status looks neither at a file that is marked
+ * assume-unchanged or skip-worktree, nor into a submodule that is not checked out.
+ */
+static bool read_entry(Search *search, const char *line, GError **error)
+{
+    const char *listed = strchr(line, '\t') + 1;
+    bool is_submodule = g_str_has_prefix(line + strlen("H "), GIT_SUBMODULE_MODE);
+
+    if (!is_submodule && *line != 'S' && !g_ascii_islower(*line))
+        return true;
+
+    g_autofree char *path = from_project(search, listed);
+    if (is_submodule)
+        return subtree_walk(search->workspace->project, path, visit_overlooked, search, error);
+    if (!S_ISREG(path_type(search->workspace->project, path)))
+        return true;
+
+    g_autofree char *id =
+        host_git_text(search->git, GIT_ARGUMENTS("hash-object", "--", listed), error);
+    if (id && !g_str_has_prefix(line + strlen("H " GIT_SUBMODULE_MODE), id))
+        g_ptr_array_add(search->files, g_steal_pointer(&path));
+    return id != NULL;
+}
+
+static bool read_lines(Search *search, const char *const *arguments,
+                       bool (*read)(Search *, const char *, GError **), GError **error)
+{
+    g_autoptr(GPtrArray) lines = host_git_words(search->git, arguments, error);
+
+    for (guint i = 0; lines && i < lines->len; i++)
+        if (!read(search, lines->pdata[i], error))
+            return false;
+    return lines != NULL;
+}
+
+GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
+                          GError **error)
+{
+    /* In a submodule, git would go by a config that has not been looked at. */
+    const char *const *status =
+        GIT_ARGUMENTS("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
+                      "--ignore-submodules=dirty", repositories ? "--ignored=matching" : NULL);
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GKeyFile) made = task_files_read(workspace);
+    g_autoptr(GString) remade = g_string_new(NULL);
+    Search search = {git, workspace, made, files, repositories, remade};
+
+    if (repositories &&
+        !read_lines(&search, GIT_ARGUMENTS("ls-files", "-z", "-v", "--stage"), read_entry, error))
+        return NULL;
+    return read_lines(&search, status, read_status, error) ? g_steal_pointer(&files) : NULL;
+}
+
+const char *worktree_operation(const char *git_dir)
+{
+    static const char *const signs[][2] = {{"rebase-merge", "rebase"},
+                                           {"rebase-apply", "rebase"},
+                                           {"MERGE_HEAD", "merge"},
+                                           {"BISECT_LOG", "bisect"}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
+        if (path_type(git_dir, signs[i][0]))
+            return signs[i][1];
+    return NULL;
+}
+
+char *worktree_snapshot(HostGit *git, const GitLayout *layout, const GPtrArray *paths,
+                        const char *scratch, GError **error)
+{
+    g_autofree char *digest = store_digest(git->program.dir);
+    g_autofree char *index = g_build_filename(scratch, digest, NULL);
+    g_autoptr(GBytes) entries = git_file_follow(layout->git_dir, "index", G_MAXINT32);
+    g_autoptr(GString) words = g_string_new(NULL);
+
+    host_git_borrow(git, layout->common_dir, scratch);
+    if (paths->len == 0 || !entries)
+        return host_git_text(git, GIT_ARGUMENTS("rev-parse", "HEAD"), error);
+    for (guint i = 0; i < paths->len; i++)
+        g_string_append_len(words, paths->pdata[i], (gssize)strlen(paths->pdata[i]) + 1);
+
+    g_autoptr(GBytes) input = g_bytes_new_static(words->str, words->len);
+    host_git_set_variable(git, "GIT_INDEX_FILE", index);
+    /* LFS would store the files in the repository. */
+    if (!g_file_set_contents_full(index, g_bytes_get_data(entries, NULL),
+                                  (gssize)g_bytes_get_size(entries), 0, 0600, error) ||
+        host_git_run(git,
+                     GIT_ARGUMENTS("-c", "filter.lfs.process=", "-c", "filter.lfs.clean=", "-c",
+                                   "filter.lfs.required=false", "update-index", "--no-split-index",
+                                   "--add", "--remove", "--replace", "-z", "--stdin"),
+                     input, NULL, error) != 0)
+        return NULL;
+
+    g_autofree char *tree = host_git_text(git, GIT_ARGUMENTS("write-tree"), error);
+    if (!tree)
+        return NULL;
+    return host_git_text(git,
+                         GIT_ARGUMENTS("-c", "user.name=wsfs", "-c", "user.email=wsfs",
+                                       "commit-tree", "-p", "HEAD", "-m", "", tree),
+                         error);
+}
