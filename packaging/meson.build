@@ -1,6 +1,7 @@
 datadir = get_option('datadir')
 
-if meson.can_run_host_binaries()
+# They are made by running the program.
+if not meson.is_cross_build()
   custom_target('completions', output: ['wsfs', '_wsfs', 'wsfs.fish'],
     command: [find_program('make-completions'), wsfs, '@OUTDIR@'],
     depend_files: files('helptext.py', 'completion/choose.sh', 'completion/bash', 'completion/zsh',
