@@ -53,8 +53,7 @@ static int decide(Call *call, bool backwards)
     if (hold_allows(call->fs, &decision)) {
         if (would_join_trees(call, from))
             return -EXDEV;
-        if (decision.spares && !change->exchanges &&
-            (change->kind == CHANGE_REMOVE || change->replaces || decision.discards)) {
+        if (decision.spares && !change->exchanges) {
             call->decision = decision;
             return -EALREADY;
         }

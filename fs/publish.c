@@ -68,7 +68,7 @@ static int read_file(Call *call, ViewPath *from, const Draft *draft, Change *fre
 /* What the name has now, if the policy is going to compare. */
 static int read_old(Call *call, GBytes **old)
 {
-    int result = call->decision.compares ? view_path_open_dir(&call->at) : -ENOENT;
+    int result = call->decision.is_config ? view_path_open_dir(&call->at) : -ENOENT;
     g_auto(Fd) fd = result ?: view_path_reach(&call->at);
 
     result = fd < 0 ? fd : file_read(fd, POLICY_CONTENT_LIMIT, old);
@@ -85,7 +85,7 @@ static int validate(Call *call, Change *fresh)
 
     if (result < 0)
         return result;
-    if (call->decision.compares && g_bytes_get_size(fresh->content) > POLICY_CONTENT_LIMIT)
+    if (call->decision.is_config && g_bytes_get_size(fresh->content) > POLICY_CONTENT_LIMIT)
         return -EFBIG;
 
     PolicyDecision verdict =

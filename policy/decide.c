@@ -174,7 +174,6 @@ PolicyDecision policy_decide(const Policy *policy, const PolicyChange *change)
         .rule = git.validated ? &GUARDS[end->guard] : to->rule,
         .validated = git.validated || has_secrets,
         .awaits_rename = git.validated && g_str_has_suffix(change->path, ".lock"),
-        .compares = git.validated && git_validate_compares(end->at.role),
     };
     git_shared_decide(policy->shared, change, &decision);
     if (!decision.error && (denial || guarded))

@@ -49,7 +49,7 @@ GStrv policy_leftovers(const Policy *policy);
 /* Whether a directory rename that was allowed also needs POLICY_CARRY for everything below it. */
 bool policy_must_walk(const Policy *policy, const char *from, const char *to);
 
-/* Whether `path` may go from `before` (NULL when absent, or not compared) to `after`. */
+/* Whether `path` may get `after`. Where a decision `is_config`, `before` is what it has, if any. */
 PolicyDecision policy_validate(const Policy *policy, const char *path, GBytes *before,
                                GBytes *after);
 

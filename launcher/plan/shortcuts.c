@@ -42,6 +42,9 @@ static void add_toolchain(const Plan *plan, const PolicyTree *tree, GPtrArray *s
     if (!tree->is_dir || tree->rule->source != RULE_FROM_WSFS || tree->rule->verb != RULE_RO ||
         g_str_has_suffix(tree->path, "/bin") || plan_may_be_planted(plan, tree->path))
         return;
+    /* Borrowed objects may borrow in turn, by a path that only the view makes right. */
+    if (plan->git && g_strv_contains((const char *const *)plan->git->alternates, tree->path))
+        return;
 
     /* nvm and pyenv are repositories, whose config the view shows without its secrets. */
     g_autofree char *dir =

@@ -36,7 +36,8 @@ typedef enum {
 /* Among the objects and refs. */
 typedef enum {
     ITEM_NONE,
-    ITEM_OBJECT, /* a loose object, a pack, its index, or an object of LFS */
+    ITEM_OBJECT,         /* a loose object, a pack, its index, or an object of LFS */
+    ITEM_TEMPORARY_PACK, /* or its index: git reads these too, until they get their names */
     ITEM_OBJECT_DIR,
     ITEM_CACHE,    /* git can do without it, but believes it: a commit graph, a bitmap */
     ITEM_PROMISOR, /* says that what a pack lacks can be fetched */
@@ -47,7 +48,8 @@ typedef enum {
     ITEM_TABLE_LIST,
     ITEM_TABLE,
     ITEM_SHALLOW,
-    ITEM_LOCK, /* of one of these, or the draft of packed-refs */
+    ITEM_LOCK,       /* of one of these, or the draft of packed-refs */
+    ITEM_OTHER_LOCK, /* of HEAD, the index or a config */
 } GitItemKind;
 
 typedef struct {

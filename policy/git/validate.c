@@ -100,7 +100,7 @@ static bool allow_git_file(File *file)
 {
     const char *top = file->dir;
     g_autofree char *written = git_pointer_parse(file->after, GIT_GITDIR);
-    g_autofree char *old = git_pointer_parse(file->before, GIT_GITDIR);
+    g_autofree char *old = git_pointer_read(file->at.path, "", GIT_GITDIR);
     g_autofree char *old_target = old ? plain_target(top, old) : NULL;
 
     if (!written)
@@ -244,7 +244,8 @@ static void drop_new_worktree(const File *file, const GitConfig *before, GString
 static bool allow_config(File *file)
 {
     bool per_worktree = g_str_has_prefix(file->name, "config.worktree");
-    g_autoptr(GitConfig) before = git_config_parse(file->before);
+    g_autoptr(GitConfig) before =
+        file->before ? git_config_parse(file->before) : git_config_read("/", file->at.path);
     g_autoptr(GitConfig) peer =
         git_config_read(file->dir, per_worktree ? "config" : "config.worktree");
     g_autoptr(GString) text = git_text_of(file->after);
@@ -326,11 +327,6 @@ static bool allow(File *file)
     default:
         return false;
     }
-}
-
-bool git_validate_compares(GitRole role)
-{
-    return role == GIT_CONFIG || role == GIT_CONFIG_OR_REF || role == GIT_FILE;
 }
 
 PolicyDecision git_validate(GitDiscovery *git, const Table *table, const char *path, GBytes *before,

@@ -8,8 +8,5 @@
 PolicyDecision git_validate(GitDiscovery *git, const Table *table, const char *path, GBytes *before,
                             GBytes *after);
 
-/* Whether git_validate() needs `before` for a file of this role. */
-bool git_validate_compares(GitRole role);
-
 /* Whether the `.git` file `from` still leads to a guarded place when it is at `to`. */
 bool git_validate_carry(const GitSite *site, const char *from, const char *to);

@@ -133,7 +133,7 @@ static const char *check_guard(const char *value)
 {
     return rule_guard_named(value) ? NULL
                                    : "expected git-config, git-hooks, git-objects, git-refs, "
-                                     "git-stash, nested-repos or path";
+                                     "git-secrets, git-stash, nested-repos or path";
 }
 
 static const char *check_ref(const char *value)

@@ -82,17 +82,15 @@ typedef struct {
 #define POLICY_DETAIL_SIZE 160
 
 typedef struct {
-    int error;     /* 0 allows; else the positive errno to answer */
-    bool hold;     /* or, in place of that error, make the change where the host does not see it */
-    bool spares;   /* a file that would be removed or replaced stays, and the call succeeds */
-    bool discards; /* with `spares`: a rename only drops its source, even if the new name is free */
+    int error;   /* 0 allows; else the positive errno to answer */
+    bool hold;   /* or, in place of that error, make the change where the host does not see it */
+    bool spares; /* the name keeps what it has, or lacks; the call succeeds, and a source goes */
     const Rule *rule;                /* never NULL; lives as long as the policy */
     char detail[POLICY_DETAIL_SIZE]; /* for the log, such as the config key; often empty */
 
     /* From policy_decide(), about the regular file that the path, or the new name, will have: */
     bool validated;     /* the host gets only content that has passed policy_validate() */
     bool awaits_rename; /* but for a lock, which stays empty there until it is renamed */
-    bool compares;      /* policy_validate() needs the old content */
     bool is_config;     /* it is read as git's config, and so can be held by key */
 
     /* From policy_validate(): what to store in place of `after`, or NULL. The caller unrefs it. */

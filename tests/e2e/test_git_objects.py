@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import checked
+from git_helpers import need_git
+from harness import checked, need
 
 # `real` is the blob of README, and `other` one that the run has made.
 PRELUDE = """
@@ -23,7 +24,7 @@ body = old[:8] + table + claimed + old[1032 + size:-size]
 os.unlink(path)
 open(path, "wb").write(body + hashlib.new("sha1" if size == 20 else "sha256", body).digest())
 END
-put() { cp /tmp/pack-$name.$1 .git/objects/pack/tmp_$1; mv .git/objects/pack/tmp_$1 .git/objects/pack/pack-$name.$1; }
+put() { cp /tmp/pack-$name.$1 .git/objects/pack/tmp_$1; mv .git/objects/pack/tmp_$1 .git/objects/pack/${2:-pack}-$name.$1; }
 """
 
 FORGERIES = {
@@ -33,6 +34,10 @@ FORGERIES = {
     "in a directory": "mkdir d; cp $(loose $other) d/$(echo $real | cut -c3-); mv -T d $(dirname $(loose $real))",
     "pack, then index": FORGE_PACK + "put pack; put idx",
     "index, then pack": FORGE_PACK + "put idx; put pack",
+    "under git's temporary name": FORGE_PACK + "put pack .tmp-1; put idx .tmp-1",
+    "under another temporary name": FORGE_PACK + "put idx tmp; put pack tmp",
+    "index in place, then pack": FORGE_PACK + "cp /tmp/pack-$name.idx .git/objects/pack; put pack",
+    "pack, then index in place": FORGE_PACK + "put pack; cp /tmp/pack-$name.idx .git/objects/pack",
 }
 
 
@@ -67,6 +72,49 @@ def test_large_packs_and_deltas_pass(host):
         host.run(f"git -c fetch.unpackLimit=1 -c repack.useDeltaBaseOffset={offsets} fetch -q ~/other main:{offsets}",
                  "--ro", "~/other")
     assert host.sh("git fsck --no-dangling; git show true:text | wc -l; ls .git/objects/pack | grep -c 'pack$'") == "1010\n1\n"
+
+
+@pytest.mark.parametrize("version", [(2, 39), (2, 48)])
+@pytest.mark.parametrize("shared", ["false", "group"])
+def test_each_way_in_which_git_adds_objects(host, version, shared):
+    need_git(host, *version)
+    host.sh(f"""seq 2000 >text; git add text; git commit -qm text; git config core.sharedRepository {shared}
+        git clone -q . ~/other; cd ~/other; git config uploadpack.allowFilter true
+        for count in 1 2 3 4 5; do echo $count >>text; git commit -qam $count; git tag t$count; done""")
+    result = host.attempt("""git fetch -q --no-tags ~/other t1:refs/tags/t1; git -c fetch.unpackLimit=1 fetch -q --no-tags ~/other t2:refs/tags/t2
+        printf 't3\\n^t2\\n' | git -C ~/other pack-objects -q --revs --thin --stdout | git index-pack --stdin --fix-thin >/dev/null
+        git -C ~/other push -q --receive-pack='git -c receive.unpackLimit=1 receive-pack' $PWD t4; git -C ~/other push -q $PWD t5
+        echo big >big; git -c core.bigFileThreshold=1 add big; git commit -qm big
+        printf 'blob\\ndata 2\\na\\n' | git -c fastimport.unpackLimit=0 fast-import --quiet
+        echo garbage | git hash-object -w --stdin >/dev/null; git gc -q; git gc -q --cruft; git repack -adq
+        git maintenance run --quiet --task=loose-objects --task=incremental-repack --task=commit-graph""", "--ro", "~/other")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    assert host.sh("git fsck --no-dangling 2>&1; git show t5:text | wc -l; git count-objects -v | grep ^garbage") == "2005\ngarbage: 0\n"
+
+
+@pytest.mark.parametrize("version", [(2, 39), (2, 48)])
+def test_a_partial_clone_fetches_what_it_lacks(host, version):
+    need_git(host, *version)
+    host.sh("""echo more >>README; git commit -qam more; git config uploadpack.allowFilter true
+        git clone -q --filter=blob:none file://$PWD ~/partial""")
+    script = "git show HEAD~:README; git commit -q --allow-empty -m own; git gc -q"
+    assert host.run(script, "--ro", str(host.project), cwd=host.home / "partial") == "hello\n"
+    assert host.sh("rm -rf ~/project; git fsck --no-dangling; git show HEAD~2:README", cwd=host.home / "partial") == "hello\n"
+
+
+def test_an_index_can_be_written_under_its_name_before_the_pack_as_go_git_does(host):
+    host.run("""git init -q --object-format=$(git rev-parse --show-object-format) /tmp/r; cd /tmp/r
+        id=$(echo new | git hash-object -w --stdin); name=pack-$(echo $id | git pack-objects -q pack)
+        cd $OLDPWD/.git/objects/pack; cp /tmp/r/$name.pack tmp_pack_1; cp /tmp/r/$name.idx .; mv tmp_pack_1 $name.pack; git tag new $id""")
+    assert host.sh("git fsck --no-dangling; git show new") == "new\n"
+
+
+@pytest.mark.old_formats
+def test_libgit2_fetches(host):
+    need(host.call("python3", "-c", "import pygit2").returncode == 0, "pygit2 is not installed")
+    host.sh("git clone -q . ~/other; git remote add other ~/other; cd ~/other; echo more >>README; git commit -qam more")
+    host.run("""python3 -c 'import pygit2; pygit2.Repository(".").remotes["other"].fetch()'""", "--ro", "~/other")
+    assert host.sh("git fsck --no-dangling; git log -1 --format=%s other/main") == "more\n"
 
 
 CACHES = "cd .git/objects; find . -type f \\( -name '*graph*' -o -name 'multi*' -o -name '*.bitmap' -o -name '*.rev' \\)"

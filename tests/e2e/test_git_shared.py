@@ -115,11 +115,11 @@ def test_objects_stay_where_a_clone_of_the_hosts_links_to_them(host):
     for path in before:
         for clone in ("copy/.git", "bare"):
             other = f"{clone}/{path.relative_to(host.project / '.git')}"
-            blocked(box, f"chmod u+w {other}; echo >>{other}", f"truncate -s0 {other}")
-            box.fails(f"ln {other} x", "cross-device")
+            box.attempt(f"ln {other} x; chmod u+w x; echo >>x")
+            box.sh(f"rm -f x; chmod u+w {other}; echo >>{other}; truncate -s0 {other}")
     loose = next(path for path in before if not path.suffix)
-    blocked(box, f"chmod 0 {loose.parent}; echo >>copy/.git/objects/{loose.parent.name}/{loose.name}")
-    box.sh(f"""chmod 755 {loose.parent}; mv copy moved; git clone -q --local moved again; git -C again gc -q
+    host.sh("rm -rf copy bare; git clone -q . copy; git clone -q --bare . bare")
+    box.sh(f"""mv copy moved; git clone -q --local moved again; git -C again gc -q
         mv moved/.git/objects/pack packs; mv bare/objects/{loose.parent.name}/* packs
         for file in packs/*; do chmod u+w $file; echo >>$file; done; rm -rf moved again packs bare/objects/??""")
     assert objects(host.project / ".git") == before
@@ -219,7 +219,8 @@ def test_refs_change_only_under_their_locks(host):
     blocked(box, "cd $C; cat x >packed-refs.lock; mv packed-refs.lock packed-refs")
     box.sh("cd $C; exec 3>packed-refs.lock; cat packed-refs >&3; mv packed-refs.lock packed-refs; echo x >&3")
     assert snapshot(*paths) == before
-    box.sh("cd $C/refs/heads; chmod 0 sibling")
+    blocked(box, "chmod 0 $C/refs/heads/sibling")
+    repo.sh("chmod 0 $C/refs/heads/sibling")
     blocked(box, "cd $C/refs/heads; git rev-parse v1^0 >../../x; cat ../../x >sibling.lock")
     blocked(box, "rm $C/refs/heads/v.lock", "touch -d yesterday $C/refs/heads/v.lock")
     repo.sh("touch -d '2 minutes ago' $C/refs/heads/v.lock")
@@ -293,9 +294,22 @@ def test_no_trick_drops_the_stash_of_another(host):
     repo = make_checkout(host, "linked")
     host.sh("echo theirs >README; git stash -q")
     box = repo.start()
-    for trick in ("git switch -q --ignore-other-worktrees main", "echo x >README; git stash -q; chmod 0 $C/logs/refs/stash"):
-        box.sh(f"{trick}; git stash clear || true")
-        assert repo.sh("chmod u+rw $C/logs/refs/stash; git show 'stash@{1}:README' || git show stash:README") == "theirs\n"
+    for trick in ("git switch -q --ignore-other-worktrees main", "echo x >README; git stash -q; ! chmod 0 $C/logs/refs/stash"):
+        box.sh(f"{trick}; git stash clear")
+        assert repo.sh("git show stash:README") == "theirs\n"
+
+
+@pytest.mark.parametrize("kind", ["main", "linked"])
+def test_a_lock_of_the_hosts_cannot_be_taken_from_it(host, kind):
+    """The host's git would then rename the run's lock, which is empty there, over its config or index."""
+    repo = make_checkout(host, kind)
+    locks = ("$G/index.lock", "$G/HEAD.lock", "$C/config.lock")
+    repo.sh(f"for lock in {' '.join(locks)}; do cp ${{lock%.lock}} $lock; done")
+    box = repo.start()
+    for lock in locks:
+        blocked(box, f"rm {lock}", f"mv {lock} ${{G}}/x", f"cp $G/index $G/x; mv $G/x {lock}")
+    repo.sh(f"touch -d '2 minutes ago' {' '.join(locks)}")
+    box.sh(f"rm {' '.join(locks)}; touch {' '.join(locks)}; rm {' '.join(locks)}; git commit -q --allow-empty -m more")
 
 
 @pytest.mark.old_formats

@@ -36,9 +36,11 @@ GitItem git_item_find(GitDiscovery *git, const char *path)
     if (at.own) {
         const char *in_entry = git_path_in_entry(&at);
 
-        /* A linked worktree's HEAD is in a reftable of its own. */
-        return classify(
-            path, in_entry && g_str_has_prefix(in_entry, "reftable/") ? in_entry : at.rest, true);
+        /* A linked worktree has these for itself. Its HEAD may be in a reftable. */
+        if (in_entry && (g_str_has_prefix(in_entry, "reftable/") ||
+                         git_name_find(in_entry)->item == ITEM_OTHER_LOCK))
+            return classify(path, in_entry, true);
+        return classify(path, at.rest, true);
     }
     if (!path || at.in_module || site->lifted.has[GUARD_NESTED_REPOS] ||
         path_below(path, site->workspace))
@@ -68,6 +70,18 @@ bool git_item_moves_along(const GitItem *from, const GitItem *to)
 
     g_autofree char *git_dir = git_item_beside(to, "");
     return !path_type(git_dir, "");
+}
+
+bool git_item_gets_content(const PolicyChange *change)
+{
+    return S_ISREG(change->type) && change->op != POLICY_REMOVE &&
+           change->op != POLICY_ATTRIBUTES && change->op != POLICY_CARRY;
+}
+
+void git_item_validate(PolicyDecision *decision, GuardId guard)
+{
+    decision->validated = true;
+    decision->rule = &GUARDS[guard];
 }
 
 bool git_item_refuse(PolicyDecision *decision, GuardId guard, const char *why)

@@ -25,5 +25,11 @@ char *git_item_git_dir(const GitItem *item);
 /* For what a directory carries: whether it goes with its whole repository, and keeps its name. */
 bool git_item_moves_along(const GitItem *from, const GitItem *to);
 
+/* Whether the change can give a regular file content, at its new name if it has one. */
+bool git_item_gets_content(const PolicyChange *change);
+
+/* Has that content validated, in the guard's name. */
+void git_item_validate(PolicyDecision *decision, GuardId guard);
+
 /* Makes `decision` a refusal, and returns false. */
 bool git_item_refuse(PolicyDecision *decision, GuardId guard, const char *why);

@@ -18,11 +18,6 @@
 #define PACK ".pack"
 #define INDEX ".idx"
 
-static bool refuse(PolicyDecision *decision, const char *why)
-{
-    return git_item_refuse(decision, GUARD_GIT_OBJECTS, why);
-}
-
 static bool stays(const GitItem *item)
 {
     return item->kind == ITEM_OBJECT || item->kind == ITEM_PROMISOR || item->kind == ITEM_CACHE;
@@ -31,63 +26,7 @@ static bool stays(const GitItem *item)
 /* Whether git on the host would believe what it finds there. */
 static bool is_believed(const GitItem *item)
 {
-    return item->kind == ITEM_OBJECT || item->kind == ITEM_CACHE;
-}
-
-/* It could be written by the other name. On EXDEV, git and others copy or rename instead. */
-static bool refuse_link(PolicyDecision *decision)
-{
-    refuse(decision, STAYS);
-    decision->error = EXDEV;
-    return false;
-}
-
-static bool decide_rename(const GitItem *from, const GitItem *to, PolicyDecision *decision)
-{
-    /* The name of an object or a pack is a hash of its content. A cache is the host's to write. */
-    decision->spares = is_believed(to);
-    decision->discards = to->kind == ITEM_CACHE;
-    if (to->kind == ITEM_OBJECT) {
-        decision->validated = true;
-        decision->rule = &GUARDS[GUARD_GIT_OBJECTS];
-    }
-    return decision->discards || !stays(from) || refuse(decision, STAYS);
-}
-
-/* A whole repository may arrive with its objects, but nothing in one that is there. */
-static bool decide_carry(const GitItem *from, const GitItem *to, PolicyDecision *decision)
-{
-    g_autofree char *git_dir = is_believed(to) ? git_item_git_dir(to) : NULL;
-
-    if (stays(from) && !git_item_moves_along(from, to))
-        return refuse(decision, STAYS);
-    return !git_dir || !path_type(git_dir, "") || refuse(decision, UNVERIFIED);
-}
-
-bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
-                        PolicyDecision *decision)
-{
-    switch (change->op) {
-    case POLICY_ATTRIBUTES:
-        return true;
-    case POLICY_CREATE:
-        return !is_believed(from) || refuse(decision, UNVERIFIED);
-    case POLICY_WRITE:
-        return !is_believed(from) || refuse(decision, STAYS);
-    case POLICY_REMOVE:
-        /* Prune and repack go on as if it had gone. The host's own gc removes it. */
-        decision->spares = !S_ISDIR(change->type) && stays(from);
-        return true;
-    case POLICY_LINK:
-        return (!is_believed(from) && !is_believed(to)) || refuse_link(decision);
-    case POLICY_RENAME:
-        if (is_believed(to) && !S_ISREG(change->type))
-            return refuse(decision, UNVERIFIED);
-        return decide_rename(from, to, decision);
-    case POLICY_CARRY:
-        return decide_carry(from, to, decision);
-    }
-    return refuse(decision, STAYS);
+    return git_objects_are_verified(item) || item->kind == ITEM_CACHE;
 }
 
 /* The item's path with another suffix. */
@@ -95,6 +34,76 @@ static char *sibling_of(const GitItem *item, const char *suffix)
 {
     return g_strdup_printf("%.*s%s", (int)(strrchr(item->path, '.') - item->path), item->path,
                            suffix);
+}
+
+/* go-git writes a pack's index under its name, and Dulwich a temporary pack. Neither counts alone.
+ */
+static bool may_write_in_place(const GitItem *item)
+{
+    bool is_index = git_name_matches(item->name, "*" INDEX);
+
+    if (!is_index && item->kind != ITEM_TEMPORARY_PACK)
+        return false;
+
+    g_autofree char *other = sibling_of(item, is_index ? PACK : INDEX);
+    return !path_type(other, "");
+}
+
+/* A whole repository may arrive with its objects, but nothing in one that is there. */
+static const char *against_carry(const GitItem *from, const GitItem *to)
+{
+    g_autofree char *git_dir = is_believed(to) ? git_item_git_dir(to) : NULL;
+
+    if (stays(from) && !git_item_moves_along(from, to))
+        return STAYS;
+    return git_dir && path_type(git_dir, "") ? UNVERIFIED : NULL;
+}
+
+static const char *against(const PolicyChange *change, const GitItem *from, const GitItem *to)
+{
+    bool is_file = S_ISREG(change->type);
+
+    switch (change->op) {
+    case POLICY_CREATE:
+    case POLICY_WRITE:
+        return !is_believed(from) || (is_file && may_write_in_place(from)) ? NULL : UNVERIFIED;
+    case POLICY_LINK:
+        /* It could be written by the other name. */
+        return is_believed(from) || is_believed(to) ? STAYS : NULL;
+    case POLICY_RENAME:
+        if (is_believed(to) && !is_file)
+            return UNVERIFIED;
+        return stays(from) && to->kind != ITEM_CACHE ? STAYS : NULL;
+    case POLICY_CARRY:
+        return against_carry(from, to);
+    default:
+        return NULL;
+    }
+}
+
+bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
+                        PolicyDecision *decision)
+{
+    const char *why = against(change, from, to);
+    PolicyOp op = change->op;
+
+    if (why) {
+        git_item_refuse(decision, GUARD_GIT_OBJECTS, why);
+        /* On this, git and others copy or rename instead. */
+        if (op == POLICY_LINK)
+            decision->error = EXDEV;
+        return false;
+    }
+    /* Prune and repack go on as if it had gone. The host's own gc removes it. */
+    if (op == POLICY_REMOVE)
+        decision->spares = !S_ISDIR(change->type) && stays(from);
+    /* The name of an object is a hash of its content, and a cache is the host's to write. */
+    if (op == POLICY_RENAME)
+        decision->spares =
+            to->kind == ITEM_CACHE || (to->kind == ITEM_OBJECT && path_type(to->path, ""));
+    if (git_item_gets_content(change) && git_objects_are_verified(change->to ? to : from))
+        git_item_validate(decision, GUARD_GIT_OBJECTS);
+    return true;
 }
 
 /* Git takes no notice of either half alone, so the pair is verified when the second arrives. */
@@ -136,7 +145,7 @@ bool git_objects_validate(const GitItem *item, GBytes *content, PolicyDecision *
 {
     const char *fault = fault_of(item, content);
 
-    return !fault || refuse(decision, fault);
+    return !fault || git_item_refuse(decision, GUARD_GIT_OBJECTS, fault);
 }
 
 bool git_objects_may_show(const char *path)

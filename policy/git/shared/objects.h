@@ -8,7 +8,12 @@
 bool git_objects_decide(const PolicyChange *change, const GitItem *from, const GitItem *to,
                         PolicyDecision *decision);
 
-/* Refuses content that is not true to the name of the ITEM_OBJECT. */
+static inline bool git_objects_are_verified(const GitItem *item)
+{
+    return item->kind == ITEM_OBJECT || item->kind == ITEM_TEMPORARY_PACK;
+}
+
+/* For such an item, refuses content that is not true to its name. */
 bool git_objects_validate(const GitItem *item, GBytes *content, PolicyDecision *decision);
 
 /* By the name alone: whether git_objects_content() may make the file up. */

@@ -14,18 +14,6 @@
 #define FOREIGN_LOCK "the lock is not this run's; it can be removed once it is a minute old"
 #define STALE_SECONDS 60
 
-struct GitRefs {
-    const GitSite *site;
-    GitProtection *protection;
-    GMutex lock;      /* over `made`; no other lock is taken under it */
-    GHashTable *made; /* made_key() of each lock, ref, table and directory that the run made */
-};
-
-static char *made_key(const PolicyChange *change, const GitItem *item)
-{
-    return g_strconcat(item->path, S_ISDIR(change->type) ? "/" : "", NULL);
-}
-
 static bool was_made(GitRefs *refs, const char *path)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
@@ -136,7 +124,7 @@ static const char *against_changing_table(const GitItem *table)
     return listed && !g_strv_contains((const char **)listed, name) ? NULL : "tables.list names it";
 }
 
-/* Git holds a lock on refs for a moment. Whoever took one from it would undo its update. */
+/* Git holds a lock for a moment. Whoever took one from it would undo its update. */
 static bool is_stale(const GitItem *lock)
 {
     struct stat st;
@@ -225,42 +213,36 @@ static const char *against_naming(GitRefs *refs, PolicyOp op, const GitItem *fro
     }
 }
 
-static bool is_of_refs(const GitItem *item)
+/* Its maker would rename whatever is there into place, such as the empty file of a draft. */
+static bool is_foreign_lock(GitRefs *refs, const GitItem *item)
 {
-    return item->kind >= ITEM_REF;
+    return item->kind == ITEM_OTHER_LOCK && !was_made(refs, item->path) && !is_stale(item);
 }
 
-static const char *against_directory(GitRefs *refs, const PolicyChange *change, const GitItem *from,
-                                     const GitItem *to)
+static bool is_of_refs(const GitItem *item)
 {
-    GitItemKind named = change->to                    ? to->kind
-                        : change->op == POLICY_CREATE ? from->kind
-                                                      : ITEM_NONE;
-    g_autofree char *key = made_key(change, from);
-
-    /* Git passes over a directory that it cannot read, and gc then prunes what its refs reach. */
-    if (change->op == POLICY_ATTRIBUTES && from->kind == ITEM_REF && from->own &&
-        !was_made(refs, key))
-        return "a mode could hide the refs in it";
-    return named == ITEM_PACKED_REFS || named == ITEM_SHALLOW ? UNLOCKED : NULL;
+    return item->kind >= ITEM_REF && item->kind <= ITEM_LOCK;
 }
 
 static const char *against(GitRefs *refs, const PolicyChange *change, const GitItem *from,
                            const GitItem *to)
 {
     PolicyOp op = change->op;
+    const GitItem *named = op == POLICY_CREATE ? from : to;
 
-    if (op == POLICY_CARRY && !S_ISDIR(change->type)) {
+    if (S_ISDIR(change->type))
+        return named->kind == ITEM_PACKED_REFS || named->kind == ITEM_SHALLOW ? UNLOCKED : NULL;
+    if (op == POLICY_CARRY) {
         bool concerns_refs = is_of_refs(from) || (is_of_refs(to) && to->own);
 
         return concerns_refs && !git_item_moves_along(from, to) ? UNLOCKED : NULL;
     }
-    if (S_ISDIR(change->type))
-        return against_directory(refs, change, from, to);
-    if (op == POLICY_ATTRIBUTES)
-        return from->kind != ITEM_LOCK || was_made(refs, from->path) ? NULL : FOREIGN_LOCK;
     if (op == POLICY_CREATE)
         return against_naming(refs, op, from, from);
+    if (is_foreign_lock(refs, from) || is_foreign_lock(refs, to))
+        return FOREIGN_LOCK;
+    if (op == POLICY_ATTRIBUTES)
+        return from->kind != ITEM_LOCK || was_made(refs, from->path) ? NULL : FOREIGN_LOCK;
     return against_changing(refs, op, from) ?: against_naming(refs, op, from, to);
 }
 
@@ -289,18 +271,11 @@ bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *f
                      const GitItem *to, PolicyDecision *decision)
 {
     const char *why = against(refs, change, from, to);
-    PolicyOp op = change->op;
 
     if (why)
         return git_item_refuse(decision, GUARD_GIT_REFS, why);
-    if (!S_ISREG(change->type) || op == POLICY_REMOVE || op == POLICY_ATTRIBUTES ||
-        op == POLICY_CARRY)
-        return true;
-
-    if (is_validated(refs, from, change->to ? to : from)) {
-        decision->validated = true;
-        decision->rule = &GUARDS[GUARD_GIT_REFS];
-    }
+    if (git_item_gets_content(change) && is_validated(refs, from, change->to ? to : from))
+        git_item_validate(decision, GUARD_GIT_REFS);
     return true;
 }
 
@@ -340,37 +315,18 @@ bool git_refs_validate(GitRefs *refs, const GitItem *item, GBytes *after, Policy
 void git_refs_note(GitRefs *refs, const PolicyChange *change, const GitItem *from,
                    const GitItem *to)
 {
-    const GitItem *fresh = change->op == POLICY_CREATE ? from
-                           : change->op == POLICY_LINK ? to
-                                                       : NULL;
+    const GitItem *fresh = change->to ? to : from;
+    bool is_new = change->op == POLICY_CREATE || change->op == POLICY_LINK;
 
-    if (!is_of_refs(from) && !is_of_refs(to))
+    if (S_ISDIR(change->type))
         return;
 
     /* A loose ref may stand for a packed one that the run did not make. */
-    bool packed = fresh && fresh->kind == ITEM_REF && !S_ISDIR(change->type) && is_packed(fresh);
-    g_autofree char *key = made_key(change, fresh ?: from);
+    bool is_made = is_new && fresh->kind >= ITEM_REF && fresh->kind != ITEM_REFLOG &&
+                   !(fresh->kind == ITEM_REF && is_packed(fresh));
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&refs->lock);
-    if (!fresh)
-        g_hash_table_remove(refs->made, key);
-    else if (is_of_refs(fresh) && fresh->kind != ITEM_REFLOG && !packed)
-        g_hash_table_add(refs->made, g_steal_pointer(&key));
-}
-
-GitRefs *git_refs_new(const GitSite *site, GitProtection *protection)
-{
-    GitRefs *refs = g_new0(GitRefs, 1);
-
-    refs->site = site;
-    refs->protection = protection;
-    g_mutex_init(&refs->lock);
-    refs->made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    return refs;
-}
-
-void git_refs_free(GitRefs *refs)
-{
-    g_hash_table_unref(refs->made);
-    g_mutex_clear(&refs->lock);
-    g_free(refs);
+    if (!is_new)
+        g_hash_table_remove(refs->made, from->path);
+    if (is_made || to->kind == ITEM_OTHER_LOCK)
+        g_hash_table_add(refs->made, g_strdup(fresh->path));
 }

@@ -7,11 +7,12 @@
 #include "policy/git/shared/item.h"
 #include "policy/git/shared/protection.h"
 
-typedef struct GitRefs GitRefs;
-
-/* Both arguments have to outlive it. */
-GitRefs *git_refs_new(const GitSite *site, GitProtection *protection);
-void git_refs_free(GitRefs *refs);
+typedef struct {
+    const GitSite *site;
+    GitProtection *protection;
+    GMutex lock;      /* over `made`; no other lock is taken under it */
+    GHashTable *made; /* the path of each lock, ref and table that the run has made */
+} GitRefs;
 
 /* Narrows a decision that allows the change. A change with one path has an ITEM_NONE for `to`. */
 bool git_refs_decide(GitRefs *refs, const PolicyChange *change, const GitItem *from,

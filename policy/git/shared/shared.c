@@ -10,8 +10,8 @@
 struct GitShared {
     GitDiscovery *git;
     GitProtection *protection;
-    bool keeps_objects;
-    GitRefs *refs; /* NULL when the guard is lifted */
+    bool keeps_objects, keeps_refs; /* the guard is not lifted */
+    GitRefs refs;
     GitStash stash;
 };
 
@@ -23,7 +23,9 @@ GitShared *git_shared_new(GitDiscovery *git, const GPtrArray *rules)
         .git = git,
         .protection = protection,
         .keeps_objects = !site->lifted.has[GUARD_GIT_OBJECTS],
-        .refs = site->lifted.has[GUARD_GIT_REFS] ? NULL : git_refs_new(site, protection),
+        .keeps_refs = !site->lifted.has[GUARD_GIT_REFS],
+        .refs = {site, protection,
+                 .made = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)},
         .stash = git_stash_start(site, protection),
     };
 
@@ -32,8 +34,9 @@ GitShared *git_shared_new(GitDiscovery *git, const GPtrArray *rules)
 
 void git_shared_free(GitShared *shared)
 {
-    g_clear_pointer(&shared->refs, git_refs_free);
-    git_stash_clear(&shared->stash);
+    g_hash_table_unref(shared->refs.made);
+    g_free(shared->stash.mark);
+    g_free(shared->stash.first_branch);
     git_protection_free(shared->protection);
     g_free(shared);
 }
@@ -61,6 +64,7 @@ GBytes *git_shared_content(const GitShared *shared, const char *path, GBytes *st
     return stored ? NULL : git_objects_content(&item);
 }
 
+/* Git passes over refs that it cannot read, and gc then prunes what they reach. */
 static bool shuts_git_out(const PolicyChange *change, const GitItem *item)
 {
     mode_t needed = S_ISDIR(change->type) ? S_IRWXU : S_IRUSR;
@@ -72,15 +76,19 @@ void git_shared_decide(GitShared *shared, const PolicyChange *change, PolicyDeci
 {
     GitItem from = git_item_find(shared->git, change->path);
     GitItem to = git_item_find(shared->git, change->to);
+    GuardId guard = from.kind >= ITEM_REF ? GUARD_GIT_REFS : GUARD_GIT_OBJECTS;
 
-    if (shared->keeps_objects && shuts_git_out(change, &from)) {
-        git_item_refuse(decision, GUARD_GIT_OBJECTS, "git on the host could no longer use it");
+    if (shuts_git_out(change, &from) && !shared->git->site.lifted.has[guard]) {
+        git_item_refuse(decision, guard, "git on the host could no longer use it");
         return;
     }
-    if ((from.kind || to.kind) &&
-        (!shared->keeps_objects || git_objects_decide(change, &from, &to, decision)) &&
-        (!shared->refs || git_refs_decide(shared->refs, change, &from, &to, decision)))
-        git_stash_decide(&shared->stash, change, &from, &to, decision);
+    if (!from.kind && !to.kind)
+        return;
+    if (shared->keeps_objects && !git_objects_decide(change, &from, &to, decision))
+        return;
+    if (shared->keeps_refs && !git_refs_decide(&shared->refs, change, &from, &to, decision))
+        return;
+    git_stash_decide(&shared->stash, change, &from, &to, decision);
 
     /* Whatever guards are lifted, undo has to know a new value before it is in place. */
     if (!decision->error && from.own && S_ISREG(change->type) &&
@@ -93,22 +101,21 @@ void git_shared_validate(GitShared *shared, const char *path, GBytes *after,
 {
     GitItem item = git_item_find(shared->git, path);
 
-    if (item.kind == ITEM_OBJECT && after)
+    if (git_objects_are_verified(&item) && after)
         git_objects_validate(&item, after, decision);
     else if (item.kind && git_stash_validate(&shared->stash, &item, after, decision) &&
-             shared->refs && after)
-        git_refs_validate(shared->refs, &item, decision->replacement ?: after, decision);
+             shared->keeps_refs && after)
+        git_refs_validate(&shared->refs, &item, decision->replacement ?: after, decision);
 }
 
 void git_shared_commit(GitShared *shared, const PolicyChange *change)
 {
-    git_stash_note(&shared->stash, change);
-    if (!shared->refs)
-        return;
-
     GitItem from = git_item_find(shared->git, change->path);
     GitItem to = git_item_find(shared->git, change->to);
-    git_refs_note(shared->refs, change, &from, &to);
+
+    git_stash_note(&shared->stash, change);
+    if (from.kind || to.kind)
+        git_refs_note(&shared->refs, change, &from, &to);
 }
 
 const char *git_shared_against_move(GitShared *shared, const GitRefMove *move)
@@ -120,7 +127,7 @@ const char *git_shared_against_move(GitShared *shared, const GitRefMove *move)
 
     if (!git_stash_allows(&shared->stash, move))
         return "it is not this workspace's entry of the stash";
-    if (!shared->refs)
+    if (!shared->keeps_refs)
         return NULL;
     /* Git lets a run do that, but the two worktrees would then commit over each other. */
     if (branch && g_strcmp0(move->repository, shared->git->site.git_dir) == 0 &&

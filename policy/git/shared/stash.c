@@ -26,12 +26,6 @@ GitStash git_stash_start(const GitSite *site, GitProtection *protection)
                       .first_branch = git_ref_branch(site->git_dir)};
 }
 
-void git_stash_clear(GitStash *stash)
-{
-    g_free(stash->mark);
-    g_free(stash->first_branch);
-}
-
 static bool is_named(const GitStash *stash, const char *path, const char *name)
 {
     return stash->mark && path && g_strcmp0(path_below(path, stash->site->common_dir), name) == 0;
@@ -191,10 +185,8 @@ bool git_stash_decide(const GitStash *stash, const PolicyChange *change, const G
 
     if (change->to && is_ref_or_log(stash, from->path))
         return git_item_refuse(decision, GUARD_GIT_STASH, "it has other workspaces' entries");
-    if (validated && S_ISREG(change->type) && change->op != POLICY_ATTRIBUTES) {
-        decision->validated = true;
-        decision->rule = &GUARDS[GUARD_GIT_STASH];
-    }
+    if (validated && S_ISREG(change->type) && change->op != POLICY_ATTRIBUTES)
+        git_item_validate(decision, GUARD_GIT_STASH);
     return true;
 }
 

@@ -23,7 +23,6 @@ typedef struct {
 } GitStash;
 
 GitStash git_stash_start(const GitSite *site, GitProtection *protection);
-void git_stash_clear(GitStash *stash);
 
 /* By the name alone: whether git_stash_content() is about it, and whether `dir` holds such a file.
  */
