@@ -72,11 +72,10 @@ GPtrArray *policy_tracked_paths(const Policy *policy, unsigned most)
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GBytes) content =
         most && site->git_dir ? git_file_follow(site->git_dir, "index", GIT_FILE_LIMIT) : NULL;
-    g_autoptr(GString) why = g_string_new(NULL);
 
     if (content &&
         !git_index_allow(
-            &(GitIndex){content, git_hash_of_repository(site->common_dir), .paths = paths}, why))
+            &(GitIndex){content, git_hash_of_repository(site->common_dir), .paths = paths}, NULL))
         most = 0;
     g_ptr_array_set_size(paths, (int)MIN(paths->len, most));
     return paths;

@@ -24,8 +24,7 @@ static const char *const sandbox_settings[][2] = {
     {"maintenance.reflog-expire.enabled", "false"},
     /* With bitmaps on, git would repack what `.keep` files are there to leave alone. */
     {"repack.packKeptObjects", "false"},
-    /* Only the host writes these caches, and git fails where it has to set the mode of one. */
-    {"pack.writeReverseIndex", "false"},
+    /* Only the host writes bitmaps, and git fails where it has to set the mode of one. */
     {"repack.writeBitmaps", "false"},
     /* Upkeep in the background would be killed with the run. The host's git does it later. */
     {"maintenance.auto", "false"},

@@ -58,8 +58,14 @@ char *git_config_worktree(const char *git_dir)
     return value ? path_resolve(git_dir, value) : NULL;
 }
 
-GitHash git_hash_of_repository(const char *common_dir)
+char *git_common_dir(const char *git_dir)
 {
+    return git_pointer_follow(git_dir, "commondir", "") ?: g_strdup(git_dir);
+}
+
+GitHash git_hash_of_repository(const char *git_dir)
+{
+    g_autofree char *common_dir = git_common_dir(git_dir);
     g_autoptr(GBytes) content = git_file_follow(common_dir, "config", GIT_FILE_LIMIT);
 
     return content || errno == ENOENT ? git_hash_of_config(content) : GIT_HASH_UNKNOWN;

@@ -29,7 +29,9 @@ char *git_config_get(const char *git_dir, const char *key);
 /* The real path that its core.worktree names, or NULL. */
 char *git_config_worktree(const char *git_dir);
 
-GitHash git_hash_of_repository(const char *common_dir);
+/* For the git directory of a repository, or of one of its linked worktrees. */
+char *git_common_dir(const char *git_dir);
+GitHash git_hash_of_repository(const char *git_dir);
 
 /* Whether the repository has an index, which another hash would give another meaning. */
 bool git_hash_is_in_use(const char *common_dir);

@@ -109,23 +109,15 @@ static char *checkout_of(const GitSite *site, const char *git_dir)
     return dot_git ? g_path_get_dirname(dot_git) : git_config_worktree(git_dir);
 }
 
-static GitHash hash_of(const char *git_dir)
-{
-    g_autofree char *common_dir = git_pointer_follow(git_dir, "commondir", "");
-
-    return git_hash_of_repository(common_dir ?: git_dir);
-}
-
 bool git_hidden_misses_index(const GitHidden *hidden)
 {
     const char *git_dir = hidden->site->git_dir;
     g_autoptr(GBytes) index = git_dir ? git_file_follow(git_dir, "index", GIT_FILE_LIMIT) : NULL;
-    g_autoptr(GString) why = g_string_new(NULL);
-    g_autofree char *base = NULL;
+    g_autoptr(GString) base = g_string_new(NULL);
 
     if (index)
-        git_index_avoids(&(GitIndex){index, .hash = hash_of(git_dir)}, NULL, &base, why);
-    return base != NULL;
+        git_index_allow(&(GitIndex){index, git_hash_of_repository(git_dir), .base = base}, NULL);
+    return base->len > 0;
 }
 
 typedef struct {
@@ -155,7 +147,7 @@ static GBytes *mark(const GitSite *site, const Table *table, const char *git_dir
 
     if (!top)
         return NULL;
-    return git_index_set_skipped(index, hash_of(git_dir), true, is_hidden,
+    return git_index_set_skipped(index, git_hash_of_repository(git_dir), true, is_hidden,
                                  &(Marking){table, top, marked});
 }
 
@@ -191,5 +183,7 @@ GBytes *git_hidden_restore(const GitHidden *hidden, const Table *table, const ch
     g_autoptr(GBytes) stored = git_file_read(path, POLICY_INDEX_LIMIT);
     g_autoptr(GBytes) shown = mark(hidden->site, table, git_dir, stored, marked);
 
-    return shown ? git_index_set_skipped(written, hash_of(git_dir), false, is_among, marked) : NULL;
+    return shown ? git_index_set_skipped(written, git_hash_of_repository(git_dir), false, is_among,
+                                         marked)
+                 : NULL;
 }

@@ -36,8 +36,8 @@ typedef enum {
 /* Among the objects and refs. */
 typedef enum {
     ITEM_NONE,
-    ITEM_OBJECT,         /* a loose object, a pack, its index, or an object of LFS */
-    ITEM_TEMPORARY_PACK, /* or its index: git reads these too, until they get their names */
+    ITEM_OBJECT, /* a loose one, or one of LFS */
+    ITEM_PACK,   /* or its index or reverse index. Git reads them under a temporary name too */
     ITEM_OBJECT_DIR,
     ITEM_CACHE,    /* git can do without it, but believes it: a commit graph, a bitmap */
     ITEM_PROMISOR, /* says that what a pack lacks can be fetched */

@@ -19,17 +19,17 @@ static bool read_stored(const char *git_dir, const char *name, GBytes **content,
     return true;
 }
 
-static bool avoids(const GitIndex *index, const char *git_dir, const char *const *dirs,
-                   GString *why)
+static bool avoids(GitIndex index, const char *git_dir, const char *const *dirs, GString *why)
 {
-    g_autofree char *base_name = NULL;
+    g_autoptr(GString) base_name = g_string_new(NULL);
     g_autoptr(GBytes) base = NULL;
 
-    if (!git_index_avoids(index, dirs, &base_name, why) ||
-        (base_name && !read_stored(git_dir, base_name, &base, why)))
+    index.avoided = dirs;
+    index.base = base_name;
+    if (!git_index_allow(&index, why) ||
+        (base_name->len > 0 && !read_stored(git_dir, base_name->str, &base, why)))
         return false;
-    return !base ||
-           git_index_avoids(&(GitIndex){.content = base, index->hash, true}, dirs, NULL, why);
+    return !base || git_index_allow(&(GitIndex){base, index.hash, true, .avoided = dirs}, why);
 }
 
 bool git_native_allow_index(const GitSite *site, bool own, const GitIndex *index,
@@ -48,7 +48,7 @@ bool git_native_allow_index(const GitSite *site, bool own, const GitIndex *index
     if (dirs->len == 0)
         return true;
     g_ptr_array_add(dirs, NULL);
-    return avoids(index, git_dir, (const char *const *)dirs->pdata, why);
+    return avoids(*index, git_dir, (const char *const *)dirs->pdata, why);
 }
 
 static bool checkout_avoids(const char *top, const char *dir, GString *why)
@@ -58,14 +58,10 @@ static bool checkout_avoids(const char *top, const char *dir, GString *why)
 
     if (git_dir && !read_stored(git_dir, "index", &content, why))
         return false;
-    if (!content)
-        return true;
 
-    g_autofree char *common = git_pointer_read(git_dir, "commondir", "");
-    g_autofree char *common_dir = path_resolve(git_dir, common ? common : ".");
-    GitIndex index = {.content = content, git_hash_of_repository(common_dir), false};
     const char *const dirs[] = {path_below(dir, top), NULL};
-    return avoids(&index, git_dir, dirs, why);
+    return !content ||
+           avoids((GitIndex){content, .hash = git_hash_of_repository(git_dir)}, git_dir, dirs, why);
 }
 
 bool git_native_add(GitSite *site, const char *dir, GError **error)

@@ -1,5 +1,7 @@
 """What a run adds to the objects is verified before the host can see it."""
 
+import hashlib
+
 import pytest
 
 from git_helpers import need_git
@@ -117,7 +119,7 @@ def test_libgit2_fetches(host):
     assert host.sh("git fsck --no-dangling; git log -1 --format=%s other/main") == "more\n"
 
 
-CACHES = "cd .git/objects; find . -type f \\( -name '*graph*' -o -name 'multi*' -o -name '*.bitmap' -o -name '*.rev' \\)"
+CACHES = "cd .git/objects; find . -type f \\( -name '*graph*' -o -name 'multi*' -o -name '*.bitmap' \\)"
 
 
 def test_caches_stay_the_hosts(host):
@@ -129,6 +131,18 @@ def test_caches_stay_the_hosts(host):
         echo junk >new; mv new commit-graph; rm -f commit-graph; git fsck --no-dangling""")
     assert host.sh(CACHES + " -exec cksum {} + | sort") == before
     host.sh("git fsck --no-dangling")
+
+
+def test_a_reverse_index_has_to_be_true(host):
+    host.sh("git -c pack.writeReverseIndex=true repack -adq; mv .git/objects/pack/*.rev rev")
+    script = """cd .git/objects/pack; cp ../../../{} tmp_rev; mv tmp_rev $(basename *.idx .idx).rev"""
+    true = (host.project / "rev").read_bytes()
+    size = (len(true) - 12 - 3 * 4) // 2
+    swapped = true[:12] + true[16:20] + true[12:16] + true[20:-size]
+    (host.project / "false").write_bytes(swapped + hashlib.new("sha1" if size == 20 else "sha256", swapped).digest())
+    assert "Read-only" in host.attempt(script.format("false")).stderr
+    host.run("rm .git/objects/pack/tmp_rev; " + script.format("rev"))
+    host.sh("cmp rev .git/objects/pack/*.rev")
 
 
 @pytest.mark.parametrize("path", ["objects/pack/*", "objects/pack", "objects", "objects/??", "objects/??/*", "refs/heads/*", "logs"])

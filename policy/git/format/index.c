@@ -6,6 +6,7 @@
 
 #include "policy/git/format/config.h"
 #include "policy/git/format/pointer.h"
+#include "policy/git/format/span.h"
 
 #define HEADER_SIZE 12
 #define STAT_SIZE 40 /* of an entry's fields before its object id */
@@ -17,49 +18,36 @@
 #define MODE_DIGITS 6
 #define MODE_SUBMODULE 0160000U
 
-/* What is still to be read. */
 typedef struct {
-    const uint8_t *at, *end;
-} Span;
-
-typedef struct {
-    const uint8_t *start;
+    const GitIndex *index;
     GitHash hash;
-    bool shared;
-    const char *const *avoided;
+    const uint8_t *start;
     uint32_t version, count;
+    Span rest;        /* after the header, without the checksum */
     uint64_t *digest; /* of the entries so far; or NULL */
     bool has_nameless;
     const uint8_t *base; /* its id; NULL unless the index is split */
     GString *name;       /* of the last entry */
     GString *why;
-    GPtrArray *paths;
 } Reader;
 
-static size_t left(const Span *span)
+static void reader_clear(Reader *reader)
 {
-    return (size_t)(span->end - span->at);
+    g_string_free(reader->name, TRUE);
+    g_string_free(reader->why, TRUE);
 }
-
-/* These two are the only ways forward, and give NULL at the end. */
-static const uint8_t *take(Span *span, size_t size)
-{
-    if (size > left(span))
-        return NULL;
-    span->at += size;
-    return span->at - size;
-}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
 
 static const char *take_string(Span *span)
 {
-    const uint8_t *nul = memchr(span->at, '\0', left(span));
+    const uint8_t *nul = memchr(span->at, '\0', span_left(span));
 
-    return nul ? (const char *)take(span, (size_t)(nul - span->at) + 1) : NULL;
+    return nul ? (const char *)span_take(span, (size_t)(nul - span->at) + 1) : NULL;
 }
 
 static uint32_t number_at(const uint8_t *at)
 {
-    return (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
+    return (uint32_t)big_endian(at, 4);
 }
 
 bool git_index_path_is_safe(const char *path, bool is_dir)
@@ -95,12 +83,12 @@ static const char *submodule_in(const Reader *reader, const char *dir, const cha
         return inside || is_within(dir, path, strlen(path) - 1) ? "sparse directory" : NULL;
     if (inside && (mode & S_IFMT) == MODE_SUBMODULE)
         return "submodule";
-    return inside && reader->shared ? "split index entry" : NULL;
+    return inside && reader->index->shared ? "split index entry" : NULL;
 }
 
 static bool allow_place(Reader *reader, const char *path, uint32_t mode)
 {
-    for (const char *const *dir = reader->avoided; dir && *dir; dir++) {
+    for (const char *const *dir = reader->index->avoided; dir && *dir; dir++) {
         const char *kind = submodule_in(reader, *dir, path, mode);
 
         if (kind) {
@@ -114,24 +102,9 @@ static bool allow_place(Reader *reader, const char *path, uint32_t mode)
 static bool allow_path(Reader *reader, const char *path, uint32_t mode)
 {
     /* A split index gives the paths of its base other modes. */
-    if (git_index_path_is_safe(path, S_ISDIR(mode)) && !(S_ISDIR(mode) && reader->shared))
+    if (git_index_path_is_safe(path, S_ISDIR(mode)) && !(S_ISDIR(mode) && reader->index->shared))
         return allow_place(reader, path, mode);
     g_string_printf(reader->why, "index entry '%.140s'", path);
-    return false;
-}
-
-/* Version 4 says how much to drop from the end of the name before. */
-static bool drop_suffix(Span *span, GString *name)
-{
-    uint64_t drop = 0;
-
-    for (const uint8_t *byte; drop <= name->len && (byte = take(span, 1)); drop = (drop + 1) << 7) {
-        drop |= *byte & 0x7fU;
-        if (*byte < 0x80 && drop <= name->len) {
-            g_string_truncate(name, name->len - drop);
-            return true;
-        }
-    }
     return false;
 }
 
@@ -150,19 +123,21 @@ static void add_to_digest(uint64_t *digest, const void *data, size_t size)
 /* A thread that `starts_block` with this entry does not know the name before. */
 static bool read_entry(Reader *reader, Span *span, bool starts_block)
 {
-    const uint8_t *entry = take(span, STAT_SIZE + reader->hash + 2);
+    const uint8_t *entry = span_take(span, STAT_SIZE + reader->hash + 2);
     GString *name = reader->name;
 
     if (!entry)
         return false;
 
-    unsigned flags = (unsigned)span->at[-2] << 8 | span->at[-1];
-    if ((flags & FLAG_EXTENDED) && !take(span, 2))
+    unsigned flags = (unsigned)big_endian(span->at - 2, 2);
+    if ((flags & FLAG_EXTENDED) && !span_take(span, 2))
         return false;
-    if (reader->version < 4)
-        g_string_truncate(name, 0);
-    else if (!drop_suffix(span, name) || (starts_block && name->len > 0))
+
+    /* Version 4 says how much to drop from the end of the name before. */
+    uint64_t drop = reader->version < 4 ? name->len : span_take_varint(span);
+    if (drop > name->len || (starts_block && drop < name->len))
         return false;
+    g_string_truncate(name, name->len - drop);
 
     const char *text = take_string(span);
     if (!text)
@@ -170,12 +145,12 @@ static bool read_entry(Reader *reader, Span *span, bool starts_block)
     g_string_append(name, text);
     if ((flags & NAME_MASK) != MIN(name->len, NAME_MASK))
         return false;
-    if (reader->version < 4 && !take(span, (size_t)(entry - span->at) % 8))
+    if (reader->version < 4 && !span_take(span, (size_t)(entry - span->at) % 8))
         return false;
 
     uint32_t mode = number_at(entry + MODE_OFFSET);
-    if (reader->paths && reader->paths->len < reader->count && name->len > 0)
-        g_ptr_array_add(reader->paths, g_strdup(name->str));
+    if (reader->index->paths && reader->index->paths->len < reader->count && name->len > 0)
+        g_ptr_array_add(reader->index->paths, g_strdup(name->str));
     if (reader->digest) {
         add_to_digest(reader->digest, &mode, sizeof mode);
         add_to_digest(reader->digest, entry + STAT_SIZE,
@@ -197,22 +172,22 @@ static bool read_block(Reader *reader, Span *span, uint32_t count)
 /* Threads read the blocks that this table lists, which must be the same entries again. */
 static bool read_offset_table(Reader *reader, Span table, Span entries)
 {
-    const uint8_t *version = take(&table, 4);
+    const uint8_t *version = span_take(&table, 4);
 
     if (!version || number_at(version) != 1)
         return false;
     g_string_truncate(reader->name, 0);
-    for (const uint8_t *row; (row = take(&table, 8));)
+    for (const uint8_t *row; (row = span_take(&table, 8));)
         if (number_at(row) != (size_t)(entries.at - reader->start) ||
             !read_block(reader, &entries, number_at(row + 4)))
             return false;
-    return left(&table) == 0 && left(&entries) == 0;
+    return span_left(&table) == 0 && span_left(&entries) == 0;
 }
 
 /* `git checkout -m` makes entries of these: a path, three modes, and an id for each but 0. */
 static bool read_resolve_undo(Reader *reader, Span span)
 {
-    while (left(&span) > 0) {
+    while (span_left(&span) > 0) {
         const char *path = take_string(&span);
         size_t ids = 0;
 
@@ -229,7 +204,7 @@ static bool read_resolve_undo(Reader *reader, Span span)
                 return false;
             ids += bits != 0;
         }
-        if (!take(&span, ids * reader->hash))
+        if (!span_take(&span, ids * reader->hash))
             return false;
     }
     return true;
@@ -239,17 +214,17 @@ static bool read_resolve_undo(Reader *reader, Span span)
 static bool read_link(Reader *reader, Span span)
 {
     static const uint8_t zeros[GIT_HASH_SHA256];
-    const uint8_t *id = take(&span, reader->hash);
+    const uint8_t *id = span_take(&span, reader->hash);
 
-    reader->base = id && !reader->shared && memcmp(id, zeros, reader->hash) != 0 ? id : NULL;
+    reader->base = id && !reader->index->shared && memcmp(id, zeros, reader->hash) != 0 ? id : NULL;
     return id != NULL;
 }
 
 static bool read_extension(Reader *reader, Span *span, Span entries)
 {
-    const uint8_t *header = take(span, 8);
-    const uint8_t *data = header ? take(span, number_at(header + 4)) : NULL;
-    Span body = {data, span->at};
+    const uint8_t *header = span_take(span, 8);
+    const uint8_t *data = header ? span_take(span, number_at(header + 4)) : NULL;
+    Span body = {data, span->at, false};
 
     if (!data)
         return false;
@@ -284,7 +259,7 @@ static bool read_index(Reader *reader, Span span)
     if (reader->version < 2 || reader->version > 4 || !read_block(reader, &span, reader->count))
         return false;
     entries.end = span.at;
-    while (left(&span) > 0)
+    while (span_left(&span) > 0)
         if (!read_extension(reader, &span, entries))
             return false;
     return end_marker_agrees(reader, entries, span.end, GIT_HASH_SHA1) &&
@@ -298,70 +273,49 @@ bool git_index_has_signature(GBytes *content)
            memcmp(g_bytes_get_data(content, NULL), "DIRC", 4) == 0;
 }
 
-static char *name_of_base(const Reader *reader)
-{
-    GString *name = g_string_new("sharedindex.");
-
-    for (size_t i = 0; i < reader->hash; i++)
-        g_string_append_printf(name, "%02x", reader->base[i]);
-    return g_string_free(name, FALSE);
-}
-
-bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **base, GString *why)
+/* The signature is not looked at. The checksum proves nothing, and git does not verify it. */
+static bool reader_start(Reader *reader, const GitIndex *index)
 {
     size_t size;
     const uint8_t *data = g_bytes_get_data(index->content, &size);
     GitHash hash = index->hash;
-    g_autoptr(GString) name = g_string_new(NULL);
-    Reader reader = {.start = data,
-                     .hash = hash,
-                     .shared = index->shared,
-                     .avoided = dirs,
-                     .name = name,
-                     .paths = index->paths,
-                     .why = why};
+    const char *why = hash ? "not valid as a git index" : "the object format is unclear";
 
-    g_string_assign(why, hash ? "not valid as a git index" : "the object format is unclear");
-    if (!hash || size < HEADER_SIZE + hash || !git_index_has_signature(index->content))
-        return false;
-    reader.version = number_at(data + 4);
-    reader.count = number_at(data + 8);
-    /* The checksum at the end proves nothing, and git does not verify it. */
-    if (!read_index(&reader, (Span){data + HEADER_SIZE, data + size - hash}))
-        return false;
-    if (base && reader.base)
-        *base = name_of_base(&reader);
-    g_string_truncate(why, 0);
-    return true;
-}
-
-guint64 git_index_digest(GBytes *content, GitHash hash)
-{
-    size_t size;
-    const uint8_t *data = g_bytes_get_data(content, &size);
-    g_autoptr(GString) name = g_string_new(NULL), why = g_string_new(NULL);
-    uint64_t digest = 1;
-    Reader reader = {.start = data, .hash = hash, .name = name, .why = why, .digest = &digest};
-
+    *reader = (Reader){index, hash, data, .name = g_string_new(NULL), .why = g_string_new(why)};
     if (!hash || size < HEADER_SIZE + hash)
-        return 0;
-    reader.version = number_at(data + 4);
-    return read_block(&reader, &(Span){data + HEADER_SIZE, data + size - hash}, number_at(data + 8))
-               ? digest | 1
-               : 0;
+        return false;
+    reader->version = number_at(data + 4);
+    reader->count = number_at(data + 8);
+    reader->rest = span_at(data + HEADER_SIZE, size - HEADER_SIZE - hash);
+    return true;
 }
 
 bool git_index_allow(const GitIndex *index, GString *why)
 {
-    return git_index_avoids(index, NULL, NULL, why);
+    g_auto(Reader) reader;
+    bool allowed = reader_start(&reader, index) && git_index_has_signature(index->content) &&
+                   read_index(&reader, reader.rest);
+
+    if (why)
+        g_string_assign(why, allowed ? "" : reader.why->str);
+    if (allowed && index->base && reader.base)
+        git_append_id(g_string_append(index->base, "sharedindex."), reader.base, reader.hash);
+    return allowed;
+}
+
+guint64 git_index_digest(GBytes *content, GitHash hash)
+{
+    const GitIndex index = {content, .hash = hash};
+    uint64_t digest = 1;
+    g_auto(Reader) reader;
+
+    if (!reader_start(&reader, &index))
+        return 0;
+    reader.digest = &digest;
+    return read_block(&reader, &reader.rest, reader.count) ? digest | 1 : 0;
 }
 
 /* Rewriting. */
-
-static unsigned short_at(const uint8_t *at)
-{
-    return (unsigned)at[0] << 8 | at[1];
-}
 
 static void append_short(GByteArray *out, unsigned number)
 {
@@ -373,16 +327,16 @@ static void append_entry(GByteArray *out, const Reader *reader, Span entry, unsi
 {
     static const uint8_t zeros[8];
     size_t start = out->len;
-    const uint8_t *fixed = take(&entry, STAT_SIZE + reader->hash);
-    unsigned flags = short_at(take(&entry, 2));
+    const uint8_t *fixed = span_take(&entry, STAT_SIZE + reader->hash);
+    unsigned flags = (unsigned)big_endian(span_take(&entry, 2), 2);
 
-    take(&entry, flags & FLAG_EXTENDED ? 2 : 0);
+    span_take(&entry, flags & FLAG_EXTENDED ? 2 : 0);
     g_byte_array_append(out, fixed, STAT_SIZE + reader->hash);
     append_short(out, extended ? flags | FLAG_EXTENDED : flags & ~FLAG_EXTENDED);
     if (extended)
         append_short(out, extended);
     g_byte_array_append(out, entry.at,
-                        (guint)(reader->version < 4 ? reader->name->len : left(&entry)));
+                        (guint)(reader->version < 4 ? reader->name->len : span_left(&entry)));
     if (reader->version < 4)
         g_byte_array_append(out, zeros, (guint)(8 - (out->len - start) % 8));
 }
@@ -390,19 +344,18 @@ static void append_entry(GByteArray *out, const Reader *reader, Span entry, unsi
 /* Two extensions hold offsets, which no longer fit. Git does without them. */
 static bool append_extensions(GByteArray *out, Span span)
 {
-    for (const uint8_t *header; (header = take(&span, 8));) {
-        if (!take(&span, number_at(header + 4)))
+    for (const uint8_t *header; (header = span_take(&span, 8));) {
+        if (!span_take(&span, number_at(header + 4)))
             return false;
         if (memcmp(header, "IEOT", 4) != 0 && memcmp(header, "EOIE", 4) != 0)
             g_byte_array_append(out, header, (guint)(span.at - header));
     }
-    return left(&span) == 0;
+    return span_left(&span) == 0;
 }
 
 static void append_checksum(GByteArray *out, GitHash hash)
 {
-    g_autoptr(GChecksum) sum =
-        g_checksum_new(hash == GIT_HASH_SHA1 ? G_CHECKSUM_SHA1 : G_CHECKSUM_SHA256);
+    g_autoptr(GChecksum) sum = git_checksum_new(hash);
     uint8_t digest[GIT_HASH_SHA256];
     gsize size = sizeof digest;
 
@@ -414,26 +367,26 @@ static void append_checksum(GByteArray *out, GitHash hash)
 GBytes *git_index_set_skipped(GBytes *content, GitHash hash, bool skipped, GitIndexChoice chooses,
                               void *data)
 {
-    size_t size;
-    const uint8_t *start = g_bytes_get_data(content, &size);
-    g_autoptr(GString) name = g_string_new(NULL), why = g_string_new(NULL);
+    const GitIndex index = {content, .hash = hash};
     g_autoptr(GByteArray) out = g_byte_array_new();
     bool has_changed = false, has_extended = false;
+    g_auto(Reader) reader;
 
-    if (!hash || size < HEADER_SIZE + hash || !git_index_has_signature(content))
+    if (!reader_start(&reader, &index) || !git_index_has_signature(content))
         return NULL;
 
-    Reader reader = {start, hash, .version = number_at(start + 4), .name = name, .why = why};
-    Span span = {start + HEADER_SIZE, start + size - hash};
-    g_byte_array_append(out, start, HEADER_SIZE);
-    for (uint32_t count = number_at(start + 8); count > 0; count--) {
+    Span span = reader.rest;
+    const GString *name = reader.name;
+    g_byte_array_append(out, reader.start, HEADER_SIZE);
+    for (uint32_t count = reader.count; count > 0; count--) {
         const uint8_t *entry = span.at;
 
         if (!read_entry(&reader, &span, false))
             return NULL;
 
-        unsigned flags = short_at(entry + STAT_SIZE + hash);
-        unsigned extended = flags & FLAG_EXTENDED ? short_at(entry + STAT_SIZE + hash + 2) : 0;
+        const uint8_t *at_flags = entry + STAT_SIZE + hash;
+        unsigned flags = (unsigned)big_endian(at_flags, 2);
+        unsigned extended = flags & FLAG_EXTENDED ? (unsigned)big_endian(at_flags + 2, 2) : 0;
         bool is_plain =
             name->len > 0 && !(flags & FLAG_STAGE) && !S_ISDIR(number_at(entry + MODE_OFFSET));
         if (is_plain && skipped == !(extended & EXTENDED_SKIP_WORKTREE) &&
@@ -442,7 +395,7 @@ GBytes *git_index_set_skipped(GBytes *content, GitHash hash, bool skipped, GitIn
             has_changed = true;
         }
         has_extended |= extended != 0;
-        append_entry(out, &reader, (Span){entry, span.at}, extended);
+        append_entry(out, &reader, (Span){entry, span.at, false}, extended);
     }
     if (!has_changed || !append_extensions(out, span))
         return NULL;

@@ -26,18 +26,15 @@ bool git_index_has_signature(GBytes *content);
 typedef struct {
     GBytes *content;
     GitHash hash;
-    bool shared;      /* it is the base of a split index */
-    GPtrArray *paths; /* NULL, or gets the path of each entry as it is read */
+    bool shared; /* it is the base of a split index */
+    /* Each of these may be NULL. */
+    const char *const *avoided; /* directories in the checkout that must hold no submodule */
+    GPtrArray *paths;           /* gets the path of each entry as it is read */
+    GString *base;              /* if the index is split, gets the name of its other file */
 } GitIndex;
 
-/* `why` is set on a refusal. */
+/* `why`, unless it is NULL, is set on a refusal. */
 bool git_index_allow(const GitIndex *index, GString *why);
-
-/*
- * The same, and no entry can be a submodule at or below `dirs`, which are relative to the checkout.
- * If the index is split, *base is set to the name of the file with its other entries.
- */
-bool git_index_avoids(const GitIndex *index, const char *const *dirs, char **base, GString *why);
 
 /*
  * A number that changes with an entry's path, mode, id or flags, but not with the file times that

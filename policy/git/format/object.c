@@ -4,9 +4,13 @@
 #include <string.h>
 #include <zlib.h>
 
-#define PACK_HEADER 12U
+#include "policy/git/format/span.h"
+
+#define HEADER 12U /* of a pack, and of a reverse index */
 #define INDEX_HEADER (8U + 256 * 4)
 #define LARGE_OFFSET 0x80000000U
+#define DEPTH_LIMIT 4096                              /* of a chain of deltas; git's own */
+#define MEMORY_LIMIT ((size_t)2 * 1024 * 1024 * 1024) /* for the bases of one such chain */
 
 enum {
     OFFSET_DELTA = 6,
@@ -14,35 +18,25 @@ enum {
 };
 static const char *const type_names[8] = {NULL, "commit", "tree", "blob", "tag"};
 
-/* Bytes that are read from the front. */
-typedef struct {
-    const guint8 *at, *end;
-} Input;
-
 typedef struct Entry Entry;
 struct Entry {
+    guint64 offset;
     const guint8 *id;
     guint32 crc;
-    guint64 offset;
-    Input data; /* compressed */
     unsigned type;
     guint64 size;
+    Span data;            /* compressed */
     Entry *deltas, *next; /* those that have it as their base; its successor in such a list */
 };
 
 typedef struct {
-    Input bytes; /* without the checksum at the end */
     GitHash hash;
     GChecksum *checksum;
-    GArray *entries;    /* of Entry, by id */
-    GPtrArray *in_pack; /* the same, by offset */
-    unsigned verified;
+    Span bytes;        /* without the checksum at the end */
+    const guint8 *ids; /* in the index */
+    size_t count, verified;
+    GArray *entries; /* of Entry, by offset */
 } Pack;
-
-static GChecksum *checksum_new(GitHash hash)
-{
-    return g_checksum_new(hash == GIT_HASH_SHA256 ? G_CHECKSUM_SHA256 : G_CHECKSUM_SHA1);
-}
 
 /* Compares the checksum with an id, and starts it anew. */
 static bool checksum_is(GChecksum *checksum, const guint8 *id)
@@ -56,14 +50,14 @@ static bool checksum_is(GChecksum *checksum, const guint8 *id)
 }
 
 /* Adds the content to `checksum` and `kept`, unless NULL. Returns its size, or -1 if malformed. */
-static gint64 expand(Input input, GChecksum *checksum, GByteArray *kept)
+static gint64 expand(Span input, GChecksum *checksum, GByteArray *kept)
 {
     z_stream stream = {.next_in = input.at};
     guint8 chunk[32 * 1024];
     int state = inflateInit(&stream);
     gint64 total = 0;
 
-    while (state == Z_OK && (!kept || kept->len <= GIT_PACK_MEMORY_LIMIT)) {
+    while (state == Z_OK && (!kept || kept->len <= MEMORY_LIMIT)) {
         stream.avail_in = (uInt)MIN(input.end - stream.next_in, G_MAXINT);
         stream.next_out = chunk;
         stream.avail_out = sizeof chunk;
@@ -82,313 +76,292 @@ static gint64 expand(Input input, GChecksum *checksum, GByteArray *kept)
 
 bool git_loose_object_is_true(GBytes *content, GitHash hash, const char *id)
 {
-    g_autoptr(GChecksum) checksum = checksum_new(hash);
+    g_autoptr(GChecksum) checksum = git_checksum_new(hash);
     size_t size;
     const guint8 *data = g_bytes_get_data(content, &size);
 
-    return size > 0 && expand((Input){data, data + size}, checksum, NULL) >= 0 &&
+    return size > 0 && expand(span_at(data, size), checksum, NULL) >= 0 &&
            g_str_equal(g_checksum_get_string(checksum), id);
 }
 
-static guint64 big_endian(const guint8 *at, size_t size)
+/* Seven bits a byte, the lowest first, above the `shift` bits that `value` has. */
+static guint64 take_size(Span *span, guint64 value, unsigned shift)
 {
-    guint64 value = 0;
-
-    for (size_t i = 0; i < size; i++)
-        value = value << 8 | at[i];
+    for (const guint8 *byte; (byte = span_take(span, 1)); shift += 7) {
+        value |= (guint64)(*byte & 0x7f) << shift;
+        if (!(*byte & 0x80))
+            break;
+        span->failed = shift >= 50;
+    }
     return value;
 }
 
-/* Seven bits a byte, the lowest first, above the `shift` bits that *value has. */
-static bool read_size(Input *input, guint64 *value, unsigned shift)
+/* Where the index has the object with that number; or 0, which is no object's place. */
+static guint64 offset_of(const Pack *pack, Span index, size_t number)
 {
-    for (; input->at < input->end && shift < 57; shift += 7) {
-        *value |= (guint64)(*input->at & 0x7f) << shift;
-        if (!(*input->at++ & 0x80))
-            return true;
-    }
-    return false;
-}
+    const guint8 *offsets = pack->ids + pack->count * (pack->hash + 4);
+    const guint8 *large = offsets + pack->count * 4;
+    guint64 offset = big_endian(offsets + number * 4, 4), row = offset & ~LARGE_OFFSET;
 
-/* Seven bits a byte, the highest first; each further byte also adds one. 0 if it is cut short. */
-static guint64 read_distance(Input *input)
-{
-    guint64 value = 0;
-
-    for (unsigned count = 0; input->at < input->end && count < 8; count++) {
-        value = (count ? (value + 1) << 7 : 0) | (*input->at & 0x7f);
-        if (!(*input->at++ & 0x80))
-            return value;
-    }
-    return 0;
+    if (offset == row)
+        return offset;
+    return row < (size_t)(index.end - large) / 8 ? big_endian(large + row * 8, 8) : 0;
 }
 
 /* The ids must be in order, and where the table of first bytes says that they are. */
-static bool read_index(Pack *pack, Input index)
+static bool read_index(Pack *pack, Span index)
 {
-    const guint8 *table = index.at + 8, *ids = index.at + INDEX_HEADER;
-    size_t hash = pack->hash, count = big_endian(ids - 4, 4);
+    size_t hash = pack->hash;
     guint64 with_first_byte[256] = {0}, so_far = 0;
 
-    if (count > (size_t)(index.end - ids) / (hash + 8))
+    pack->ids = index.at + INDEX_HEADER;
+    if (pack->count > (size_t)(index.end - pack->ids) / (hash + 8))
         return false;
 
-    const guint8 *crcs = ids + count * hash, *offsets = crcs + count * 4;
-    const guint8 *large = offsets + count * 4;
-    for (size_t i = 0; i < count; i++) {
-        Entry entry = {ids + i * hash, (guint32)big_endian(crcs + i * 4, 4),
-                       .offset = big_endian(offsets + i * 4, 4)};
+    const guint8 *crcs = pack->ids + pack->count * hash;
+    for (size_t i = 0; i < pack->count; i++) {
+        Entry entry = {offset_of(pack, index, i), pack->ids + i * hash,
+                       .crc = (guint32)big_endian(crcs + i * 4, 4)};
 
         if (i > 0 && memcmp(entry.id - hash, entry.id, hash) > 0)
             return false;
-        if (entry.offset & LARGE_OFFSET) {
-            size_t number = entry.offset & ~LARGE_OFFSET;
-
-            if (number >= (size_t)(index.end - large) / 8)
-                return false;
-            entry.offset = big_endian(large + number * 8, 8);
-        }
         with_first_byte[*entry.id]++;
         g_array_append_val(pack->entries, entry);
     }
     for (size_t i = 0; i < 256; i++)
-        if ((so_far += with_first_byte[i]) != big_endian(table + i * 4, 4))
+        if ((so_far += with_first_byte[i]) != big_endian(index.at + 8 + i * 4, 4))
             return false;
     return true;
 }
 
 static int compare_offsets(const void *a, const void *b)
 {
-    guint64 one = (*(Entry *const *)a)->offset, other = (*(Entry *const *)b)->offset;
+    guint64 one = ((const Entry *)a)->offset, other = ((const Entry *)b)->offset;
 
     return (one > other) - (one < other);
 }
 
 static Entry *find_at(const Pack *pack, guint64 offset)
 {
-    const Entry *key = &(Entry){.offset = offset};
-    Entry **found =
-        bsearch(&key, pack->in_pack->pdata, pack->in_pack->len, sizeof(void *), compare_offsets);
-
-    return found ? *found : NULL;
+    return bsearch(&(Entry){.offset = offset}, pack->entries->data, pack->count, sizeof(Entry),
+                   compare_offsets);
 }
 
-static Entry *find_id(const Pack *pack, const guint8 *id)
+/* So many bytes tell ids apart under either hash. */
+static int compare_ids(const void *a, const void *b)
 {
-    for (guint low = 0, high = pack->entries->len; low < high;) {
-        guint middle = low + (high - low) / 2;
-        Entry *entry = &g_array_index(pack->entries, Entry, middle);
-        int order = memcmp(id, entry->id, pack->hash);
-
-        if (order == 0)
-            return entry;
-        if (order < 0)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return NULL;
+    return memcmp(a, b, GIT_HASH_SHA1);
 }
 
-/* Reads the head of the entry that is `input`, and puts a delta on the list of its base. */
-static bool read_entry(const Pack *pack, Entry *entry, Input input)
+static Entry *find_id(const Pack *pack, Span index, const guint8 *id)
 {
-    guint8 first = *input.at;
+    const guint8 *found = id ? bsearch(id, pack->ids, pack->count, pack->hash, compare_ids) : NULL;
+
+    if (!found || memcmp(found, id, pack->hash) != 0)
+        return NULL;
+    return find_at(pack, offset_of(pack, index, (size_t)(found - pack->ids) / pack->hash));
+}
+
+/* Reads the head of the entry that is `bytes`, and puts a delta on the list of its base. */
+static bool read_entry(const Pack *pack, Span index, Entry *entry, Span bytes)
+{
     Entry *base = NULL;
 
-    if (crc32_z(0, input.at, input.end - input.at) != entry->crc)
+    if (crc32_z(0, bytes.at, span_left(&bytes)) != entry->crc)
         return false;
-    input.at++;
+
+    guint8 first = *bytes.at++;
     entry->type = first >> 4 & 7;
-    entry->size = first & 15;
-    if (first & 0x80 && !read_size(&input, &entry->size, 4))
-        return false;
-    if (entry->type == OFFSET_DELTA) {
-        base = find_at(pack, entry->offset - read_distance(&input));
-    } else if (entry->type == ID_DELTA && input.end - input.at > pack->hash) {
-        base = find_id(pack, input.at);
-        input.at += pack->hash;
-    }
-    entry->data = input;
+    entry->size = first & 0x80 ? take_size(&bytes, first & 15, 4) : first & 15U;
+    if (entry->type == OFFSET_DELTA)
+        base = find_at(pack, entry->offset - span_take_varint(&bytes));
+    else if (entry->type == ID_DELTA)
+        base = find_id(pack, index, span_take(&bytes, pack->hash));
+    entry->data = bytes;
     if (base) {
         entry->next = base->deltas;
         base->deltas = entry;
     }
-    return base || type_names[entry->type];
+    return !bytes.failed && (base || type_names[entry->type]);
 }
 
 /* The entries have to fill the pack, end to end. */
-static bool read_entries(Pack *pack)
+static bool read_entries(Pack *pack, Span index)
 {
-    guint64 end = pack->bytes.end - pack->bytes.at;
+    guint64 end = span_left(&pack->bytes);
 
-    for (guint i = 0; i < pack->entries->len; i++)
-        g_ptr_array_add(pack->in_pack, &g_array_index(pack->entries, Entry, i));
-    g_ptr_array_sort(pack->in_pack, compare_offsets);
-    for (guint i = pack->in_pack->len; i-- > 0;) {
-        Entry *entry = pack->in_pack->pdata[i];
+    g_array_sort(pack->entries, compare_offsets);
+    for (size_t i = pack->count; i-- > 0;) {
+        Entry *entry = &g_array_index(pack->entries, Entry, i);
 
         if (entry->offset >= end ||
-            !read_entry(pack, entry, (Input){pack->bytes.at + entry->offset, pack->bytes.at + end}))
+            !read_entry(pack, index, entry,
+                        span_at(pack->bytes.at + entry->offset, end - entry->offset)))
             return false;
         end = entry->offset;
     }
-    return end == PACK_HEADER;
+    return end == HEADER;
 }
 
 /* The bits of `present` say which of a number's bytes follow, the lowest first. */
-static guint64 read_sparse(Input *input, unsigned present)
+static guint64 take_sparse(Span *delta, unsigned present)
 {
     guint64 value = 0;
 
-    for (unsigned i = 0; i < 4; i++)
-        if (present >> i & 1)
-            value |= (guint64)*input->at++ << (8 * i);
+    for (unsigned i = 0; i < 4; i++) {
+        const guint8 *byte = present >> i & 1 ? span_take(delta, 1) : NULL;
+
+        value |= (guint64)(byte ? *byte : 0) << (8 * i);
+    }
     return value;
 }
 
-/* Appends what the delta's next instruction says: a part of the base, or bytes of its own. */
-static bool follow(Input *delta, const GByteArray *base, GByteArray *result)
+/* Appends what the delta's next instruction says: bytes of its own, or a part of the base. */
+static bool follow(Span *delta, const GByteArray *base, GByteArray *result)
 {
     guint8 instruction = *delta->at++;
-    bool copies = instruction & 0x80;
+    guint64 size = instruction;
+    const guint8 *part = NULL;
 
-    if (instruction == 0 ||
-        delta->end - delta->at < (copies ? __builtin_popcount(instruction) - 1 : instruction))
-        return false;
-    if (!copies) {
-        g_byte_array_append(result, delta->at, instruction);
-        delta->at += instruction;
-        return true;
+    if (instruction & 0x80) {
+        guint64 offset = take_sparse(delta, instruction & 15);
+
+        size = take_sparse(delta, instruction >> 4 & 7) ?: 0x10000;
+        part = offset + size <= base->len ? base->data + offset : NULL;
+    } else if (instruction != 0) {
+        part = span_take(delta, size);
     }
-
-    guint64 offset = read_sparse(delta, instruction & 15);
-    guint64 size = read_sparse(delta, instruction >> 4 & 7) ?: 0x10000;
-    if (offset + size > base->len)
-        return false;
-    g_byte_array_append(result, base->data + offset, (guint)size);
-    return true;
+    return part && !delta->failed && g_byte_array_append(result, part, (guint)size);
 }
 
 /* The object that the delta makes of its base, if it is no larger than `room`; or NULL. */
 static GByteArray *apply(const Entry *entry, const GByteArray *base, size_t room)
 {
     g_autoptr(GByteArray) bytes = g_byte_array_new();
-    g_autoptr(GByteArray) result = g_byte_array_new();
-    guint64 base_size = 0, size = 0;
 
     if (expand(entry->data, NULL, bytes) != (gint64)entry->size || bytes->len == 0)
         return NULL;
 
-    Input delta = {bytes->data, bytes->data + bytes->len};
-    if (!read_size(&delta, &base_size, 0) || !read_size(&delta, &size, 0) ||
-        base_size != base->len || size > room)
+    Span delta = span_at(bytes->data, bytes->len);
+    guint64 base_size = take_size(&delta, 0, 0), size = take_size(&delta, 0, 0);
+    if (delta.failed || base_size != base->len || size > room)
         return NULL;
-    while (delta.at < delta.end)
+
+    g_autoptr(GByteArray) result = g_byte_array_new();
+    while (span_left(&delta) > 0)
         if (!follow(&delta, base, result) || result->len > size)
             return NULL;
     return result->len == size ? g_steal_pointer(&result) : NULL;
 }
 
-static void hash_header(GChecksum *checksum, unsigned type, guint64 size)
+static void start_object(Pack *pack, unsigned type, guint64 size)
 {
     char header[32];
     int length = g_snprintf(header, sizeof header, "%s %" G_GUINT64_FORMAT, type_names[type], size);
 
-    g_checksum_update(checksum, (const guchar *)header, length + 1);
-}
-
-/* An object, and those of its deltas that have yet to be applied to it. */
-typedef struct {
-    GByteArray *content;
-    const Entry *deltas;
-} Base;
-
-static void base_clear(void *data)
-{
-    g_byte_array_unref(((Base *)data)->content);
-}
-
-/* Verifies an entry that is no delta, and then every delta that descends from it. */
-static bool verify_family(Pack *pack, const Entry *root)
-{
-    g_autoptr(GArray) bases = g_array_new(FALSE, FALSE, sizeof(Base));
-    Base first = {g_byte_array_new(), root->deltas};
-
-    g_array_set_clear_func(bases, base_clear);
-    g_array_append_val(bases, first);
-    hash_header(pack->checksum, root->type, root->size);
-    if (expand(root->data, pack->checksum, root->deltas ? first.content : NULL) !=
-            (gint64)root->size ||
-        !checksum_is(pack->checksum, root->id))
-        return false;
+    g_checksum_update(pack->checksum, (const guchar *)header, length + 1);
     pack->verified++;
-    for (size_t used = first.content->len; bases->len > 0;) {
-        Base *base = &g_array_index(bases, Base, bases->len - 1);
-        const Entry *delta = base->deltas;
-        Base made = {0};
+}
 
-        if (delta) {
-            made = (Base){apply(delta, base->content,
-                                GIT_PACK_MEMORY_LIMIT - MIN(used, GIT_PACK_MEMORY_LIMIT)),
-                          delta->deltas};
-            base->deltas = delta->next;
-        }
-        if (!base->deltas) {
-            used -= base->content->len;
-            g_array_remove_index(bases, bases->len - 1);
-        }
-        if (!delta)
-            continue;
-        if (!made.content)
+/* Verifies a list of deltas and all that descend from them. Takes over their base's `content`. */
+static bool verify_deltas(Pack *pack, unsigned type, const Entry *delta, GByteArray *content,
+                          size_t room, unsigned depth)
+{
+    g_autoptr(GByteArray) base = content;
+    size_t left = room - MIN(room, base->len);
+
+    for (; delta; delta = delta->next) {
+        g_autoptr(GByteArray) made = depth < DEPTH_LIMIT ? apply(delta, base, left) : NULL;
+
+        if (!made)
             return false;
-        g_array_append_val(bases, made);
-        used += made.content->len;
-        hash_header(pack->checksum, root->type, made.content->len);
-        g_checksum_update(pack->checksum, made.content->data, made.content->len);
-        if (!checksum_is(pack->checksum, delta->id))
+        start_object(pack, type, made->len);
+        g_checksum_update(pack->checksum, made->data, made->len);
+        /* So a long chain of large files needs the memory of only two. */
+        if (!delta->next) {
+            g_clear_pointer(&base, g_byte_array_unref);
+            left = room;
+        }
+        if (!checksum_is(pack->checksum, delta->id) ||
+            !verify_deltas(pack, type, delta->deltas, g_steal_pointer(&made), left, depth + 1))
             return false;
-        pack->verified++;
     }
     return true;
 }
 
+/* For an entry that is no delta. */
+static bool verify_family(Pack *pack, const Entry *root)
+{
+    g_autoptr(GByteArray) content = g_byte_array_new();
+
+    start_object(pack, root->type, root->size);
+    return expand(root->data, pack->checksum, root->deltas ? content : NULL) ==
+               (gint64)root->size &&
+           checksum_is(pack->checksum, root->id) &&
+           verify_deltas(pack, root->type, root->deltas, g_steal_pointer(&content), MEMORY_LIMIT,
+                         0);
+}
+
 /* Sets *body to the file without the checksum at its end, if that is right. */
-static bool open_file(const Pack *pack, GBytes *file, const char *start, size_t least, Input *body)
+static bool open_file(const Pack *pack, GBytes *file, const char *start, size_t least, Span *body)
 {
     size_t size;
     const guint8 *data = g_bytes_get_data(file, &size);
 
     if (size < least + pack->hash || memcmp(data, start, 8) != 0)
         return false;
-    *body = (Input){data, data + size - pack->hash};
-    g_checksum_update(pack->checksum, data, body->end - data);
+    *body = span_at(data, size - pack->hash);
+    g_checksum_update(pack->checksum, data, (gssize)span_left(body));
     return checksum_is(pack->checksum, body->end);
 }
 
-const char *git_pack_fault(GBytes *pack_file, GBytes *index_file, GitHash hash)
+/* The same for an index of either kind, which has the pack's checksum before its own. */
+static bool open_index(const Pack *pack, GBytes *file, const char *start, size_t least, Span *body)
 {
-    g_autoptr(GChecksum) checksum = checksum_new(hash);
+    if (!open_file(pack, file, start, least + pack->hash, body))
+        return false;
+    body->end -= pack->hash;
+    return memcmp(body->end, pack->bytes.end, pack->hash) == 0;
+}
+
+/* It has each object's number in the index, in the order of the pack. */
+static bool verify_reverse_index(const Pack *pack, GBytes *file)
+{
+    Span body;
+
+    if (!open_index(pack, file, "RIDX\0\0\0\1", HEADER, &body) ||
+        span_left(&body) != HEADER + 4 * pack->count ||
+        big_endian(body.at + 8, 4) != (pack->hash == GIT_HASH_SHA1 ? 1 : 2))
+        return false;
+    for (size_t i = 0; i < pack->count; i++) {
+        size_t place = (size_t)(g_array_index(pack->entries, Entry, i).id - pack->ids);
+
+        if (big_endian(body.at + HEADER + 4 * i, 4) != place / pack->hash)
+            return false;
+    }
+    return true;
+}
+
+const char *git_pack_fault(GBytes *pack_file, GBytes *index_file, GBytes *reverse, GitHash hash)
+{
+    g_autoptr(GChecksum) checksum = git_checksum_new(hash);
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(Entry));
-    g_autoptr(GPtrArray) in_pack = g_ptr_array_new();
-    Pack pack = {.hash = hash, .checksum = checksum, .entries = entries, .in_pack = in_pack};
-    Input index;
+    Pack pack = {hash, checksum, .entries = entries};
+    Span index;
 
-    if (!open_file(&pack, pack_file, "PACK\0\0\0\2", PACK_HEADER, &pack.bytes))
+    if (!open_file(&pack, pack_file, "PACK\0\0\0\2", HEADER, &pack.bytes))
         return "the pack is damaged";
-    if (!open_file(&pack, index_file, "\377tOc\0\0\0\2", INDEX_HEADER + hash, &index))
-        return "the pack's index is damaged, or not of version 2";
-
-    /* The index ends with the pack's checksum. */
-    index.end -= hash;
-    if (memcmp(index.end, pack.bytes.end, hash) != 0 || !read_index(&pack, index) ||
-        entries->len != big_endian(pack.bytes.at + 8, 4) || !read_entries(&pack))
-        return "the index does not describe the pack";
-    for (guint i = 0; i < in_pack->len; i++) {
-        const Entry *entry = in_pack->pdata[i];
+    pack.count = big_endian(pack.bytes.at + 8, 4);
+    if (!open_index(&pack, index_file, "\377tOc\0\0\0\2", INDEX_HEADER, &index) ||
+        !read_index(&pack, index) || !read_entries(&pack, index))
+        return "the index does not describe the pack, or is not of version 2";
+    if (reverse && !verify_reverse_index(&pack, reverse))
+        return "the reverse index does not describe the pack";
+    for (size_t i = 0; i < pack.count; i++) {
+        const Entry *entry = &g_array_index(entries, Entry, i);
 
         if (type_names[entry->type] && !verify_family(&pack, entry))
             return "an object in the pack is not what its id says";
     }
-    return pack.verified == entries->len ? NULL : "the pack has a circle of deltas";
+    return pack.verified == pack.count ? NULL : "the pack has a circle of deltas";
 }

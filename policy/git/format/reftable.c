@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "policy/git/format/pointer.h"
+#include "policy/git/format/span.h"
 
 #define FOOTER_TAIL 44 /* five positions and a CRC follow the copy of the header */
 #define BLOCK_HEADER 4 /* a type, and a size of three bytes */
@@ -28,12 +29,6 @@ enum {
     BLOCK_LOGS = 'g',
     BLOCK_INDEX = 'i'
 };
-
-/* Bytes being read. After a failure, `at` is past `end`. */
-typedef struct {
-    const guint8 *data;
-    size_t at, end;
-} Cursor;
 
 /* A block that has been scanned, as an index has to name it. */
 typedef struct {
@@ -58,84 +53,46 @@ typedef struct {
     unsigned indexed; /* how many of those an index has named */
 } Reader;
 
-static guint64 number_at(const guint8 *data, size_t size)
-{
-    guint64 number = 0;
-
-    for (size_t i = 0; i < size; i++)
-        number = number << 8 | data[i];
-    return number;
-}
-
-static const guint8 *take(Cursor *cursor, guint64 size)
-{
-    if (cursor->at > cursor->end || size > cursor->end - cursor->at) {
-        cursor->at = cursor->end + 1;
-        return NULL;
-    }
-    cursor->at += size;
-    return cursor->data + cursor->at - size;
-}
-
-static guint64 take_varint(Cursor *cursor)
-{
-    guint64 value = 0;
-
-    for (const guint8 *byte; (byte = take(cursor, value >> 56 ? G_MAXUINT64 : 1)); value++) {
-        value = value << 7 | (*byte & 0x7f);
-        if (!(*byte & 0x80))
-            break;
-    }
-    return value;
-}
-
 /* As for git, a NUL ends the text. */
-static void take_text(Cursor *cursor, const char *prefix, GString *into)
+static void take_text(Span *span, const char *prefix, GString *into)
 {
-    guint64 size = take_varint(cursor);
-    const char *text = (const char *)take(cursor, size);
+    guint64 size = span_take_varint(span);
+    const char *text = (const char *)span_take(span, size);
 
     if (text)
         g_string_append_len(g_string_append(into, prefix), text, (gssize)strnlen(text, size));
 }
 
-static void take_id(Cursor *cursor, GitHash hash, GString *into)
+static bool take_ref(Span *span, GitHash hash, unsigned type, GString *value)
 {
-    const guint8 *id = take(cursor, hash);
-
-    for (size_t i = 0; id && i < 2 * (size_t)hash; i++)
-        g_string_append_c(into, "0123456789abcdef"[i % 2 ? id[i / 2] & 0xf : id[i / 2] >> 4]);
-}
-
-static bool take_ref(Cursor *cursor, GitHash hash, unsigned type, GString *value)
-{
-    take_varint(cursor); /* the number of the update */
+    span_take_varint(span); /* the number of the update */
     if (type == VALUE_SYMBOLIC)
-        take_text(cursor, "ref: ", value);
+        take_text(span, "ref: ", value);
     else if (type != VALUE_DELETED)
-        take_id(cursor, hash, value);
+        git_append_id(value, span_take(span, hash), hash);
     if (type == VALUE_ID_AND_PEELED)
-        take(cursor, hash);
+        span_take(span, hash);
     return type <= VALUE_SYMBOLIC;
 }
 
-static bool take_log(Cursor *cursor, GitHash hash, unsigned type, GString *line)
+static bool take_log(Span *span, GitHash hash, unsigned type, GString *line)
 {
     static const guint8 no_ids[2 * GIT_HASH_SHA256];
 
     if (type != VALUE_ID)
         return type == VALUE_DELETED;
 
-    const guint8 *ids = take(cursor, hash);
-    take_id(cursor, hash, line);
-    take_text(cursor, " ", line);
-    take_text(cursor, " <", line);
-    guint64 time = take_varint(cursor);
-    const guint8 *zone = take(cursor, 2);
+    const guint8 *ids = span_take(span, hash);
+    git_append_id(line, span_take(span, hash), hash);
+    take_text(span, " ", line);
+    take_text(span, " <", line);
+    guint64 time = span_take_varint(span);
+    const guint8 *zone = span_take(span, 2);
     if (!zone)
         return false;
-    g_string_append_printf(line, "> %" G_GUINT64_FORMAT " %+05d", time, (gint16)number_at(zone, 2));
-    take_text(cursor, "\t", line);
+    g_string_append_printf(line, "> %" G_GUINT64_FORMAT " %+05d", time,
+                           (gint16)big_endian(zone, 2));
+    take_text(span, "\t", line);
     g_string_truncate(line, line->len - (line->str[line->len - 1] == '\n'));
     g_string_truncate(line, line->len - (line->str[line->len - 1] == '\t'));
     g_strdelimit(line->str, "\n", ' ');
@@ -146,11 +103,11 @@ static bool take_log(Cursor *cursor, GitHash hash, unsigned type, GString *line)
 }
 
 /* A key has a prefix in common with the one before it, and in a leaf it has to be greater. */
-static bool take_key(Reader *reader, Cursor *cursor, bool restarts, unsigned *type)
+static bool take_key(Reader *reader, Span *span, bool restarts, unsigned *type)
 {
     GString *key = reader->key;
-    guint64 prefix = take_varint(cursor), packed = take_varint(cursor), length = packed >> 3;
-    const char *suffix = (const char *)take(cursor, length);
+    guint64 prefix = span_take_varint(span), packed = span_take_varint(span), length = packed >> 3;
+    const char *suffix = (const char *)span_take(span, length);
 
     if (!suffix || prefix > (restarts ? 0 : key->len) || length == 0 ||
         prefix + length > NAME_LIMIT)
@@ -163,9 +120,9 @@ static bool take_key(Reader *reader, Cursor *cursor, bool restarts, unsigned *ty
     return is_greater || reader->type == BLOCK_INDEX;
 }
 
-static bool read_index_record(Reader *reader, Cursor *cursor)
+static bool read_index_record(Reader *reader, Span *span)
 {
-    guint64 position = take_varint(cursor);
+    guint64 position = span_take_varint(span);
 
     if (reader->only) {
         reader->leaves_block = strcmp(reader->key->str, reader->only) >= 0;
@@ -183,7 +140,7 @@ static bool read_index_record(Reader *reader, Cursor *cursor)
     return block->position == position && g_string_equal(block->last_key, reader->key);
 }
 
-static bool read_leaf_record(Reader *reader, Cursor *cursor, unsigned type, GString *value)
+static bool read_leaf_record(Reader *reader, Span *span, unsigned type, GString *value)
 {
     const char *name = reader->key->str;
     bool is_log = reader->type == BLOCK_LOGS;
@@ -191,7 +148,7 @@ static bool read_leaf_record(Reader *reader, Cursor *cursor, unsigned type, GStr
 
     g_string_truncate(value, 0);
     if (strlen(name) + (is_log ? LOG_KEY_TAIL : 0) != reader->key->len ||
-        !(is_log ? take_log : take_ref)(cursor, reader->hash, type, value))
+        !(is_log ? take_log : take_ref)(span, reader->hash, type, value))
         return false;
     if (order > 0) {
         reader->leaves_block = true;
@@ -200,44 +157,45 @@ static bool read_leaf_record(Reader *reader, Cursor *cursor, unsigned type, GStr
     if (order != 0)
         return true;
 
-    guint64 update = is_log ? ~number_at((const guint8 *)strchr(name, '\0') + 1, 8) : 0;
+    guint64 update = is_log ? ~big_endian((const guint8 *)strchr(name, '\0') + 1, 8) : 0;
     char *key =
         is_log ? g_strdup_printf("%s %016" G_GINT64_MODIFIER "x", name, update) : g_strdup(name);
     g_hash_table_insert(reader->records, key, g_strdup(value->str));
-    return reader->only || update <= number_at(reader->data + 16, 8);
+    return reader->only || update <= big_endian(reader->data + 16, 8);
 }
 
 /* `block` has `size` bytes, with the first record at `first`. */
 static bool read_records(Reader *reader, const guint8 *block, size_t first, size_t size)
 {
     const guint8 *end = block + size - 2;
-    size_t restarts = 3 * number_at(end, 2);
+    size_t restarts = 3 * big_endian(end, 2);
 
     if (first + restarts + 2 >= size)
         return false;
 
     const guint8 *restart = end - restarts;
-    Cursor cursor = {block, first, restart - block};
+    Span span = {block + first, restart, false};
     g_autoptr(GString) value = g_string_new(NULL);
-    for (reader->leaves_block = false; cursor.at < cursor.end && !reader->leaves_block;) {
-        bool here = restart < end && number_at(restart, 3) == cursor.at;
+    for (reader->leaves_block = false; span_left(&span) > 0 && !reader->leaves_block;) {
+        size_t at = (size_t)(span.at - block);
+        bool here = restart < end && big_endian(restart, 3) == at;
         unsigned type;
 
         restart += here ? 3 : 0;
-        if (!take_key(reader, &cursor, here || cursor.at == first, &type) ||
-            !(reader->type == BLOCK_INDEX ? read_index_record(reader, &cursor)
-                                          : read_leaf_record(reader, &cursor, type, value)))
+        if (!take_key(reader, &span, here || at == first, &type) ||
+            !(reader->type == BLOCK_INDEX ? read_index_record(reader, &span)
+                                          : read_leaf_record(reader, &span, type, value)))
             return false;
     }
-    return cursor.at <= cursor.end && (reader->only || restart == end);
+    return !span.failed && (reader->only || restart == end);
 }
 
 /* The first block includes the file's header, so its own header ends at `first`. */
 static bool read_block(Reader *reader, size_t first)
 {
     const guint8 *block = reader->data + reader->position;
-    size_t size = number_at(block + first - 3, 3), room = reader->footer - reader->position;
-    size_t aligned = number_at(reader->data + 5, 3);
+    size_t size = big_endian(block + first - 3, 3), room = reader->footer - reader->position;
+    size_t aligned = big_endian(reader->data + 5, 3);
 
     if (size < first + 2)
         return false;
@@ -303,7 +261,7 @@ static bool read_frame(Reader *reader, GBytes *table)
     const void *hash = header == 24 ? "sha1" : (const void *)(data + 24);
     return reader->hash && memcmp(hash, reader->hash == GIT_HASH_SHA1 ? "sha1" : "s256", 4) == 0 &&
            memcmp(data, footer, header) == 0 &&
-           crc32_z(0, footer, header + FOOTER_TAIL - 4) == number_at(data + size - 4, 4);
+           crc32_z(0, footer, header + FOOTER_TAIL - 4) == big_endian(data + size - 4, 4);
 }
 
 bool git_reftable_read(GBytes *table, GitHash hash, ReftableSection section, const char *only,
@@ -320,12 +278,12 @@ bool git_reftable_read(GBytes *table, GitHash hash, ReftableSection section, con
 
     const guint8 *positions = reader.data + reader.footer + reader.header;
     guint8 leaf = section == REFTABLE_LOGS ? BLOCK_LOGS : BLOCK_REFS;
-    guint64 index = number_at(positions + (section == REFTABLE_LOGS ? 32 : 0), 8);
+    guint64 index = big_endian(positions + (section == REFTABLE_LOGS ? 32 : 0), 8);
     if (only && index) {
         reader.next = index;
         return read_blocks(&reader, BLOCK_INDEX, leaf);
     }
-    reader.next = section == REFTABLE_LOGS ? number_at(positions + 24, 8) : 0;
+    reader.next = section == REFTABLE_LOGS ? big_endian(positions + 24, 8) : 0;
     if (!read_blocks(&reader, leaf, only ? leaf : BLOCK_INDEX))
         return false;
     /* The search starts at the blocks that no index names. */
@@ -339,7 +297,7 @@ guint64 git_reftable_last_update(GBytes *table)
     size_t size;
     const guint8 *data = g_bytes_get_data(table, &size);
 
-    return size < 24 ? 0 : number_at(data + 16, 8);
+    return size < 24 ? 0 : big_endian(data + 16, 8);
 }
 
 guint64 git_reftable_update_of(const char *key)

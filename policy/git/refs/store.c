@@ -164,12 +164,9 @@ static bool says_reftable(GBytes *content)
 
 GitStore git_store_open(const char *git_dir)
 {
-    GitStore store = {git_dir, .common_dir = git_pointer_follow(git_dir, "commondir", "")};
-
-    if (!store.common_dir)
-        store.common_dir = g_strdup(git_dir);
-
+    GitStore store = {git_dir, .common_dir = git_common_dir(git_dir)};
     g_autoptr(GBytes) config = read_cached(store.common_dir, "config");
+
     store.hash = config || errno == ENOENT ? git_hash_of_config(config) : GIT_HASH_UNKNOWN;
     store.is_reftable = says_reftable(config);
     return store;

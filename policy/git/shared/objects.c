@@ -14,13 +14,20 @@
 #define UNVERIFIED "an object is written under another name, and verified when it is renamed"
 #define FORGED "its content is not what its name says"
 
-#define KEEP ".keep"
 #define PACK ".pack"
 #define INDEX ".idx"
 
+static bool is_temporary_pack(const GitItem *item)
+{
+    return item->kind == ITEM_PACK && (git_name_matches(item->name, "objects/pack/.*") ||
+                                       git_name_matches(item->name, "objects/pack/tmp*"));
+}
+
 static bool stays(const GitItem *item)
 {
-    return item->kind == ITEM_OBJECT || item->kind == ITEM_PROMISOR || item->kind == ITEM_CACHE;
+    if (git_objects_are_verified(item))
+        return !is_temporary_pack(item);
+    return item->kind == ITEM_PROMISOR || item->kind == ITEM_CACHE;
 }
 
 /* Whether git on the host would believe what it finds there. */
@@ -42,7 +49,7 @@ static bool may_write_in_place(const GitItem *item)
 {
     bool is_index = git_name_matches(item->name, "*" INDEX);
 
-    if (!is_index && item->kind != ITEM_TEMPORARY_PACK)
+    if (!is_index && !is_temporary_pack(item))
         return false;
 
     g_autofree char *other = sibling_of(item, is_index ? PACK : INDEX);
@@ -100,25 +107,29 @@ bool git_objects_decide(const PolicyChange *change, const GitItem *from, const G
     /* The name of an object is a hash of its content, and a cache is the host's to write. */
     if (op == POLICY_RENAME)
         decision->spares =
-            to->kind == ITEM_CACHE || (to->kind == ITEM_OBJECT && path_type(to->path, ""));
+            to->kind == ITEM_CACHE || (stays(to) && is_believed(to) && path_type(to->path, ""));
     if (git_item_gets_content(change) && git_objects_are_verified(change->to ? to : from))
         git_item_validate(decision, GUARD_GIT_OBJECTS);
     return true;
 }
 
-/* Git takes no notice of either half alone, so the pair is verified when the second arrives. */
+/* Git takes no notice of a pack without its index. From then on, each part that comes counts. */
 static const char *fault_of_pack(const GitItem *item, GBytes *content, GitHash hash)
 {
-    bool is_index = git_name_matches(item->name, "*" INDEX);
-    g_autofree char *path = sibling_of(item, is_index ? PACK : INDEX);
-    g_auto(Fd) fd = open_real(path, O_PATH);
-    g_autoptr(GBytes) other = NULL;
+    static const char *const suffixes[] = {PACK, INDEX, ".rev"};
+    g_autoptr(GBytes) pack = NULL, index = NULL, reverse = NULL;
+    GBytes **parts[] = {&pack, &index, &reverse};
 
-    if (fd == -ENOENT)
-        return NULL;
-    if (fd < 0 || file_map(fd, &other) < 0)
-        return "the other half of the pack cannot be read";
-    return is_index ? git_pack_fault(other, content, hash) : git_pack_fault(content, other, hash);
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        g_autofree char *path = sibling_of(item, suffixes[i]);
+        g_auto(Fd) fd = open_real(path, O_PATH);
+
+        if (g_ascii_strcasecmp(path, item->path) == 0)
+            *parts[i] = g_bytes_ref(content);
+        else if (fd != -ENOENT && (fd < 0 || file_map(fd, parts[i]) < 0))
+            return "another part of the pack cannot be read";
+    }
+    return pack && index ? git_pack_fault(pack, index, reverse, hash) : NULL;
 }
 
 static const char *fault_of(const GitItem *item, GBytes *content)
@@ -130,7 +141,7 @@ static const char *fault_of(const GitItem *item, GBytes *content)
 
         return g_str_equal(digest, last) ? NULL : FORGED;
     }
-    if (git_name_matches(item->name, "objects/pack/*")) {
+    if (item->kind == ITEM_PACK) {
         g_autofree char *git_dir = git_item_git_dir(item);
 
         return fault_of_pack(item, content, git_hash_of_repository(git_dir) ?: GIT_HASH_SHA1);
@@ -150,7 +161,7 @@ bool git_objects_validate(const GitItem *item, GBytes *content, PolicyDecision *
 
 bool git_objects_may_show(const char *path)
 {
-    return g_str_has_suffix(path, KEEP) && strstr(path, "/objects/pack/");
+    return g_str_has_suffix(path, ".keep") && strstr(path, "/objects/pack/");
 }
 
 /* Without it, each repack would write a copy of the packs that it then cannot remove. */

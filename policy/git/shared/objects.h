@@ -10,7 +10,7 @@ bool git_objects_decide(const PolicyChange *change, const GitItem *from, const G
 
 static inline bool git_objects_are_verified(const GitItem *item)
 {
-    return item->kind == ITEM_OBJECT || item->kind == ITEM_TEMPORARY_PACK;
+    return item->kind == ITEM_OBJECT || item->kind == ITEM_PACK;
 }
 
 /* For such an item, refuses content that is not true to its name. */

@@ -19,8 +19,8 @@ static void judge(GBytes *content, GitHash hash)
     g_assert(allowed || !git_index_allow(&(GitIndex){.content = content, hash, true}, why));
 
     const char *const dirs[] = {"a", "b/c", NULL};
-    g_autofree char *base = NULL;
-    bool avoids = git_index_avoids(&(GitIndex){.content = content, hash, false}, dirs, &base, why);
+    g_autoptr(GString) base = g_string_new(NULL);
+    bool avoids = git_index_allow(&(GitIndex){content, hash, .avoided = dirs, .base = base}, why);
     g_assert(allowed || !avoids);
 
     g_autoptr(GBytes) marked = git_index_set_skipped(content, hash, true, choose_all, NULL);

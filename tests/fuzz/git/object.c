@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GBytes) pack_bytes = g_byte_array_free_to_bytes(pack);
     g_autoptr(GBytes) index_bytes = g_byte_array_free_to_bytes(index);
     g_autoptr(GBytes) loose = g_bytes_new_static(data + 2, size - 2);
-    git_pack_fault(pack_bytes, index_bytes, GIT_HASH_SHA1);
+    git_pack_fault(pack_bytes, index_bytes, NULL, GIT_HASH_SHA1);
+    g_assert(git_pack_fault(pack_bytes, index_bytes, index_bytes, GIT_HASH_SHA1));
     g_assert(!git_loose_object_is_true(loose, GIT_HASH_SHA1, "0"));
     return 0;
 }

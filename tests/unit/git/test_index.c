@@ -207,7 +207,8 @@ static bool avoids(GString *index, bool shared)
     g_autoptr(GBytes) content = g_string_free_to_bytes(index);
     GitIndex terms = {.content = content, GIT_HASH_SHA1, shared};
     assert_true(git_index_allow(&terms, why));
-    return git_index_avoids(&terms, dirs, NULL, why);
+    terms.avoided = dirs;
+    return git_index_allow(&terms, why);
 }
 
 static void finds_what_may_become_a_submodule(void **state G_GNUC_UNUSED)
