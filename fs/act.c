@@ -60,21 +60,18 @@ static int set_attributes(const ViewPath *at, const Change *change)
     const ChangeAttributes *wanted = &change->attributes;
     g_autoptr(Draft) draft = wanted->times ? draft_of(at->fs, at->node) : NULL;
     FdPath path = fd_path(at->fd);
-    int result = 0;
 
     if (wanted->xattr && wanted->value)
         return sys(setxattr(path.text, wanted->xattr, wanted->value, wanted->size, change->flags));
     if (wanted->xattr)
         return sys(removexattr(path.text, wanted->xattr));
     if (wanted->sets_owner)
-        result = sys(fchownat(at->fd, "", wanted->uid, wanted->gid, AT_EMPTY_PATH));
-    if (result == 0 && wanted->sets_mode)
-        result = sys(chmod(path.text, change->mode & ALLPERMS));
-    if (result == 0 && wanted->times)
-        result = sys(utimensat(at->fd, "", wanted->times, AT_EMPTY_PATH));
-    if (result == 0 && draft)
-        result = sys(futimens(draft->fd, wanted->times));
-    return result;
+        TRY(sys(fchownat(at->fd, "", wanted->uid, wanted->gid, AT_EMPTY_PATH)));
+    if (wanted->sets_mode)
+        TRY(sys(chmod(path.text, change->mode & ALLPERMS)));
+    if (wanted->times)
+        TRY(sys(utimensat(at->fd, "", wanted->times, AT_EMPTY_PATH)));
+    return draft ? sys(futimens(draft->fd, wanted->times)) : 0;
 }
 
 static int call_system(Call *call)
@@ -141,9 +138,31 @@ static int open_ends(Call *call)
         return 0;
     if (is_in_place(change))
         return view_path_make_backing(&call->at);
+    if (change->kind == CHANGE_RENAME)
+        TRY(view_path_open_dir(&call->source));
+    return view_path_make_dir(&call->at);
+}
 
-    int result = change->kind == CHANGE_RENAME ? view_path_open_dir(&call->source) : 0;
-    return result ?: view_path_make_dir(&call->at);
+bool act_remake_object_dir(ViewPath *at)
+{
+    g_autofree char *dir = g_path_get_dirname(at->path);
+    g_autofree char *objects = g_path_get_dirname(dir);
+    const char *name = strrchr(dir, '/') + 1;
+    const PolicyChange making = {POLICY_CREATE, S_IFDIR, .path = dir};
+    struct stat st;
+
+    if (at->backing != BACKING_HOST || !g_str_has_prefix(at->name, "tmp_obj_") ||
+        strlen(name) != 2 || policy_decide(at->fs->config.policy, &making).error)
+        return false;
+
+    g_auto(Fd) above = held_reach(at->fs->root_fd, objects, &st);
+    fd_clear(&at->dir_fd);
+    /* The mode is that of `objects`, whatever the umask, as a shared repository needs it. */
+    if (mkdirat(above, name, 0700) < 0)
+        return errno == EEXIST;
+    g_auto(Fd) made = open_beneath(above, name, O_PATH | O_DIRECTORY, 0);
+    chmod(fd_path(made).text, st.st_mode & ALLPERMS);
+    return true;
 }
 
 /* Keeps the watcher from taking a change of names for one of the host's. */
@@ -269,12 +288,12 @@ int act_make(Call *call)
     if (change->kind == CHANGE_OPEN)
         return call_system(call);
 
-    int result = open_ends(call) ?: save_begin(call);
-    if (result < 0)
-        return result;
+    TRY(open_ends(call));
+    TRY(save_begin(call));
     if (change->kind == CHANGE_WRITE && change->handle)
         return write_through_handle(call, change->handle);
-    result = is_in_place(change) ? change_in_place(call) : change_name(call);
+
+    int result = is_in_place(change) ? change_in_place(call) : change_name(call);
     if (result >= 0)
         act_conclude(call);
     save_commit(call, result, &call->at.st);
@@ -307,11 +326,9 @@ int act_make_on_host(Call *call, const ViewPath *end, Change part)
     bool removes = part.kind == CHANGE_REMOVE;
 
     view_path_on_host(&host, end);
-    int result = view_path_open_dir(&host);
-    part.replaces =
-        result == 0 && fstatat(host.dir_fd, host.name, &host.st, AT_SYMLINK_NOFOLLOW) == 0;
-    if (result < 0 || (result = act_make_part(call, &host, part)) < 0)
-        return result;
+    TRY(view_path_open_dir(&host));
+    part.replaces = fstatat(host.dir_fd, host.name, &host.st, AT_SYMLINK_NOFOLLOW) == 0;
+    TRY(act_make_part(call, &host, part));
     policy_commit(call->fs->config.policy,
                   &(PolicyChange){.op = removes ? POLICY_REMOVE : POLICY_CREATE,
                                   .type = part.type & S_IFMT,

@@ -18,5 +18,11 @@ int act_make_on_host(Call *call, const ViewPath *end, Change part);
 /* The third, once all parts are made. */
 void act_conclude(Call *call);
 
+/*
+ * A repack on the host removes an empty objects/XX, also one that git inside has just made for an
+ * object. After ENOENT for a new name, this makes such a directory again, and says whether it has.
+ */
+bool act_remake_object_dir(ViewPath *at);
+
 /* A write through a handle on a draft, or a truncation of one. It destroys nothing. */
 int act_write_draft(Draft *draft, const Change *change);

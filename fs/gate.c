@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "fs/act.h"
 #include "fs/carry.h"
@@ -46,10 +45,10 @@ static PolicyDecision ask_policy(const Call *call, const PolicyChange *asked)
 /* `backwards` is the second half of an exchange. */
 static int decide(Call *call, bool backwards)
 {
-    const Change *change = &call->change;
     const ViewPath *from = backwards ? &call->at : &call->source;
     PolicyChange asked = call_describe(call, backwards);
     PolicyDecision decision = ask_policy(call, &asked);
+
     if (hold_allows(call->fs, &decision)) {
         if (would_join_trees(call, from))
             return -EXDEV;
@@ -57,11 +56,8 @@ static int decide(Call *call, bool backwards)
             call->decision = decision;
             return -EALREADY;
         }
-
-        bool carries = asked.op == POLICY_RENAME && S_ISDIR(asked.type);
-        int result = carries ? carry_check(from, asked.to, change->carry, &decision) : 0;
-        if (result < 0)
-            return result;
+        if (asked.op == POLICY_RENAME && S_ISDIR(asked.type))
+            TRY(carry_check(from, asked.to, call->change.carry, &decision));
     }
     /* On the policy's EXDEV the caller copies, so that is no refusal. */
     if (!hold_allows(call->fs, &decision))
@@ -71,15 +67,14 @@ static int decide(Call *call, bool backwards)
     return 0;
 }
 
-static int check_rename(const Call *call)
+/* Seccomp refuses this bit to root's new files, but cannot tell a directory's chmod from a file's.
+ */
+static bool makes_setgid_root(const Call *call)
 {
-    const struct stat *from = &call->source.st, *to = &call->at.st;
+    const Change *change = &call->change;
 
-    if (!call->change.replaces)
-        return 0;
-    if (call->change.flags & RENAME_NOREPLACE)
-        return -EEXIST;
-    return from->st_dev == to->st_dev && from->st_ino == to->st_ino ? -EALREADY : 0;
+    return call->req && call->fs->uid == 0 && !S_ISDIR(change->type) &&
+           change->attributes.sets_mode && (change->mode & S_ISGID);
 }
 
 static int admit(Call *call)
@@ -87,16 +82,21 @@ static int admit(Call *call)
     const Change *change = &call->change;
 
     /* Whatever becomes of a replayed operation, it must never reach the host. */
-    if (request_is_from_outside(call->req))
+    if (request_is_from_outside(call->req) || makes_setgid_root(call))
         return -EPERM;
     /* That only takes away what a run has made, so it needs no right. */
     if (change->kind == CHANGE_DROP)
         return 0;
 
-    int result = decide(call, false) ?: pid_file_check(call);
-    if (result == 0 && change->exchanges)
-        result = decide(call, true);
-    return result ?: change->kind == CHANGE_RENAME ? check_rename(call) : 0;
+    TRY(decide(call, false));
+    if (change->exchanges)
+        TRY(decide(call, true));
+    TRY(pid_file_check(call));
+    if (change->kind != CHANGE_RENAME || !change->replaces)
+        return 0;
+    if (change->flags & RENAME_NOREPLACE)
+        return -EEXIST;
+    return is_same_file(&call->source.st, &call->at.st) ? -EALREADY : 0;
 }
 
 /* Drafts. */
@@ -111,14 +111,12 @@ static bool content_counts(const Call *call)
 
 static int begin_draft(Call *call, GBytes *content)
 {
-    int result = draft_new(content, &call->draft);
-
-    if (result < 0)
-        return result;
+    TRY(draft_new(content, &call->draft));
     call->draft->awaits_rename = call->decision.awaits_rename;
-    call->draft->is_config = call->decision.is_config;
+    call->draft->maker = call->pid;
     if (call->decision.is_config)
         call->draft->base = content ? g_bytes_ref(content) : g_bytes_new(NULL, 0);
+    call->draft->is_config = call->decision.is_config;
     return 0;
 }
 
@@ -126,7 +124,9 @@ static int begin_draft(Call *call, GBytes *content)
 static int create_draft(Call *call)
 {
     call->change.opens = false;
-    return begin_draft(call, NULL) ?: hold_redirect(call) ?: act_make(call);
+    TRY(begin_draft(call, NULL));
+    TRY(hold_redirect(call));
+    return act_make(call);
 }
 
 /* The draft starts as a copy of the file, which stays as it is. */
@@ -134,32 +134,34 @@ static int open_draft(Call *call, bool empties)
 {
     ViewPath *at = &call->at;
     g_autoptr(GBytes) content = NULL;
-    int result = at->node ? view_path_open_file(at, O_PATH, call->change.is_retry) : 0;
 
-    if (result == 0 && at->fd < 0)
-        result = -EROFS;
-    if (result == 0)
-        result = sys(syscall(SYS_faccessat2, at->fd, "", W_OK, AT_EMPTY_PATH | AT_EACCESS));
-    if (result == 0 && call->decision.is_config && at->shown)
-        content = g_bytes_ref(at->shown);
-    else if (result == 0 && (call->decision.is_config || !empties))
-        result = file_read(at->fd, POLICY_INDEX_LIMIT, &content);
-    return result ?: begin_draft(call, content);
+    if (at->node)
+        TRY(view_path_open_file(at, O_PATH, call->change.is_retry));
+    if (at->fd < 0)
+        return -EROFS;
+    TRY(view_path_access(at, W_OK));
+    if (call->decision.is_config && at->shown)
+        return begin_draft(call, at->shown);
+    if (call->decision.is_config || !empties)
+        TRY(file_read(at->fd, POLICY_INDEX_LIMIT, &content));
+    return begin_draft(call, content);
 }
 
-/* Without a handle no close will follow, so this is published at once. */
+static Change replacement_by(Draft *draft)
+{
+    return (Change){.kind = CHANGE_REPLACE, .type = S_IFREG, .replaces = true, .draft = draft};
+}
+
+/* Unless somebody has the draft open no close will follow, so this is published at once. */
 static int truncate_draft(Call *call)
 {
     g_autoptr(Draft) open = draft_of(call->fs, call->at.node);
-    int result = open ? 0 : open_draft(call, call->change.offset == 0);
-    Draft *draft = open ?: call->draft;
 
-    if (result == 0)
-        result = act_write_draft(draft, &call->change);
-    if (result < 0 || open)
-        return result;
-    call->change =
-        (Change){.kind = CHANGE_REPLACE, .type = S_IFREG, .replaces = true, .draft = draft};
+    if (open)
+        return act_write_draft(open, &call->change);
+    TRY(open_draft(call, call->change.offset == 0));
+    TRY(act_write_draft(call->draft, &call->change));
+    call->change = replacement_by(call->draft);
     return publish(call);
 }
 
@@ -170,7 +172,9 @@ static bool needs_copy(const Call *call)
 
     if (S_ISDIR(call->change.type) || call->change.exchanges)
         return false;
-    if (content_counts(call) || (call->holds && (source->shown || !hold_takes_source(call))))
+    if (content_counts(call))
+        return true;
+    if (call->holds && (source->shown || !hold_takes_source(call)))
         return true;
 
     /* JGit links to its lock only to count the names. */
@@ -180,45 +184,37 @@ static bool needs_copy(const Call *call)
 
 /* Removals. */
 
+static const Change FILE_REMOVAL = {.kind = CHANGE_REMOVE, .type = S_IFREG};
+
 static int remove_part_on_host(Call *call, const ViewPath *at)
 {
     if (!hold_has_part_on_host(at))
         return 0;
-    return hold_take(call, at->path)
-               ?: act_make_on_host(call, at, (Change){.kind = CHANGE_REMOVE, .type = S_IFREG})
-                  ?: hold_enter(call, at->path);
+    TRY(hold_take(call, at->path));
+    TRY(act_make_on_host(call, at, FILE_REMOVAL));
+    return hold_enter(call, at->path);
 }
 
 /*
  * A removal may have been held only because of its turn, as a repository's config is while its
  * index is there. If it is allowed by now, it is made, so that the directory can go as well.
  */
-static int make_held_removals(Call *call)
+static int make_held_removals(Call *call, Node *dir)
 {
     Fs *fs = call->fs;
     g_autoptr(GPtrArray) names = file_list(fs->root_fd, call->at.path + 1);
-    int result = 0;
 
-    pthread_mutex_lock(&fs->lock);
-    Node *dir = node_find(fs, call->at.dir, call->at.name);
-    dir = dir ? node_ref(dir) : NULL;
-    pthread_mutex_unlock(&fs->lock);
-
-    for (unsigned i = 0; result == 0 && dir && names && i < names->len; i++) {
+    for (unsigned i = 0; names && i < names->len; i++) {
         g_auto(ViewPath) at = VIEW_PATH_NONE;
 
         view_path_of_name(&at, fs, dir, names->pdata[i]);
         if (at.backing != BACKING_HELD || !S_ISREG(held_type(fs->root_fd, at.path)) ||
             !hold_may_remove_on_host(&at, S_IFREG))
             continue;
-        result = act_make_on_host(call, &at, (Change){.kind = CHANGE_REMOVE, .type = S_IFREG})
-                     ?: act_make_part(call, &at, (Change){.kind = CHANGE_DROP});
+        TRY(act_make_on_host(call, &at, FILE_REMOVAL));
+        TRY(act_make_part(call, &at, (Change){.kind = CHANGE_DROP}));
     }
-
-    HOLD(&fs->lock);
-    if (dir)
-        node_unref(fs, dir);
-    return result;
+    return 0;
 }
 
 /* What a change takes along from the host, apart from its own ends. */
@@ -229,34 +225,53 @@ static int clear_host(Call *call)
     /* Undo takes back the host's side by itself. */
     if (!call->has_table || change->exchanges || change->hold)
         return 0;
-    if (change->kind == CHANGE_REMOVE && S_ISDIR(change->type))
-        return call->holds ? 0 : make_held_removals(call);
-    if (change->kind == CHANGE_REMOVE || change->kind == CHANGE_RENAME)
-        return remove_part_on_host(call, call->source.path ? &call->source : &call->at);
-    return 0;
+    if (change->kind == CHANGE_RENAME)
+        return remove_part_on_host(call, &call->source);
+    if (change->kind != CHANGE_REMOVE)
+        return 0;
+    if (!S_ISDIR(change->type))
+        return remove_part_on_host(call, &call->at);
+
+    Node *dir = call->holds ? NULL : node_take(call->fs, call->at.dir, call->at.name);
+    int result = dir ? make_held_removals(call, dir) : 0;
+    node_put(call->fs, dir);
+    return result;
+}
+
+/* The change is a single system call, on the host or in the store. */
+static int make_directly(Call *call)
+{
+    TRY(hold_redirect(call));
+    /* An open changes nothing yet, and finds the file that the writes will go to. */
+    if (call->change.kind == CHANGE_OPEN) {
+        TRY(act_make(call));
+        return hard_links_separate(call);
+    }
+    TRY(hard_links_separate(call));
+    return act_make(call);
 }
 
 static int carry_out(Call *call)
 {
     const Change *change = &call->change;
 
+    TRY(admit(call));
+    TRY(hold_begin(call));
+    TRY(clear_host(call));
+
     if (change->kind == CHANGE_REPLACE || (call->source.path && needs_copy(call)))
         return publish(call);
-    if (change->kind == CHANGE_CREATE && change->opens && content_counts(call))
+    if (!content_counts(call))
+        return make_directly(call);
+    if (change->kind == CHANGE_CREATE && change->opens)
         return create_draft(call);
-    if (change->kind == CHANGE_OPEN && content_counts(call))
+    if (change->kind == CHANGE_OPEN)
         return open_draft(call, change->flags & O_TRUNC);
-    if (change->kind == CHANGE_WRITE && content_counts(call))
+    if (change->kind == CHANGE_WRITE)
         return truncate_draft(call);
-    if (change->kind == CHANGE_REMOVE && !call->holds && content_counts(call))
+    if (change->kind == CHANGE_REMOVE && !call->holds)
         return publish(call);
-
-    int result = hold_redirect(call) ?: hard_links_separate(call) ?: act_make(call);
-    if (result >= 0)
-        pid_file_note(call);
-    if (result >= 0 && change->kind == CHANGE_LINK)
-        hard_links_note(call);
-    return result;
+    return make_directly(call);
 }
 
 int gate_apply(Call *call, Change change)
@@ -269,8 +284,10 @@ int gate_apply(Call *call, Change change)
 
     g_clear_pointer(&call->draft, draft_unref);
     call->holds = change.hold || change.kind == CHANGE_DROP;
-    int result = admit(call) ?: hold_begin(call) ?: clear_host(call) ?: carry_out(call);
-    result = hold_end(call, result);
+
+    int result = hold_end(call, carry_out(call));
+    if (result >= 0)
+        pid_file_note(call);
     if (change.kind != CHANGE_REMOVE)
         return result;
     if (call->fs->draft_count > 0)
@@ -289,6 +306,7 @@ int gate_close(Call *call, Handle *handle, bool is_final)
 {
     Draft *draft = handle->draft;
     ViewPath *at = &call->at;
+    Change replacement = replacement_by(draft);
     int result = 0;
 
     /* Another writer may be in the middle of its work. */
@@ -298,13 +316,10 @@ int gate_close(Call *call, Handle *handle, bool is_final)
     if (!is_final && publish_may_be_unfinished(draft))
         return 0;
     draft->changed = draft->written = false;
+    replacement.hold = call->change.hold;
     /* As on any filesystem, what is written to a file that has lost its name goes nowhere. */
     if (!is_removed(at) && view_path_open(at, O_PATH) == 0)
-        result = gate_apply(call, (Change){.kind = CHANGE_REPLACE,
-                                           .type = S_IFREG,
-                                           .hold = call->change.hold,
-                                           .replaces = true,
-                                           .draft = draft});
+        result = gate_apply(call, replacement);
     draft_detach(call->fs, draft);
     if (is_final || draft->is_config || call->event.kind != FS_EVENT_REFUSED)
         return result;

@@ -9,8 +9,5 @@
 
 HardLinks *hard_links_new(void);
 
-/* Before a change that the policy allows on the host. */
+/* Before a change that the policy allows, or after an open for one. It turns `at` to the copy. */
 int hard_links_separate(Call *call);
-
-/* After a link has been made. It saves a search for the file's names. */
-void hard_links_note(const Call *call);

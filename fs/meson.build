@@ -43,6 +43,7 @@ fs_sources = files(
   'hold/hold.c',
   'hold/tree.c',
   'ops/attributes.c',
+  'ops/config_lock.c',
   'ops/io.c',
   'ops/listing.c',
   'ops/locks.c',

@@ -35,19 +35,22 @@ static int read_snapshot(const ViewPath *from, int fd, off_t size, GBytes **cont
         return file_read(fd, LARGEST_IN_MEMORY, content);
 
     g_auto(Fd) source = fd_reopen(fd, O_RDONLY);
-    g_auto(Fd) copy = source < 0 ? source : replace_open_unnamed(from->dir_fd);
-    return copy < 0 ? copy : file_copy(source, 0, copy, 0, size) ?: file_map(copy, content);
+    TRY(source);
+    g_auto(Fd) copy = replace_open_unnamed(from->dir_fd);
+    TRY(copy);
+    TRY(file_copy(source, 0, copy, 0, size));
+    return file_map(copy, content);
 }
 
 /* The fresh file is to be like the one at `from`, with the content of its draft if it has one. */
 static int read_file(Call *call, ViewPath *from, const Draft *draft, Change *fresh)
 {
-    int result = view_path_open_dir(from);
-    g_auto(Fd) fd = result ?: view_path_reach(from);
     struct stat st;
 
-    if ((result = fd < 0 ? fd : sys(fstat(fd, &st))) < 0)
-        return result;
+    TRY(view_path_open_dir(from));
+    g_auto(Fd) fd = view_path_reach(from);
+    TRY(fd);
+    TRY(sys(fstat(fd, &st)));
     if ((st.st_mode & S_IFMT) != (call->change.type & S_IFMT))
         return -ESTALE;
     if (draft)
@@ -56,37 +59,39 @@ static int read_file(Call *call, ViewPath *from, const Draft *draft, Change *fre
     fresh->syncs = was_synced(from);
     if (draft)
         return file_read(draft->fd, POLICY_INDEX_LIMIT, &fresh->content);
+    if (!call->holds)
+        return read_snapshot(from, fd, st.st_size, &fresh->content);
+    if (!from->shown)
+        return hold_read(call, fd, st.st_mode, &fresh->content);
     /* What the view keeps from a run under one name, it keeps from it under another. */
-    if (call->holds && from->shown) {
-        fresh->content = g_bytes_ref(from->shown);
-        return 0;
-    }
-    return call->holds ? hold_read(call, fd, st.st_mode, &fresh->content)
-                       : read_snapshot(from, fd, st.st_size, &fresh->content);
+    fresh->content = g_bytes_ref(from->shown);
+    return 0;
 }
 
-/* What the name has now, if the policy is going to compare. */
-static int read_old(Call *call, GBytes **old)
+/* What the name has now. */
+static int read_old(ViewPath *at, GBytes **old)
 {
-    int result = call->decision.is_config ? view_path_open_dir(&call->at) : -ENOENT;
-    g_auto(Fd) fd = result ?: view_path_reach(&call->at);
+    TRY(view_path_open_dir(at));
+    g_auto(Fd) fd = view_path_reach(at);
+    TRY(fd);
 
-    result = fd < 0 ? fd : file_read(fd, POLICY_CONTENT_LIMIT, old);
-    if (result == -EINVAL || result == -EISDIR)
-        return -EROFS;
-    return result == -ENOENT ? 0 : result;
+    int result = file_read(fd, POLICY_CONTENT_LIMIT, old);
+    return result == -EINVAL || result == -EISDIR ? -EROFS : result;
 }
 
 /* Afterwards either the content is fit for the host, or the call holds. */
 static int validate(Call *call, Change *fresh)
 {
     g_autoptr(GBytes) old = NULL;
-    int result = read_old(call, &old);
 
-    if (result < 0)
-        return result;
-    if (call->decision.is_config && g_bytes_get_size(fresh->content) > POLICY_CONTENT_LIMIT)
-        return -EFBIG;
+    if (call->decision.is_config) {
+        int result = read_old(&call->at, &old);
+
+        if (result < 0 && result != -ENOENT)
+            return result;
+        if (fresh->content && g_bytes_get_size(fresh->content) > POLICY_CONTENT_LIMIT)
+            return -EFBIG;
+    }
 
     PolicyDecision verdict =
         policy_validate(call->fs->config.policy, call->at.path, old, fresh->content);
@@ -94,13 +99,13 @@ static int validate(Call *call, Change *fresh)
         set_content(fresh, verdict.replacement);
     if (!hold_allows(call->fs, &verdict))
         return call_refuse(call, &verdict);
-    if (!verdict.error) {
-        fresh->mode |= S_IRUSR; /* git on the host has to read it */
-        call_set_detail(call, verdict.detail);
-        return 0;
+    if (verdict.error) {
+        call->holds = true;
+        return hold_begin(call);
     }
-    call->holds = true;
-    return hold_begin(call);
+    fresh->mode |= S_IRUSR; /* git on the host has to read it */
+    call_set_detail(call, verdict.detail);
+    return 0;
 }
 
 /* Configs. */
@@ -136,33 +141,32 @@ static int share_keys(Call *call, const char *before, const Change *fresh)
     Change part = replace_like(&st, content);
     part.mtime.tv_nsec = UTIME_NOW;
     part.syncs = fresh->syncs;
-    return act_make_on_host(call, &call->at, part)
-               ?: hold_config_note_host(held, call->at.path, text);
+    TRY(act_make_on_host(call, &call->at, part));
+    return hold_config_note_host(held, call->at.path, text);
 }
 
 static int write_config(Call *call, Change *fresh, bool has_lock)
 {
     GBytes *base = call->change.draft ? call->change.draft->base : NULL;
     g_autoptr(GBytes) written = g_steal_pointer(&fresh->content);
-    int result = 0;
 
     if (!call->holds) {
         fresh->content = hold_config_complete(call, base, written);
-        result = validate(call, fresh);
+        TRY(validate(call, fresh));
     }
-    if (result < 0 || (result = hold_redirect(call)) < 0)
-        return result;
+    TRY(hold_redirect(call));
     if (!call->holds)
         return act_make_part(call, &call->at, *fresh);
 
+    /* The store gets the whole text, and then the host gets its part. */
     g_autofree char *before = held_read_text(call->fs->config.held->files, call->at.path);
     set_content(fresh, hold_config_complete(call, base, written));
-    result = act_make_part(call, &call->at, *fresh);
-    if (result == 0 && has_lock)
-        result = share_keys(call, before ?: "", fresh);
-    if (result == 0 && hold_config_is_empty(call))
-        result = act_make_part(call, &call->at, (Change){.kind = CHANGE_DROP, .type = S_IFREG});
-    return result;
+    TRY(act_make_part(call, &call->at, *fresh));
+    if (has_lock)
+        TRY(share_keys(call, before ?: "", fresh));
+    if (hold_config_is_empty(call))
+        TRY(act_make_part(call, &call->at, (Change){.kind = CHANGE_DROP, .type = S_IFREG}));
+    return 0;
 }
 
 /* Nothing reaches the host's config without git's lock. Without it, all that changes is held. */
@@ -207,12 +211,9 @@ bool publish_may_be_unfinished(const Draft *draft)
 
 static int publish_file(Call *call, Change *fresh)
 {
-    int result = call->holds || !call->decision.validated ? 0 : validate(call, fresh);
-
-    if (result == 0)
-        result = hold_redirect(call);
-    if (result < 0)
-        return result;
+    if (!call->holds && call->decision.validated)
+        TRY(validate(call, fresh));
+    TRY(hold_redirect(call));
     return act_make_part(call, &call->at, fresh->content ? *fresh : call->change);
 }
 
@@ -221,7 +222,7 @@ static int remove_source(Call *call, bool was_config)
     ViewPath *source = &call->source;
     const Change removal = {.kind = CHANGE_REMOVE, .type = call->change.type};
 
-    if (!call->holds || source->backing == BACKING_HELD)
+    if (!call->holds || source->backing != BACKING_HOST)
         return act_make_part(call, source, removal);
 
     /* Whoever has the source open goes on with the held file, if its mode allows that. */
@@ -236,19 +237,16 @@ static int publish_from(Call *call, ViewPath *from, Draft *draft, Change *fresh)
     const Change *change = &call->change;
     bool is_config = call->decision.is_config && S_ISREG(change->type);
     struct stat replaced = call->at.st;
-    int result = 0;
 
     if (change->kind == CHANGE_REMOVE)
         *fresh = replace_like(&replaced, NULL);
-    else if ((result = read_file(call, from, draft, fresh)) < 0)
-        return result;
+    else
+        TRY(read_file(call, from, draft, fresh));
     fresh->replaces = change->replaces || change->kind == CHANGE_REMOVE;
     fresh->flags = change->kind == CHANGE_RENAME ? change->flags : 0;
 
     g_autoptr(GBytes) written = fresh->content ? g_bytes_ref(fresh->content) : NULL;
-    result = is_config && written ? publish_config(call, fresh) : publish_file(call, fresh);
-    if (result < 0)
-        return result;
+    TRY(is_config && written ? publish_config(call, fresh) : publish_file(call, fresh));
     if (change->kind == CHANGE_REPLACE && draft->base) {
         g_bytes_unref(draft->base);
         draft->base = g_steal_pointer(&written);

@@ -195,7 +195,7 @@ void cache_expire_aliases(Fs *fs, const struct stat *st, const Node *except)
     HOLD(&fs->lock);
     Node *first = node_find_alias(fs, st);
 
-    for (Node *node = first; node; node = node->next_alias == first ? NULL : node->next_alias)
+    for (Node *node = first; node; node = node_next_alias(node, first))
         if (node != except)
             cache_expire_node(fs, node);
 }
@@ -250,17 +250,17 @@ void cache_expire_locked(const ViewPath *at)
 void cache_remove(const ViewPath *at)
 {
     Fs *fs = at->fs;
+    bool has_links = !S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1;
 
     pthread_mutex_lock(&fs->lock);
     Node *node = node_find(fs, at->dir, at->name);
     if (node) {
         node->removed = true;
-        if (!S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1)
-            node->lives_on = true;
+        node->left_links = has_links;
         node_detach(fs, node);
     }
     pthread_mutex_unlock(&fs->lock);
-    if (!S_ISDIR(at->st.st_mode) && at->st.st_nlink > 1)
+    if (has_links)
         cache_expire_aliases(fs, &at->st, node);
 }
 

@@ -25,9 +25,7 @@ static void list(Fs *fs, void *data)
     /* Listing has expired the directory's attributes, which opendir() will want. */
     syscall(SYS_statx, dir, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &(struct statx){0});
     notifier_close(dir);
-
-    HOLD(&fs->lock);
-    node_unref(fs, data);
+    node_put(fs, data);
 }
 
 static bool queue_if_due(Fs *fs, Node *dir)

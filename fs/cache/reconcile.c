@@ -57,13 +57,6 @@ static void expire_file(ViewPath *at)
         notifier_expire_link(fs, node_id(fs, node));
 }
 
-static void drop(Fs *fs, Node *node)
-{
-    HOLD(&fs->lock);
-    if (node)
-        node_unref(fs, node);
-}
-
 /* The node follows its file, so that whoever has it open, or is in it, carries on. */
 static void follow_rename(Fs *fs, const HostChange *change)
 {
@@ -102,8 +95,8 @@ static void follow_rename(Fs *fs, const HostChange *change)
     } else {
         replay_queue(REPLAY_REMOVAL, &from, NULL, left, change->mask);
     }
-    drop(fs, left);
-    drop(fs, old);
+    node_put(fs, left);
+    node_put(fs, old);
 }
 
 /* A file that nobody has open can be deleted, and its inode number given to its successor. */
@@ -136,7 +129,7 @@ static void follow_name(Fs *fs, const HostChange *change)
     else if (exists)
         replay_queue(old || (change->mask & IN_MOVED_TO) ? REPLAY_ARRIVAL : REPLAY_CREATION, &at,
                      NULL, old, change->mask);
-    drop(fs, old);
+    node_put(fs, old);
 }
 
 static StampHash own_stamp(const ViewPath *at)
@@ -210,8 +203,8 @@ void reconcile_change(Fs *fs, const HostChange *change)
         follow_name(fs, change);
 
     pthread_rwlock_unlock(&fs->names);
-    drop(fs, change->from_dir);
-    drop(fs, change->dir);
+    node_put(fs, change->from_dir);
+    node_put(fs, change->dir);
 }
 
 static void recheck(Fs *fs, Node *node)
@@ -221,7 +214,7 @@ static void recheck(Fs *fs, Node *node)
     pthread_rwlock_rdlock(&fs->names);
     view_path_of_node(&at, fs, node);
     bool exists = view_path_stat(&at) == 0;
-    drop(fs, check_name(&at, exists));
+    node_put(fs, check_name(&at, exists));
 
     pthread_mutex_lock(&fs->lock);
     bool changed = exists && node->sent_stamp != stamp_hash(&at.st);
@@ -242,7 +235,7 @@ void reconcile_everything(Fs *fs)
 
     for (guint i = 0; i < nodes->len; i++) {
         recheck(fs, nodes->pdata[i]);
-        drop(fs, nodes->pdata[i]);
+        node_put(fs, nodes->pdata[i]);
     }
 }
 

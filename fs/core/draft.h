@@ -12,6 +12,7 @@ struct Draft {
     Fd fd;
     bool awaits_rename; /* it is a lock, which closing does not publish */
     bool is_config;
+    pid_t maker;  /* the thread that began it */
     GBytes *base; /* of a config: the text that the writer started from; under Fs.names */
 
     atomic_uint writers; /* handles */

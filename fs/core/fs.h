@@ -8,6 +8,14 @@
 #include "fs/core/thread.h"
 #include "policy/base/fd.h"
 
+/* Returns from the function if the step gives a negative errno. */
+#define TRY(step)                                                                                  \
+    do {                                                                                           \
+        int tried = (step);                                                                        \
+        if (tried < 0)                                                                             \
+            return tried;                                                                          \
+    } while (0)
+
 typedef struct Node Node;
 typedef struct Handle Handle;
 typedef struct Draft Draft;

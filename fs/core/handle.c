@@ -58,6 +58,15 @@ void handle_end_fill(Fs *fs, Node *node)
     pthread_cond_broadcast(&fs->handles_changed);
 }
 
+void handle_leave_draft(Fs *fs, Handle *handle)
+{
+    g_autoptr(Draft) draft = g_steal_pointer(&handle->draft);
+
+    /* A lock keeps its draft until it is renamed or removed. */
+    if (draft && --draft->writers == 0 && !draft->awaits_rename)
+        draft_detach(fs, draft);
+}
+
 void handle_free(Fs *fs, Handle *handle)
 {
     pthread_mutex_lock(&fs->lock);
@@ -65,10 +74,7 @@ void handle_free(Fs *fs, Handle *handle)
     pthread_mutex_unlock(&fs->lock);
     close(handle->fd);
     fd_clear(&handle->pinned);
-    /* A lock keeps its draft until it is renamed or removed. */
-    if (handle->draft && --handle->draft->writers == 0 && !handle->draft->awaits_rename)
-        draft_detach(fs, handle->draft);
-    g_clear_pointer(&handle->draft, draft_unref);
+    handle_leave_draft(fs, handle);
 
     HOLD(&fs->lock);
     Handle **link = &handle->node->handles;

@@ -32,6 +32,8 @@ Handle *handle_new(Fs *fs, Node *node, Fd *fd, const struct stat *st, bool shown
 /* One on which everything fails with EBADF. */
 Handle *handle_new_empty(Fs *fs);
 void handle_end_fill(Fs *fs, Node *node);
+/* It no longer counts among the writers of its draft. Freeing it does that too. */
+void handle_leave_draft(Fs *fs, Handle *handle);
 void handle_free(Fs *fs, Handle *handle);
 
 bool handle_writes(const Handle *handle);

@@ -77,6 +77,11 @@ Node *node_find_alias(const Fs *fs, const struct stat *st)
     return g_hash_table_lookup(fs->nodes->by_inode, &key);
 }
 
+Node *node_next_alias(const Node *node, const Node *first)
+{
+    return node->next_alias == first ? NULL : node->next_alias;
+}
+
 bool node_is(const Node *node, const struct stat *st)
 {
     return node->type == (st->st_mode & S_IFMT) && node->dev == st->st_dev &&
@@ -224,6 +229,21 @@ void node_unref(Fs *fs, Node *node)
 {
     node->refs--;
     free_unused(fs, node);
+}
+
+Node *node_take(Fs *fs, const Node *dir, const char *name)
+{
+    HOLD(&fs->lock);
+    Node *node = node_find(fs, dir, name);
+
+    return node ? node_ref(node) : NULL;
+}
+
+void node_put(Fs *fs, Node *node)
+{
+    HOLD(&fs->lock);
+    if (node)
+        node_unref(fs, node);
 }
 
 void node_forget(Fs *fs, Node *node, uint64_t lookups)

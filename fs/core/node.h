@@ -32,14 +32,20 @@ struct Node {
     bool attached;          /* still what its name leads to, as far as we know */
     bool removed : 1;       /* deleted through the view */
     bool synced : 1;        /* a program has called fsync on it */
-    atomic_bool lives_on; /* its file may outlast its removal: on the host, or under other names */
-    uint8_t found;        /* lookups in a directory, up to its prefetch */
-    bool size_unsure;     /* the kernel may have been told another file's size for it */
+    atomic_bool lives_on;   /* it is held, so the host's file outlasts its removal */
+    atomic_bool left_links; /* its file had other names when it was removed */
+    uint8_t found;          /* lookups in a directory, up to its prefetch */
+    bool size_unsure;       /* the kernel may have been told another file's size for it */
     bool shrunk;   /* the kernel was told a smaller size than before, and may have discarded it */
     bool uncached; /* a file whose name the kernel looks up at every use */
     bool has_pages;
     bool filling; /* its pages are being pushed to the kernel */
 };
+
+static inline bool is_same_file(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
 
 Nodes *nodes_new(void);
 
@@ -49,6 +55,8 @@ fuse_ino_t node_id(const Fs *fs, const Node *node);
 
 Node *node_find(const Fs *fs, const Node *dir, const char *name);
 Node *node_find_alias(const Fs *fs, const struct stat *st);
+/* Goes round the ring from `first`, and ends with NULL. */
+Node *node_next_alias(const Node *node, const Node *first);
 bool node_is(const Node *node, const struct stat *st);
 
 /* A new node without references, attached in place of any other. */
@@ -67,6 +75,10 @@ void node_adopt(Fs *fs, Node *node, const struct stat *st);
 Node *node_ref(Node *node);
 void node_unref(Fs *fs, Node *node);
 void node_forget(Fs *fs, Node *node, uint64_t lookups);
+
+/* These two take the lock: a reference to what node_find() finds or NULL, and the end of either. */
+Node *node_take(Fs *fs, const Node *dir, const char *name);
+void node_put(Fs *fs, Node *node);
 
 /* The absolute path of the node, or of `name` in it. */
 char *node_path(const Node *node, const char *name);

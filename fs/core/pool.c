@@ -243,8 +243,17 @@ static bool stop_notifiers(const Fs *fs)
  */
 static void wind_down(Pool *pool)
 {
+    struct pollfd queued = {.fd = pool->fs->config.fuse_fd, .events = POLLIN};
+
     while (!stop_notifiers(pool->fs)) {
         pool->sandbox_requests++;
+        pool_share(pool);
+        g_usleep(100);
+    }
+
+    /* No process waits for its last RELEASE, and that publishes a draft. */
+    gint64 until = g_get_monotonic_time() + G_USEC_PER_SEC;
+    while (poll(&queued, 1, 0) > 0 && queued.revents == POLLIN && g_get_monotonic_time() < until) {
         pool_share(pool);
         g_usleep(100);
     }
@@ -254,7 +263,7 @@ static void wind_down(Pool *pool)
     pool->closed = true;
     pthread_mutex_unlock(&pool->receiving);
 
-    gint64 until = g_get_monotonic_time() + G_USEC_PER_SEC;
+    until = g_get_monotonic_time() + G_USEC_PER_SEC;
     while (pool->served != taken && g_get_monotonic_time() < until)
         g_usleep(100);
 }

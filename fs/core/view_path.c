@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "fs/core/handle.h"
 #include "policy/base/file.h"
@@ -430,6 +431,11 @@ int view_path_open_node(ViewPath *at, bool to_change)
     if (result == 0 && S_ISDIR(at->node->type) && at->sight.cache == POLICY_CACHE_WATCHED)
         return -ESTALE;
     return result;
+}
+
+int view_path_access(const ViewPath *at, int mask)
+{
+    return sys(syscall(SYS_faccessat2, at->fd, "", mask, AT_EMPTY_PATH | AT_EACCESS));
 }
 
 int view_path_open_listing(ViewPath *at)

@@ -97,5 +97,8 @@ int view_path_open_file(ViewPath *at, int flags, bool is_retry);
  */
 int view_path_open_node(ViewPath *at, bool to_change);
 
+/* access() on `fd`, as the server's user. */
+int view_path_access(const ViewPath *at, int mask);
+
 /* Opens the backing of a directory to list it. ENOENT when it has none. */
 int view_path_open_listing(ViewPath *at);

@@ -63,16 +63,20 @@ Fd hold_make_way(const Held *held, const char *path)
     struct stat st;
     g_auto(Fd) fd = held_reach(held->files, dir, &st);
 
-    if (fd >= 0 ? S_ISDIR(st.st_mode) : fd != -ENOENT)
+    if (fd >= 0 && S_ISDIR(st.st_mode))
         return g_steal_fd(&fd);
+    if (fd < 0 && fd != -ENOENT)
+        return fd;
 
-    /* A file in the way is one that the host has overruled with a directory. */
-    g_auto(Fd) above = hold_make_way(held, dir);
     const char *name = strrchr(dir, '/') + 1;
-    int result = above < 0 ? above : fd >= 0 ? held_drop(held, dir) : 0;
-    if (result == 0)
-        result = sys(mkdirat(above, name, 0700)) ?: sys(fchmodat(above, name, 0700, 0));
-    return result < 0 ? result : held_reach(held->files, dir, NULL);
+    g_auto(Fd) above = hold_make_way(held, dir);
+    TRY(above);
+    /* A file in the way is one that the host has overruled with a directory. */
+    if (fd >= 0)
+        TRY(held_drop(held, dir));
+    TRY(sys(mkdirat(above, name, 0700)));
+    TRY(sys(fchmodat(above, name, 0700, 0)));
+    return held_reach(held->files, dir, NULL);
 }
 
 int hold_read(Call *call, int fd, mode_t mode, GBytes **content)
@@ -88,15 +92,15 @@ static int copy(Call *call, int fd, const struct stat *st, int dir, const char *
 {
     g_autoptr(GBytes) content = NULL;
 
-    /* It may be there already, for what is held in it. */
-    if (S_ISDIR(st->st_mode))
-        return mkdirat(dir, name, 0700) < 0 && errno != EEXIST
-                   ? -errno
-                   : sys(fchmodat(dir, name, st->st_mode & ALLPERMS, 0));
-
-    int result = hold_read(call, fd, st->st_mode, &content);
+    if (S_ISDIR(st->st_mode)) {
+        /* It may be there already, for what is held in it. */
+        if (mkdirat(dir, name, 0700) < 0 && errno != EEXIST)
+            return -errno;
+        return sys(fchmodat(dir, name, st->st_mode & ALLPERMS, 0));
+    }
+    TRY(hold_read(call, fd, st->st_mode, &content));
     Change fresh = replace_like(st, content);
-    return result ?: replace_file(dir, name, &fresh);
+    return replace_file(dir, name, &fresh);
 }
 
 bool hold_has_room(const Held *held, unsigned more)
@@ -124,10 +128,7 @@ int hold_enter(Call *call, const char *path)
 
     if (!base)
         return -errno;
-
-    int result = check_room(call, path);
-    if (result < 0)
-        return result;
+    TRY(check_room(call, path));
     if (policy_is_git_config(config->policy, path))
         text = *base ? held_read_text(config->held->host, path) : g_strdup("");
     if (text && !git_config_is_valid(text))
@@ -137,63 +138,54 @@ int hold_enter(Call *call, const char *path)
         &(HeldEntry){.path = path, .state = HELD_ACTIVE, .base = base, .config = text});
 }
 
-/* What the store has there is left over from an entry that no longer counts. */
-static int clear_way(const Held *held, const char *path, bool is_dir)
-{
-    if (is_dir)
-        return S_ISDIR(held_type(held->files, path)) ? 0 : held_remove_files(held, path);
-    return held_drop_below(held, path) ?: held_remove_files(held, path);
-}
-
 static int enter_copy(Call *call, const char *path)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(HeldEntry) entry = held_table_find(held->table, path);
     g_auto(Fd) dir = hold_make_way(held, path);
+    TRY(dir);
 
-    if (dir < 0)
-        return dir;
+    HeldPlace place = held_resolve(held, path);
+    if (place == HELD_MERGED)
+        return hold_config_catch_up(held, entry);
+    /* Without an entry it is in a directory that only the store has, so there is nothing to copy.
+     */
+    if (place == HELD_HERE)
+        return entry ? 0 : hold_enter(call, path);
 
-    HeldPlace place = entry ? held_resolve(held, path) : HELD_NOT;
-    if (place >= HELD_HERE)
-        return place == HELD_MERGED ? hold_config_catch_up(held, entry) : 0;
-
-    struct stat st;
+    struct stat st = {0};
     g_auto(Fd) fd = held_reach(held->host, path, &st);
-    int result = fd < 0 && fd != -ENOENT ? fd : check_room(call, path);
-    if (result == 0)
-        result = clear_way(held, path, fd >= 0 && S_ISDIR(st.st_mode));
-    if (result == 0 && fd >= 0)
-        result = copy(call, fd, &st, dir, strrchr(path, '/') + 1);
-    return result ?: hold_enter(call, path);
+    if (fd < 0 && fd != -ENOENT)
+        return fd;
+    TRY(check_room(call, path));
+
+    /* What the store has there is left over from an entry that no longer counts. */
+    if (!S_ISDIR(st.st_mode))
+        TRY(held_drop_below(held, path));
+    if (!S_ISDIR(st.st_mode) || !S_ISDIR(held_type(held->files, path)))
+        TRY(held_remove_files(held, path));
+    if (fd >= 0)
+        TRY(copy(call, fd, &st, dir, strrchr(path, '/') + 1));
+    return hold_enter(call, path);
 }
 
 /* Under Fs.lock, which keeps the handles open. They are few, and this is rare. */
-static int move_handles(const Node *node, const struct stat *old, int fd)
+static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
 {
-    struct stat st;
+    struct stat st, used;
 
+    node->lives_on = true;
+    TRY(sys(fstat(fd, &st)));
+    if ((st.st_mode & S_IFMT) != node->type)
+        return 0;
     for (const Handle *handle = node->handles; handle; handle = handle->next) {
-        if (handle->closing || fstat(handle->fd, &st) < 0 || st.st_dev != old->st_dev ||
-            st.st_ino != old->st_ino)
+        if (handle->closing || fstat(handle->fd, &used) < 0 || !is_same_file(&used, old))
             continue;
 
         g_auto(Fd) copy = fd_reopen(fd, handle->flags & O_ACCMODE);
-        if (copy < 0 || dup3(copy, handle->fd, O_CLOEXEC) < 0)
-            return -errno;
+        TRY(copy);
+        TRY(sys(dup3(copy, handle->fd, O_CLOEXEC)));
     }
-    return 0;
-}
-
-static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
-{
-    struct stat st;
-    int result = sys(fstat(fd, &st));
-
-    node->lives_on = true;
-    if (result < 0 || (st.st_mode & S_IFMT) != node->type ||
-        (result = move_handles(node, old, fd)) < 0)
-        return result;
     node_adopt(fs, node, &st);
     return 0;
 }
@@ -201,28 +193,27 @@ static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
 int hold_follow(Fs *fs, const char *path, const struct stat *old, int fd)
 {
     g_autoptr(GPtrArray) nodes = g_ptr_array_new();
-    int result = 0;
 
     HOLD(&fs->lock);
     Node *first = node_find_alias(fs, old);
-    for (Node *node = first; node; node = node->next_alias == first ? NULL : node->next_alias) {
+    for (Node *node = first; node; node = node_next_alias(node, first)) {
         g_autofree char *own = node_path(node, NULL);
 
         if (g_str_equal(own, path))
             g_ptr_array_add(nodes, node);
     }
-    for (unsigned i = 0; result == 0 && i < nodes->len; i++)
-        result = follow_node(fs, nodes->pdata[i], old, fd);
-    return result;
+    for (unsigned i = 0; i < nodes->len; i++)
+        TRY(follow_node(fs, nodes->pdata[i], old, fd));
+    return 0;
 }
 
 int hold_take(Call *call, const char *path)
 {
     const Held *held = call->fs->config.held;
-    struct stat on_host = {0};
-    int result = enter_copy(call, path);
-    g_auto(Fd) original = result ?: held_reach(held->host, path, &on_host);
-    g_auto(Fd) copy = original < 0 ? original : held_reach(held->files, path, NULL);
+    struct stat on_host;
 
-    return copy < 0 ? result : hold_follow(call->fs, path, &on_host, copy);
+    TRY(enter_copy(call, path));
+    g_auto(Fd) original = held_reach(held->host, path, &on_host);
+    g_auto(Fd) copy = held_reach(held->files, path, NULL);
+    return original < 0 || copy < 0 ? 0 : hold_follow(call->fs, path, &on_host, copy);
 }

@@ -30,11 +30,6 @@ bool hold_has_part_on_host(const ViewPath *at)
            ask(at, POLICY_CREATE, S_IFREG).validated && hold_may_remove_on_host(at, S_IFREG);
 }
 
-static bool is_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 /* Even a stale node: the kernel is about to treat it as the file that is removed or moved. */
 static void mark_node(const ViewPath *at)
 {
@@ -54,23 +49,26 @@ static int redirect(Call *call, ViewPath *at, bool through_fd)
     const Held *held = call->fs->config.held;
     struct stat on_host = {0}, copied = {0}, used;
 
-    if (through_fd && fstat(at->fd, &used) < 0)
-        return -errno;
-    if (through_fd && used.st_nlink == 0 && at->backing == BACKING_HELD)
-        return 0;
+    if (through_fd) {
+        TRY(sys(fstat(at->fd, &used)));
+        if (used.st_nlink == 0 && at->backing == BACKING_HELD)
+            return 0;
+    }
 
     g_auto(Fd) original = held_reach(held->host, at->path, &on_host);
-    int result = hold_take(call, at->path);
-    g_auto(Fd) copy = result ?: held_reach(held->files, at->path, &copied);
-    if (result < 0 || (copy < 0 && (copy != -ENOENT || at->node)))
+    TRY(hold_take(call, at->path));
+    g_auto(Fd) copy = held_reach(held->files, at->path, &copied);
+    /* Only a name that is to be made needs no file. */
+    if (copy < 0 && (copy != -ENOENT || at->node))
         return copy;
     if (through_fd && !is_same_file(&used, &on_host) && !is_same_file(&used, &copied))
         return -ESTALE;
     mark_node(at);
     view_path_turn_to_store(at);
-    if (copy >= 0)
-        at->st = copied;
-    if (copy >= 0 && at->fd >= 0) {
+    if (copy < 0)
+        return 0;
+    at->st = copied;
+    if (at->fd >= 0) {
         fd_clear(&at->fd);
         at->fd = g_steal_fd(&copy);
     }
@@ -92,9 +90,9 @@ static int redirect_source(Call *call)
     /* It stays held, although we may have just taken the same lock on the host. */
     if (call->source.backing == BACKING_HELD && event_is_lock_of(call->source.path, call->at.path))
         return 0;
-
-    int result = S_ISDIR(call->change.type) ? hold_tree_prepare(call, true) : 0;
-    return result ?: redirect(call, &call->source, false);
+    if (S_ISDIR(call->change.type))
+        TRY(hold_tree_take(call));
+    return redirect(call, &call->source, false);
 }
 
 /* Whether the change takes away a directory at the call's path. */
@@ -110,7 +108,6 @@ static int redirect_call(Call *call)
     const Change *change = &call->change;
     ViewPath *at = &call->at;
     g_autofree char *dir = g_path_get_dirname(at->path);
-    int result = 0;
 
     /* The private home needs no holding, and mv and the like then copy. */
     if (at->backing == BACKING_HOME)
@@ -121,12 +118,9 @@ static int redirect_call(Call *call)
         hold_view_type(held, at->path))
         return -EEXIST;
     if (ends_directory(change))
-        result = hold_tree_clear(held, at->path);
-    if (result == 0)
-        result = redirect(call, at, at->node && at->fd >= 0);
-    if (result == 0 && call->source.path && hold_takes_source(call))
-        result = redirect_source(call);
-    return result;
+        TRY(hold_tree_clear(held, at->path));
+    TRY(redirect(call, at, at->node && at->fd >= 0));
+    return call->source.path && hold_takes_source(call) ? redirect_source(call) : 0;
 }
 
 /* The held version counts here even if the host has overruled it. */
@@ -196,9 +190,7 @@ int hold_begin(Call *call)
     if (call->has_table || !concerns_store(call))
         return 0;
 
-    int result = held_table_lock(held->table);
-    if (result < 0)
-        return result;
+    TRY(held_table_lock(held->table));
     call->has_table = true;
     view_path_choose_backing(at);
     if (source->path)
@@ -212,7 +204,6 @@ int hold_begin(Call *call)
 int hold_redirect(Call *call)
 {
     const Held *held = call->fs->config.held;
-    int result = 0;
 
     if (!call->has_table)
         return 0;
@@ -223,8 +214,9 @@ int hold_redirect(Call *call)
     if (call->holds)
         return redirect_call(call);
     if (call->change.kind == CHANGE_RENAME && S_ISDIR(call->change.type))
-        result = hold_tree_prepare(call, false);
-    return result ?: overrule(held, &call->at) ?: overrule(held, &call->source);
+        TRY(hold_tree_check_carry(call));
+    TRY(overrule(held, &call->at));
+    return overrule(held, &call->source);
 }
 
 void hold_await(Fs *fs)
@@ -238,15 +230,6 @@ void hold_await(Fs *fs)
 
 /* Afterwards. */
 
-/* A directory that was removed and is made again is the host's own once more. */
-static int return_directory(const Held *held, ViewPath *at)
-{
-    int result = held_drop(held, at->path);
-
-    view_path_choose_backing(at);
-    return result ?: view_path_stat(at);
-}
-
 static int finish(Call *call)
 {
     const Held *held = call->fs->config.held;
@@ -257,10 +240,14 @@ static int finish(Call *call)
         return hold_tree_carry(held, call->source.path, at->path);
     if (!call->holds)
         return ends_directory(change) ? held_drop_below(held, at->path) : 0;
-    if (change->kind == CHANGE_CREATE && S_ISDIR(change->type) &&
-        S_ISDIR(held_type(held->host, at->path)))
-        return return_directory(held, at);
-    return 0;
+    if (change->kind != CHANGE_CREATE || !S_ISDIR(change->type) ||
+        !S_ISDIR(held_type(held->host, at->path)))
+        return 0;
+
+    /* A directory that was removed and is made again is the host's own once more. */
+    TRY(held_drop(held, at->path));
+    view_path_choose_backing(at);
+    return view_path_stat(at);
 }
 
 /* An entry is needless if neither the host nor the store has a file. Returns whether it stays. */

@@ -28,19 +28,18 @@ int hold_tree_clear(const Held *held, const char *dir)
 {
     g_autoptr(GPtrArray) below = held_table_below(held->table, dir);
     g_autoptr(GPtrArray) paths = hold_list(held, dir);
-    int result = 0;
 
     if (!paths)
         return -errno;
-    for (unsigned i = 0; result == 0 && below && i < below->len; i++) {
+    for (unsigned i = 0; below && i < below->len; i++) {
         const HeldEntry *entry = below->pdata[i];
 
         if (held_resolve(held, entry->path) < HELD_HERE || !*entry->base)
-            result = held_table_remove(held->table, entry->path);
+            TRY(held_table_remove(held->table, entry->path));
     }
-    for (unsigned i = 0; result == 0 && i < paths->len; i++)
-        result = held_remove_files(held, paths->pdata[i]);
-    return result;
+    for (unsigned i = 0; i < paths->len; i++)
+        TRY(held_remove_files(held, paths->pdata[i]));
+    return 0;
 }
 
 static char *moved(const char *path, const char *from, const char *to)
@@ -69,85 +68,81 @@ static int collect(Call *call, GPtrArray *paths)
     const Held *held = call->fs->config.held;
 
     g_ptr_array_add(paths, g_strdup(call->source.path));
-    for (unsigned i = 0; i < paths->len; i++) {
+    for (unsigned i = 0; i < paths->len && paths->len <= HELD_LIMIT; i++) {
         mode_t type = hold_view_type(held, paths->pdata[i]);
 
         if (!type && errno != ENOENT)
             return -errno;
+        if (type && i > 0)
+            TRY(ask_policy(call, paths->pdata[i], type));
+        if (!S_ISDIR(type))
+            continue;
 
-        int result = type && i > 0 ? ask_policy(call, paths->pdata[i], type) : 0;
-        GPtrArray *inner = result == 0 && S_ISDIR(type) ? hold_list(held, paths->pdata[i]) : NULL;
-
-        if (result < 0 || (S_ISDIR(type) && !inner))
-            return result ?: -errno;
-        if (inner)
-            g_ptr_array_extend_and_steal(paths, inner);
-        if (paths->len > HELD_LIMIT)
-            break;
+        GPtrArray *inner = hold_list(held, paths->pdata[i]);
+        if (!inner)
+            return -errno;
+        g_ptr_array_extend_and_steal(paths, inner);
     }
-    /* For a moment each is in the table under both names. A caller such as mv then copies. */
-    return hold_has_room(held, 2 * paths->len)
-               ? 0
-               : hold_refuse(call, EXDEV, "there is too much in the directory; copy it");
+    return 0;
 }
 
-static int take_all(Call *call)
+int hold_tree_take(Call *call)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    int result = collect(call, paths);
 
-    for (unsigned i = 1; result == 0 && i < paths->len; i++)
-        result = hold_take(call, paths->pdata[i]);
-    for (unsigned i = 1; result == 0 && i < paths->len; i++) {
+    TRY(collect(call, paths));
+    /* For a moment each is in the table under both names. A caller such as mv then copies. */
+    if (!hold_has_room(held, 2 * paths->len))
+        return hold_refuse(call, EXDEV, "there is too much in the directory; copy it");
+    for (unsigned i = 1; i < paths->len; i++)
+        TRY(hold_take(call, paths->pdata[i]));
+    for (unsigned i = 1; i < paths->len; i++) {
         g_autofree char *to = moved(paths->pdata[i], call->source.path, call->at.path);
 
         if (held_type(held->files, paths->pdata[i]))
-            result = hold_enter(call, to);
+            TRY(hold_enter(call, to));
     }
-    return result;
+    return 0;
 }
 
-int hold_tree_prepare(Call *call, bool is_held)
+int hold_tree_check_carry(Call *call)
 {
     const Held *held = call->fs->config.held;
     g_autoptr(GPtrArray) below = held_table_below(held->table, call->source.path);
-    int result = is_held ? take_all(call) : 0;
 
-    for (unsigned i = 0; result == 0 && !is_held && below && i < below->len; i++) {
+    for (unsigned i = 0; below && i < below->len; i++) {
         const char *path = ((const HeldEntry *)below->pdata[i])->path;
         mode_t type = held_type(held->files, path);
 
         if (type && held_resolve(held, path) >= HELD_HERE)
-            result = ask_policy(call, path, type);
+            TRY(ask_policy(call, path, type));
     }
-    return result;
-}
-
-static int move_files(const Held *held, const char *from, const char *to)
-{
-    g_auto(Fd) old_dir = hold_make_way(held, from);
-    g_auto(Fd) new_dir = old_dir < 0 ? old_dir : hold_make_way(held, to);
-    int result =
-        new_dir < 0 ? new_dir
-                    : sys(renameat(old_dir, strrchr(from, '/') + 1, new_dir, strrchr(to, '/') + 1));
-
-    return result == -ENOENT ? 0 : result;
+    return 0;
 }
 
 int hold_tree_carry(const Held *held, const char *from, const char *to)
 {
     g_autoptr(GPtrArray) below = held_table_below(held->table, from);
-    int result = held_drop_below(held, to) ?: held_drop(held, to);
 
-    for (unsigned i = 0; result == 0 && below && i < below->len; i++) {
+    TRY(held_drop_below(held, to));
+    TRY(held_drop(held, to));
+    if (!below)
+        return 0;
+    for (unsigned i = 0; i < below->len; i++) {
         HeldEntry entry = held_entry_copy(below->pdata[i]);
         g_autofree char *path = moved(entry.path, from, to);
 
         entry.path = path;
-        result = held_table_put(held->table, &entry);
+        TRY(held_table_put(held->table, &entry));
     }
-    if (result == 0 && below)
-        result = move_files(held, from, to) ?: held_drop_below(held, from);
-    return result;
+
+    g_auto(Fd) old_dir = hold_make_way(held, from);
+    TRY(old_dir);
+    g_auto(Fd) new_dir = hold_make_way(held, to);
+    TRY(new_dir);
+    if (renameat(old_dir, strrchr(from, '/') + 1, new_dir, strrchr(to, '/') + 1) < 0 &&
+        errno != ENOENT)
+        return -errno;
+    return held_drop_below(held, from);
 }

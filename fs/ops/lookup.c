@@ -3,11 +3,11 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 
 #include "fs/cache/cache.h"
 #include "fs/cache/prefetch.h"
 #include "fs/gate.h"
+#include "fs/ops/config_lock.h"
 #include "fs/ops/ops.h"
 #include "fs/record/misses.h"
 
@@ -33,7 +33,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 
     call_begin(&call, req, "lookup", dir, name);
     int result = view_path_stat(&call.at);
-    for (unsigned pauses = 0; result == 0 && open_outwait_lock(&call, &pauses);)
+    for (unsigned pauses = 0; result == 0 && config_lock_outwait(&call, &pauses);)
         result = view_path_stat(&call.at);
     /* The kernel does not retry the lookup that precedes mkdir, mknod, symlink or link. */
     if (result == -ESTALE && node_may_follow_path(call.fs, call.at.dir))
@@ -137,7 +137,7 @@ static int check_access(Call *call, int mask)
         return -EROFS;
     if (at->fd < 0)
         return (mask & X_OK) && !S_ISDIR(at->st.st_mode) ? -EACCES : 0;
-    return sys(syscall(SYS_faccessat2, at->fd, "", mask, AT_EMPTY_PATH | AT_EACCESS));
+    return view_path_access(at, mask);
 }
 
 static void op_access(fuse_req_t req, fuse_ino_t id, int mask)

@@ -1,12 +1,14 @@
 /* Opening and closing files. Every open checks that what the kernel has cached is still true. */
 #include <fcntl.h>
 
+#include "fs/act.h"
 #include "fs/cache/cache.h"
 #include "fs/cache/pages.h"
 #include "fs/core/handle.h"
 #include "fs/core/pool.h"
 #include "fs/gate.h"
 #include "fs/hold/hold.h"
+#include "fs/ops/config_lock.h"
 #include "fs/ops/locks.h"
 #include "fs/ops/ops.h"
 #include "fs/record/report.h"
@@ -14,10 +16,6 @@
 
 /* How often to try again when the host, or another opener, gets in between two of our steps. */
 #define MOST_TRIES 16
-
-/* For a lock that another process is about to release: a second in all. */
-#define PAUSE_MICROSECONDS 2000
-#define MOST_PAUSES 500
 
 /*
  * The threads whose last open we answered with ESTALE. The kernel looks the path up again and
@@ -148,42 +146,10 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     g_auto(Call) call = {0};
 
+    config_lock_give_way(req, id);
     call_begin(&call, req, "open", id, NULL);
     if (call_end(&call, open_file(&call, info)) && fuse_reply_open(req, info) != 0)
         handle_free(call.fs, handle_of(info));
-}
-
-static bool is_passing_lock(ViewPath *at)
-{
-    int result = view_path_stat(at);
-
-    if (result < 0)
-        return result == -ENOENT;
-
-    HOLD(&at->fs->lock);
-    const Node *node = node_find(at->fs, at->dir, at->name);
-    /* Its holder here would wait for the directory, which the kernel has locked for this call. */
-    bool is_own = node && node->own_stamp && node_is(node, &at->st);
-    return !is_own && time(NULL) - at->st.st_ctime <= 1;
-}
-
-bool open_outwait_lock(Call *call, unsigned *pauses)
-{
-    ViewPath *at = &call->at;
-    fuse_req_t req = call->req;
-    const char *op = call->event.op;
-
-    if (!at->sight.in_git_dir || !g_str_equal(at->name, "config.lock") ||
-        request_is_from_outside(req) || ++*pauses > MOST_PAUSES || !is_passing_lock(at))
-        return false;
-
-    fuse_ino_t dir = node_id(call->fs, at->dir);
-    pool_share(call->fs->pool);
-    call_clear(call);
-    g_usleep(PAUSE_MICROSECONDS);
-    *call = (Call){0};
-    call_begin(call, req, op, dir, "config.lock");
-    return true;
 }
 
 static int create_new(Call *call, mode_t mode, int flags)
@@ -225,7 +191,9 @@ static int create_file(Call *call, mode_t mode, struct fuse_file_info *info,
 
     do {
         result = create_new(call, mode, info->flags);
-        while (result == -EEXIST && open_outwait_lock(call, &pauses))
+        while (result == -ENOENT && --tries > 0 && act_remake_object_dir(&call->at))
+            result = create_new(call, mode, info->flags);
+        while (result == -EEXIST && config_lock_outwait(call, &pauses))
             result = create_new(call, mode, info->flags);
         existed = result == -EEXIST && !(info->flags & O_EXCL);
         if (existed)
@@ -278,21 +246,38 @@ static int flush_remote(Fs *fs, Handle *handle)
     return sys(copy < 0 ? fdatasync(handle->fd) : close(copy));
 }
 
-int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final)
+static void begin_close(Call *call, fuse_req_t req, const char *op, const Handle *handle)
 {
     Fs *fs = fuse_req_userdata(req);
-    const Draft *draft = handle->draft;
+
+    if (handle->draft->is_config && handle->draft->changed)
+        hold_await(fs);
+    call_begin_exclusive(call, req, op, node_id(fs, handle->node), NULL);
+}
+
+int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final)
+{
     g_auto(Call) call = {0};
 
-    if (!draft || draft->awaits_rename || !draft->changed)
+    if (!handle->draft || handle->draft->awaits_rename || !handle->draft->changed)
         return 0;
-    if (draft->is_config)
-        hold_await(fs);
-    call_begin_exclusive(&call, req, op, node_id(fs, handle->node), NULL);
+    begin_close(&call, req, op, handle);
 
     int result = gate_close(&call, handle, is_final);
     call_report(&call, result);
     return result;
+}
+
+/* In one step, or two writers that leave together would each leave the publishing to the other. */
+static void release_draft(fuse_req_t req, Handle *handle)
+{
+    g_auto(Call) call = {0};
+
+    begin_close(&call, req, "close", handle);
+
+    int result = gate_close(&call, handle, true);
+    handle_leave_draft(call.fs, handle);
+    call_report(&call, result);
 }
 
 static void op_flush(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_file_info *info)
@@ -313,9 +298,10 @@ static void op_release(fuse_req_t req, fuse_ino_t id G_GNUC_UNUSED, struct fuse_
     Fs *fs = fuse_req_userdata(req);
     Handle *handle = handle_of(info);
 
-    open_close_draft(req, "close", handle, true);
     if (!handle->draft)
         save_close(fs, handle);
+    else if (!handle->draft->awaits_rename)
+        release_draft(req, handle);
     locks_release(fs, handle);
     report_operation(fs, handle->node, "release", 0);
     handle_free(fs, handle);

@@ -20,12 +20,5 @@ Listings *listings_new(void);
 /* A lookup by this caller has failed, so no open of it is being retried. See open.c. */
 void open_forget_retry(fuse_req_t req);
 
-/*
- * An older git gives up at once if its config is locked, and through FUSE a lock lasts longer.
- * So where the call has found a fresh lock that is not this run's, it pauses and begins again.
- * Returns whether it has.
- */
-bool open_outwait_lock(Call *call, unsigned *pauses);
-
 /* gate_close() for any handle. Hold no lock. */
 int open_close_draft(fuse_req_t req, const char *op, Handle *handle, bool is_final);
