@@ -307,7 +307,8 @@ int act_make_part(Call *call, ViewPath *end, Change change)
                  .pid = call->pid,
                  .at = *end,
                  .source = VIEW_PATH_NONE,
-                 .change = change};
+                 .change = change,
+                 .event.detail = call->event.detail};
     int result = open_ends(&part) ?: save_begin(&part);
 
     if (result >= 0) {

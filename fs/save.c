@@ -117,12 +117,25 @@ static bool look_at_git(Call *call)
     return at->entries != 0 && at->entries == from->entries && !from->extent.is_logged;
 }
 
+/* A file keeps what history it had when it gets a name where less is saved. */
+static void carry_extent(Call *call)
+{
+    const unsigned lesser = LOG_EXCLUDED | LOG_REBUILT;
+    PathExtent *at = &call->saving.change.at.extent;
+    const PathExtent *from = &call->saving.change.from.extent;
+
+    if ((at->flags & LOG_EXCLUDED) && !(from->flags & LOG_EXCLUDED))
+        extent_keep(saver_extent(call->fs->config.saver), call->saving.change.at.path);
+    at->is_logged = true;
+    at->is_agents &= from->is_agents;
+    at->flags &= from->flags | ~lesser;
+}
+
 /* A file that comes from where nothing is logged is made, and one that goes there is removed. */
 static void join_ends(Call *call)
 {
     SaveChange *save = &call->saving.change;
     SaveEnd *at = &save->at, *from = &save->from;
-    const unsigned lesser = LOG_EXCLUDED | LOG_REBUILT;
 
     if (!from->extent.is_logged) {
         *from = (SaveEnd){"", .fd = -1, .is_new = true};
@@ -135,13 +148,24 @@ static void join_ends(Call *call)
         at->is_in_use = true;
         save->kind = call->change.exchanges ? LOG_CREATE : LOG_REMOVE;
     } else {
-        if (at->extent.flags & ~from->extent.flags & LOG_EXCLUDED)
-            extent_keep(saver_extent(call->fs->config.saver), at->path);
-        at->extent.is_logged = true;
-        at->extent.is_agents &= from->extent.is_agents;
-        at->extent.flags &= from->extent.flags | ~lesser;
+        carry_extent(call);
         at->extent.flags |= from->extent.flags & LOG_HELD;
     }
+}
+
+/* Whether a change to one of git's unsaved files reaches another name, which may be the user's. */
+static bool reaches_other_names(const Call *call)
+{
+    const Change *change = &call->change;
+    struct stat st = call->at.st;
+
+    if (!(call->saving.change.at.extent.flags & LOG_GIT))
+        return false;
+    if (change->kind != CHANGE_WRITE && !change->attributes.sets_mode)
+        return false;
+    if (change->handle && fstat(change->handle->fd, &st) < 0)
+        return false;
+    return S_ISREG(st.st_mode) && st.st_nlink > 1;
 }
 
 static void describe(Call *call)
@@ -244,6 +268,10 @@ static int announce(Call *call)
         if (save->at.extent.is_logged || save->from.extent.is_logged)
             join_ends(call);
     }
+    if (save->kind == LOG_LINK && save->from.extent.is_logged && !(save->from.extent.flags & LOG_GIT))
+        carry_extent(call);
+    if (!save->at.extent.is_logged)
+        save->at.extent.is_logged = reaches_other_names(call);
     if (!save->at.extent.is_logged) {
         if (handle && !save->at.extent.has_refs)
             handle->unlogged = arrivals + 1;

@@ -32,7 +32,7 @@ typedef struct {
 
 struct LogReader {
     Frames frames;
-    bool is_killed;
+    guint64 surely_made; /* see LogRun.summarized */
     LogRecord record;
 };
 
@@ -191,7 +191,7 @@ static bool take_step(Frames *frames, LogRun *run)
         .refs = (unsigned)n[REFS],
         .paths = g_ptr_array_new_with_free_func(g_free),
     };
-    run->log_length = MAX(run->log_length, n[LENGTH]);
+    run->summarized = MAX(run->summarized, n[LENGTH]);
     while (frames->at < frames->end && take(frames, "s", NULL, &text))
         g_ptr_array_add(step->paths, g_strdup(text));
     return true;
@@ -210,9 +210,7 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
 
     run->number = number;
     run->is_live = is_live;
-    run->is_killed = !is_live && ended.log == 0;
     run->steps = g_ptr_array_new_with_free_func(free_step);
-    run->log_length = ended.log;
     run->is_incomplete = file_entry_type(dir, mark, 0) != 0;
 
     frames_open(&frames, dir, number, LOG_STEPS, ended.steps);
@@ -220,6 +218,7 @@ LogRun *log_run_read(int dir, unsigned number, LogLengths ended, bool is_live)
         continue;
     if (frames.fd == -ENOENT && !is_live && space_log_length(dir, number) > 0)
         frames.fault = FAULT_CUT;
+    run->log_length = MAX(ended.log, run->summarized);
     run->damage = faults[frames.fault];
     return run;
 }
@@ -258,7 +257,7 @@ LogReader *log_reader_new(int dir, const LogRun *run)
     if (clock >= 0)
         flock(clock, LOCK_SH);
     frames_open(&reader->frames, dir, run->number, LOG_FILE, run->log_length);
-    reader->is_killed = run->is_killed;
+    reader->surely_made = run->is_live ? G_MAXUINT64 : run->summarized;
     reader->record.run = run->number;
     return reader;
 }
@@ -323,10 +322,10 @@ const LogRecord *log_reader_next(LogReader *reader)
         !take_record(frames, record))
         return NULL;
 
-    /* These are written afterwards. A frame that a step's summary counts has been made, too. */
-    bool is_sure = record->kind == LOG_RESULT || record->kind == LOG_NOTE ||
-                   frames->place.offset <= frames->whole;
-    if (reader->is_killed && frames->place.offset == frames->length && !is_sure)
+    /* A writer that was killed may have announced one last change, and not made it. */
+    bool is_last = frames->place.offset == frames->length;
+    bool announces = record->kind != LOG_RESULT && record->kind != LOG_NOTE;
+    if (is_last && announces && frames->length > reader->surely_made)
         record->flags |= LOG_IN_DOUBT;
     return record;
 }

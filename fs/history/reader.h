@@ -8,9 +8,10 @@
 
 typedef struct {
     unsigned number;
-    bool is_live, is_killed;
+    bool is_live;
     GPtrArray *steps;   /* of LogStep, by number */
     guint64 log_length; /* the log is known to have had so many bytes */
+    guint64 summarized; /* the changes in so many of them have been made, as a summary says */
     bool is_incomplete; /* changes went unrecorded: the disk was full, or the log at its limit */
     const char *damage; /* such as "its list of steps is damaged", or NULL */
 } LogRun;

@@ -114,6 +114,21 @@ def test_hard_links_come_back_as_links(host, script):
     assert tree(host.project) == before
 
 
+@pytest.mark.parametrize("scripts", [
+    ["ln README .git/logs/x; echo >.git/logs/x; rm .git/logs/x"],
+    ["ln README .git/index.x", "echo >.git/index.x"],
+    ["ln README .git/index.x", "chmod +x .git/index.x"],
+    ["mkdir dist; ln README dist/x; echo >dist/x"],
+])
+def test_a_link_where_nothing_is_saved_does_not_keep_a_file_from_being_saved(host, scripts):
+    before = tree(host.project)["README"][:2]
+    for script in scripts:
+        host.run(script, "--no-undo", "dist/")
+    assert tree(host.project)["README"][:2] != before
+    undo(host)
+    assert tree(host.project)["README"][:2] == before
+
+
 # Originals, and the limit.
 
 

@@ -225,9 +225,11 @@ def test_what_would_run_outside_comes_first(host):
 
 
 def test_a_new_remote_is_named(host):
-    host.run("git config submodule.evil.url https://example.invalid/x.git; git config branch.main.description later")
+    url = "https://example.invalid/x.git"
+    host.run(f"git config submodule.evil.url {url}; git remote add odd {url}; git config branch.main.description later")
     assert [row["path"] for row in report(host, "review")["held"]] == [".git/config"]
-    assert "submodule.evil.url" in host.wsfs("review").stdout
+    held, outside = host.wsfs("review").stdout.split("Could run outside")
+    assert "remote.odd.url" in held and "submodule.evil.url" in outside
 
 
 def test_a_remote_that_is_appended_is_named(host):

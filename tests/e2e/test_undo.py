@@ -157,7 +157,7 @@ def test_after_kill_9_of_wsfs_and_its_server(host):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", ["write", "renameat,renameat2", "unlinkat", "copy_file_range"])
+@pytest.mark.parametrize("call", ["pwrite64", "renameat,renameat2", "unlinkat", "copy_file_range"])
 def test_an_undo_that_is_killed_can_be_run_again(host, call):
     need_program("strace")
     host.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # the leak check cannot run under ptrace
@@ -165,10 +165,12 @@ def test_an_undo_that_is_killed_can_be_run_again(host, call):
     before = state(host)
     host.run("mv a t; mv b a; mv t b; echo new >c; sed -i s/r/replaced/ r; mv d/e e; mv d e/d; rm e/y; echo >n; git add -A; git commit -qm x; git branch new; echo >>n; git stash -q")
     after = state(host)
-    for when in range(1, 200, 3 if call == "write" else 1):
-        killed = host.call("strace", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={when}", WSFS, "undo", "--to", "1")
+    for when in range(1, 200, 5 if call == "pwrite64" else 1):
+        killed = host.call("strace", "-fb", "execve", "-o", "/dev/null", "-e", f"inject={call}:signal=KILL:when={when}",
+                           WSFS, "undo", "--to", "1")
         if killed.returncode == 0:
             break
+        host.sh("rm -f .git/refs/stash.lock")  # as after a git that was killed
         said = undo(host) if when % 2 and not steps(host)[0]["undone"] else undo(host, "--to", "1")
         assert state(host) == before, (when, said)
         said += checked(host.wsfs("redo")).stdout

@@ -34,7 +34,7 @@ def test_one_undo_brings_the_workspace_back(repo, mistake):
 
 def test_the_directory_of_the_branches_gets_its_mode_back(host):
     before = state(host)
-    host.run("git commit -q --allow-empty -m more; chmod a-w .git/refs/heads", "--no-guard", "git-refs")
+    host.run("git commit -q --allow-empty -m more; chmod a-w .git/refs/heads", "--no-guard", "git-objects", "--no-guard", "git-refs")
     undo(host)
     assert state(host) == before and host.sh("stat -c %A .git/refs/heads").startswith("drwx")
 

@@ -96,9 +96,12 @@ static bool holds_anything(const Applier *applier, const File *dir)
 
 static void clear(const Applier *applier, Slot *slot)
 {
+    if (!is_pending(slot) || !slot->now || slot->want == applier->tree->unheld)
+        return;
+    if (slot->now->file == version_file(slot->want) || is_awaited(applier, slot->now->file))
+        return;
     /* A file that takes another's place does so by itself. */
-    if (!is_pending(slot) || !slot->now || slot->now->file == version_file(slot->want) ||
-        (slot->want && !version_is_dir(slot->now)) || is_awaited(applier, slot->now->file))
+    if (slot->want && !version_is_dir(slot->now))
         return;
     if (holds_anything(applier, slot->now->file) || !is_unchanged(applier, slot))
         return;
@@ -318,14 +321,17 @@ static void apply_below(const Applier *applier, Slot *root)
     set_modes(applier, root);
 }
 
-/* What is to be held no longer, the deepest first. One that has been moved goes back first. */
+/* What is to be held no longer, the deepest first. */
 static void drop_all(const Applier *applier)
 {
     for (guint i = applier->actions->len; i-- > 0;) {
         Slot *slot = applier->actions->pdata[i];
 
-        if (!is_pending(slot) || slot->want != applier->tree->unheld ||
-            (slot->now && is_awaited(applier, slot->now->file)))
+        if (!is_pending(slot) || slot->want != applier->tree->unheld)
+            continue;
+        /* A file that has been moved goes back first. What is in a directory has to be saved. */
+        if (slot->now &&
+            (is_awaited(applier, slot->now->file) || holds_anything(applier, slot->now->file)))
             continue;
 
         g_autofree char *path = slot_path(slot);

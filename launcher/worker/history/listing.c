@@ -10,6 +10,7 @@
 #include "launcher/worker/history/report.h"
 #include "launcher/worker/history/select.h"
 #include "policy/base/stamp.h"
+#include "policy/base/text.h"
 
 typedef struct {
     const Timeline *timeline;
@@ -288,6 +289,10 @@ int history_work(const Work *work, GError **error)
     const HistoryJob *job = work->data;
     g_autoptr(Timeline) timeline = load_timeline(work->workspace, 0, error);
 
+    if (timeline && job->names && options_flag(work->options, "free")) {
+        text_fail(error, "history: --free takes no path; it frees all saved versions");
+        return -1;
+    }
     if (!timeline || !report_check_names(work, timeline, error))
         return -1;
     if (options_flag(work->options, "free"))

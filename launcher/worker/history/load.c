@@ -70,7 +70,7 @@ static void add_run(Timeline *timeline, unsigned number)
     g_ptr_array_add(timeline->runs, run);
 }
 
-/* A run whose list of steps is damaged must not be passed over, so its log has to tell them. */
+/* A run whose list of steps is damaged or unwritten must not be passed over, so its log has to tell them. */
 static void recover_steps(const Timeline *timeline, const Run *run, LogTime earlier)
 {
     GPtrArray *steps = run->log->steps;
@@ -96,8 +96,9 @@ static void list_steps(Timeline *timeline)
 
     for (guint i = 0; i < timeline->runs->len; i++) {
         Run *run = timeline->runs->pdata[i];
+        bool has_no_record = run->log->is_incomplete && run->log->steps->len == 0;
 
-        if (run->log->damage && run->source == SOURCE_LOG)
+        if (run->source == SOURCE_LOG && (run->log->damage || has_no_record))
             recover_steps(timeline, run, latest);
         for (guint k = 0; k < run->log->steps->len; k++) {
             Step *step =

@@ -202,14 +202,24 @@ static Version *observe(const Event *event, Slot *slot)
     return version;
 }
 
-/* Continues the slot's last span if nobody else has been there since, or else begins one. */
+/* Whether nobody else has been at the slot since its last span. */
+static bool goes_on(const Tree *tree, const Slot *slot)
+{
+    const Version *left = slot->spans->after;
+
+    /* Where the host has no file either, a removal ends the holding and the next change begins it. */
+    if (slot->begins_held)
+        return left == tree->unheld || (!left && !slot->now);
+    return left == slot->now;
+}
+
+/* Continues the slot's last span, or else begins one. */
 static void extend_span(const Event *event, Slot *slot, Version *after)
 {
     Tree *tree = event->tree;
-    const Version *found = slot->begins_held ? tree->unheld : slot->now;
     bool in_doubt = event->record->flags & LOG_IN_DOUBT;
 
-    if (!slot->spans || slot->spans->after != found || slot->spans->in_doubt != in_doubt) {
+    if (!slot->spans || !goes_on(tree, slot) || slot->spans->in_doubt != in_doubt) {
         add_span(tree, slot, slot->now, in_doubt);
         slot->spans->begins_held = slot->begins_held;
     }

@@ -168,20 +168,37 @@ static Run *find_id(const Timeline *timeline, const char *id, Step **step)
     return *step ? run : NULL;
 }
 
-static bool find_moment(const Timeline *timeline, const char *id, LogTime *moment)
+/* A run that started after this one may have made its first change before it. */
+static const Step *first_step_since(const Timeline *timeline, const Run *run)
 {
-    const LogCheckpoint *checkpoint = *id ? log_checkpoint_find(timeline->checkpoints, id) : NULL;
-    Step *step;
-    const Run *run = find_id(timeline, id, &step);
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        const Step *step = timeline->steps->pdata[i];
 
-    for (guint i = 0; *id == '@' && i < timeline->checkpoints->len; i++) {
+        if (step->log->run >= run->log->number)
+            return step;
+    }
+    return NULL;
+}
+
+static const LogCheckpoint *find_checkpoint(const Timeline *timeline, const char *id)
+{
+    for (guint i = timeline->checkpoints->len; *id == '@' && i-- > 0;) {
         const LogCheckpoint *each = &g_array_index(timeline->checkpoints, LogCheckpoint, i);
         g_autofree char *own = timeline_checkpoint_id(each);
 
-        checkpoint = g_str_equal(own, id) ? each : checkpoint;
+        if (g_str_equal(own, id))
+            return each;
     }
-    if (run && !step && run->steps->len > 0)
-        step = run->steps->pdata[0];
+    return *id ? log_checkpoint_find(timeline->checkpoints, id) : NULL;
+}
+
+static bool find_moment(const Timeline *timeline, const char *id, LogTime *moment)
+{
+    const LogCheckpoint *checkpoint = find_checkpoint(timeline, id);
+    Step *named;
+    const Run *run = find_id(timeline, id, &named);
+    const Step *step = run && !named ? first_step_since(timeline, run) : named;
+
     if (step)
         *moment = (LogTime){step->log->began.moment, 0};
     else if (checkpoint)
