@@ -52,7 +52,7 @@ static int decide(Call *call, bool backwards)
     if (hold_allows(call->fs, &decision)) {
         if (would_join_trees(call, from))
             return -EXDEV;
-        if (decision.spares && !change->exchanges) {
+        if (decision.spares && !call->change.exchanges) {
             call->decision = decision;
             return -EALREADY;
         }
