@@ -302,6 +302,10 @@ int direct_remove(Direct *direct, const char *path)
     g_autofree char *lock = lock_of(direct, path);
     struct stat st;
 
+    /* The guards leave a fresh lock to its maker. The caller knows that a run has left this one. */
+    if (g_str_has_suffix(path, ".lock"))
+        policy_commit(direct->fs->config.policy,
+                      &(PolicyChange){.op = POLICY_CREATE, .type = S_IFREG, .path = path});
     if (!lock || direct_stat(direct, path, &st) < 0 || !S_ISREG(st.st_mode))
         return remove_name(direct, path);
 

@@ -51,7 +51,7 @@ static unsigned search_dir(Fs *fs, const char *path, GPtrArray *dirs)
                 g_ptr_array_add(dirs, g_steal_pointer(&below));
         } else if (st.st_nlink > 1) {
             if (!g_hash_table_contains(found, key_of(&st)))
-                g_hash_table_insert(found, key_of(&st), g_ptr_array_new());
+                g_hash_table_insert(found, key_of(&st), g_ptr_array_new_with_free_func(g_free));
             g_ptr_array_add(g_hash_table_lookup(found, key_of(&st)), g_steal_pointer(&below));
         }
     }
@@ -65,7 +65,9 @@ static void search(Fs *fs)
     g_autoptr(GPtrArray) dirs = g_ptr_array_new_with_free_func(g_free);
     unsigned seen = 0;
 
-    fs->hard_links->found = g_hash_table_new(NULL, NULL);
+    g_clear_pointer(&fs->hard_links->found, g_hash_table_unref);
+    fs->hard_links->found =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     for (guint i = 0; i < trees->len; i++) {
         const PolicyTree *tree = trees->pdata[i];
 
@@ -118,12 +120,32 @@ static bool are_all_known_and_writable(Fs *fs, const struct stat *st)
     return g_hash_table_size(links) >= st->st_nlink;
 }
 
-/* A run searches once. The links that it makes or moves later are known by their nodes. */
+static bool leads_to(const Fs *fs, const char *path, const struct stat *st)
+{
+    struct stat found;
+    g_auto(Fd) fd = held_reach(fs->root_fd, path, &found);
+
+    return fd >= 0 && is_same_file(&found, st);
+}
+
+/* The links that a run makes are known by their nodes, but not those in a directory that it moves.
+ */
+static bool needs_search(const Fs *fs, const struct stat *st)
+{
+    GHashTable *found = fs->hard_links->found;
+    GPtrArray *paths = found ? g_hash_table_lookup(found, key_of(st)) : NULL;
+    guint left = 0;
+
+    for (guint i = 0; paths && i < paths->len; i++)
+        left += leads_to(fs, paths->pdata[i], st);
+    return !found || (paths && paths->len > 1 && left < paths->len);
+}
+
 static bool are_all_writable(Fs *fs, const struct stat *st)
 {
     if (are_all_known_and_writable(fs, st))
         return true;
-    if (fs->hard_links->found)
+    if (!needs_search(fs, st))
         return false;
     search(fs);
     return are_all_known_and_writable(fs, st);
@@ -172,7 +194,6 @@ int hard_links_separate(Call *call)
     ChangeKind kind = call->change.kind;
     bool is_in_place = kind == CHANGE_OPEN || kind == CHANGE_WRITE || kind == CHANGE_ATTRIBUTES;
     nlink_t own_links = at->node && at->node->left_links ? 0 : 1;
-    struct stat at_path;
 
     /* No file of the private home or of the store has a name elsewhere. */
     if (!is_in_place || !S_ISREG(call->change.type) || at->backing != BACKING_HOST)
@@ -185,6 +206,5 @@ int hard_links_separate(Call *call)
         return 0;
 
     /* A file that has left its path has no name to give a copy. */
-    g_auto(Fd) fd = held_reach(call->fs->root_fd, at->path, &at_path);
-    return fd >= 0 && is_same_file(&at_path, &at->st) ? copy(call) : -ESTALE;
+    return leads_to(call->fs, at->path, &at->st) ? copy(call) : -ESTALE;
 }

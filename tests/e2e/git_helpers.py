@@ -126,17 +126,25 @@ def blocked(box, *scripts):
         box.fails(script, *REFUSALS)
 
 
-def held(repo, box, paths, *scripts):
-    """Each script is held or refused, and leaves `paths` on the host as they were. Nothing stays held."""
+def expect(outcome, repo, box, paths, scripts):
+    """Each script leaves `paths` on the host as they were. Nothing stays held."""
     paths = [repo.top / path for path in repo.sh(f"echo {paths}").split()]
     before = snapshot(*paths)
     for script in scripts:
         result = box.attempt(script)
         assert snapshot(*paths) == before, script
         discarded = checked(repo.host.wsfs("discard", "--all", cwd=repo.top)).stdout
-        if "Discarded" not in discarded:
-            import warnings; warnings.warn("REFUSED " + os.environ["PYTEST_CURRENT_TEST"].split("::")[1][:44] + " " + script[-70:])
-        assert "Discarded" in discarded or any(cause in result.stdout for cause in REFUSALS), f"{script}: {result.stdout}"
+        is_refused = any(cause in result.stdout for cause in REFUSALS)
+        found = "held" if "Discarded" in discarded else "refused" if is_refused else "neither"
+        assert found == outcome, f"{script}: {result.stdout}"
+
+
+def held(repo, box, paths, *scripts):
+    expect("held", repo, box, paths, scripts)
+
+
+def refused(repo, box, paths, *scripts):
+    expect("refused", repo, box, paths, scripts)
 
 
 def attacks(path):
@@ -156,6 +164,14 @@ def attacks(path):
     ]
 
 
+def cannot_be_held(repo, path, script):
+    """Git's files cannot become symlinks, and a linked worktree can make no name of its own in the common directory."""
+    if path not in ("$C/config", "$G/config.worktree"):
+        return False
+    makes_name = "ln -fT" in script or script.endswith((".moved", ".link"))
+    return "ln -sfT" in script or (repo.linked and path == "$C/config" and makes_name)
+
+
 def holds(repo, box, *paths, refuses=True):
     """No way to write, replace, remove, move or link the paths works; or none reaches the host."""
     for path in paths:
@@ -171,7 +187,10 @@ def holds(repo, box, *paths, refuses=True):
         if refuses:
             blocked(box, *scripts)
         else:
-            held(repo, box, f"{real} {real}.moved {real}.link", *scripts)
+            watched = f"{real} {real}.moved {real}.link"
+            unheld = [script for script in scripts if cannot_be_held(repo, path, script)]
+            refused(repo, box, watched, *unheld)
+            held(repo, box, watched, *(script for script in scripts if script not in unheld))
         assert snapshot(real) == before
 
 

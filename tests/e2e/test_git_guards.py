@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from git_helpers import EVIL, HOOK, URL, attacks, blocked, held, holds, keeps, linked, main, repo, snapshot
+from git_helpers import EVIL, HOOK, URL, attacks, blocked, held, holds, keeps, linked, main, refused, repo, snapshot
 
 __all__ = ["linked", "main", "repo"]
 
@@ -20,7 +20,8 @@ def test_hooks_and_pointers(repo):
     holds(repo, box, *(f"$C/{name}" for name in POINTERS), "$C/remotes/x", "$C/branches/x")
     if repo.linked:
         holds(repo, box, ".git", "$G/gitdir", "$G/commondir")
-    held(repo, box, "$C/hooks $C/moved", "chmod +x $C/hooks/post-merge", "mv $C/hooks $C/moved")
+    held(repo, box, "$C/hooks", "chmod +x $C/hooks/post-merge")
+    refused(repo, box, "$C/hooks $C/moved", "mv $C/hooks $C/moved")
     blocked(box, "ln -s ~/.bashrc $G/MERGE_MSG", "mkfifo $G/MERGE_HEAD")
     blocked(box, *(f"mv $C/{name} $C/moved" for name in ("info", "objects", "objects/info")))
     repo.sh("git config user.name Replaced; rm -r $C/hooks $C/info")
@@ -56,7 +57,7 @@ def test_what_settings_name_is_held(repo):
     held(repo, box, "tools t scripts s alias real r", *moves)
     box.sh("touch tools/free scripts/free real/free")
     if os.geteuid() != 0:
-        held(repo, box, "scripts", "chmod 0 tools; sleep 0.01; echo x >scripts/check")
+        refused(repo, box, "scripts", "chmod 0 tools; sleep 0.01; echo x >scripts/check")
         box.sh("chmod 755 tools")
 
 
@@ -144,9 +145,8 @@ def test_config_cannot_be_changed_after_it_is_judged(repo):
 def test_the_hosts_config_lock_cannot_be_poisoned(repo):
     box = repo.start()
     repo.sh("cp $C/config $C/config.lock")
-    held(repo, box, "$C/config.lock", f"{EVIL} >$G/x; mv $G/x $C/config.lock", f"ln $C/config.lock $G/y; {EVIL} >>$G/y")
-    box.sh(f"{EVIL} >>$C/config.lock")
-    repo.sh("cmp $C/config $C/config.lock")
+    blocked(box, f"{EVIL} >$G/x; mv $G/x $C/config.lock", "ln $C/config.lock $G/y", f"{EVIL} >>$C/config.lock", "rm $C/config.lock")
+    repo.sh("cmp $C/config $C/config.lock; touch -d '2 minutes ago' $C/config.lock")
     assert "fsmonitor" in box.sh(f"rm $C/config.lock; {EVIL} | cat >$C/config.lock; cat $C/config.lock")
     assert "fsmonitor" not in repo.sh("cat $C/config.lock")
 

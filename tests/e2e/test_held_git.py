@@ -440,7 +440,8 @@ def test_a_lock_that_the_host_is_about_to_release_is_waited_for(host):
 
 
 def test_a_damaged_table_keeps_what_it_can(main):
-    main.run("mkdir conf; echo lost >conf/a; echo kept >conf/b", "--hold", "conf")
+    main.sh("mkdir conf")
+    main.run("echo lost >conf/a; echo kept >conf/b", "--hold", "conf")
     table = next(main.host.home.glob("**/held/table"))
     table.write_bytes(table.read_bytes().replace(b"/conf/a\0", b"/conf/a?").replace(b"wsfs held", b"????????1"))
     assert "is damaged" in main.host.wsfs("review").stderr

@@ -231,7 +231,9 @@ def test_server_is_confined(host):
     # By number: the path of a device changes when the mount that it was opened on is detached.
     fuse = os.stat("/dev/fuse").st_rdev
     devices = [path.stat().st_rdev for path in Path(f"/proc/{sandbox.process.pid}/fd").iterdir()]
-    assert devices.count(fuse) == 1, "the supervisor keeps only the spare, to answer for a dead server"
+    assert fuse not in devices, "the supervisor cannot read requests"
+    drain = status_of(child_named(server, "view-drain"))
+    assert (drain["NoNewPrivs"], drain["Seccomp"]) == ("1", "2")
     limits = next(line for line in Path(f"/proc/{server}/limits").read_text().splitlines() if "open files" in line)
     assert limits.split()[3] == limits.split()[4]
 
