@@ -84,6 +84,21 @@ int reversal_report(WorkFunction function, WorkRights rights, const Options *opt
     return worker_run(&command.work, NULL, error);
 }
 
+/* Most runs have the same grants, and an undo has those of all its runs. The last of each stays. */
+static void add_distinct(GPtrArray *rules, const GPtrArray *grants)
+{
+    g_autoptr(GHashTable) last = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (guint i = 0; i < grants->len; i++)
+        g_hash_table_insert(last, rule_text(grants->pdata[i]), grants->pdata[i]);
+    for (guint i = 0; i < grants->len; i++) {
+        g_autofree char *text = rule_text(grants->pdata[i]);
+
+        if (g_hash_table_lookup(last, text) == grants->pdata[i])
+            g_ptr_array_add(rules, grants->pdata[i]);
+    }
+}
+
 /* The worker names only runs. What those were granted, the launcher has recorded itself. */
 static bool choose_and_plan(Command *command, WorkFunction choose, GError **error)
 {
@@ -106,7 +121,7 @@ static bool choose_and_plan(Command *command, WorkFunction choose, GError **erro
         if (!grants_read(command->workspace, (unsigned)number, grants, &damage))
             text_warn("%s", damage->message);
     }
-    g_ptr_array_extend(rules, grants, NULL, NULL);
+    add_distinct(rules, grants);
     g_ptr_array_extend(rules, work->options->request.rules, NULL, NULL);
     work->plan = command->plan = worker_plan(command->workspace, rules, error);
     return command->plan != NULL;

@@ -22,7 +22,7 @@ GArray *ports_list(const Workspace *workspace)
 {
     GArray *ports = g_array_new(FALSE, FALSE, sizeof(PortPair));
     g_autofree char *dir = dir_of(workspace);
-    g_autoptr(GPtrArray) names = file_list(AT_FDCWD, dir);
+    g_autoptr(GPtrArray) names = store_list_dir(dir, NULL);
 
     for (guint i = 0; names && i < names->len; i++) {
         g_autofree char *path = g_build_filename(dir, names->pdata[i], NULL);

@@ -138,7 +138,8 @@ def test_the_guides_day(host, machine, shop):
     for command, shown in commands("guide.md"):
         if server := follow(host, machine, command, shown):
             servers.append(server)
-            eventually(lambda: len(ports()) == len(servers), 30)
+            eventually(lambda: server.poll() is not None or len(ports()) == len(servers), 15)
+            assert server.poll() is None, server.stderr.read()
             for name, port in ports().items():
                 assert read_all(machine.connect(port)) == name.encode()
 

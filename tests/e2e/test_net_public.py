@@ -191,6 +191,7 @@ def test_three_tasks_serve_one_port_and_the_host_reaches_each(host, machine):
     for name, (_, _, port) in tasks.items():
         assert read_all(machine.connect(port)) == name.encode()
     assert tasks["one"][2] == 3000
+    assert f"localhost:{tasks['two'][2]} (3000 inside)" in checked(machine.wsfs("list")).stdout
 
     # A workspace gets the same port again, and a port goes with its server.
     assert tasks["two"][0].stop() == 0

@@ -156,6 +156,14 @@ def test_after_kill_9_of_wsfs_and_its_server(host):
     assert tree(host.project) == before
 
 
+def test_the_grants_of_undos_do_not_pile_up(host):
+    host.run("echo >new", "--hold", "conf")
+    for _ in range(4):
+        undo(host, "--to", "1")
+        checked(host.wsfs("redo"))
+    assert {path.read_bytes().count(b"conf\0") for path in host.home.glob("**/*.grants")} == {1}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("call", ["pwrite64", "renameat,renameat2", "unlinkat", "copy_file_range"])
 def test_an_undo_that_is_killed_can_be_run_again(host, call):
