@@ -268,7 +268,8 @@ static int announce(Call *call)
         if (save->at.extent.is_logged || save->from.extent.is_logged)
             join_ends(call);
     }
-    if (save->kind == LOG_LINK && save->from.extent.is_logged && !(save->from.extent.flags & LOG_GIT))
+    if (save->kind == LOG_LINK && save->from.extent.is_logged &&
+        !(save->from.extent.flags & LOG_GIT))
         carry_extent(call);
     if (!save->at.extent.is_logged)
         save->at.extent.is_logged = reaches_other_names(call);

@@ -10,7 +10,7 @@ const Subcommand cmd_diff = {
     .spec.verbs = REVERSAL_VERBS,
     .spec.own = {{"step", 0, "STEP", "Show this step or run alone"},
                  {"to", 0, "STEP", "Show all since this step or checkpoint"},
-                 {"all", 0, NULL, "Cover every run that is kept"},
+                 {"all", 0, NULL, "Cover a task's whole work, or every run that is kept"},
                  {"stat", 0, NULL, "Only count the lines"}},
     .run = reversal_diff,
 };

@@ -12,7 +12,7 @@ const Subcommand cmd_review = {
     .spec.arguments = "[NAME]",
     .spec.summary = "Show the net effect of the last run that changed anything",
     .spec.takes = TAKES_WORKSPACE | TAKES_NAME | TAKES_JSON,
-    .spec.own = {{"all", 0, NULL, "Cover every run that is kept"},
+    .spec.own = {{"all", 0, NULL, "Cover a task's whole work, or every run that is kept"},
                  {"full", 0, NULL, "Do not fold large directories or cut lists short"}},
     .run = run_review,
 };

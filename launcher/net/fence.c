@@ -57,7 +57,7 @@ static bool create(const Fence *fence, Request *request)
 
 static bool add_address(const Fence *fence, guint8 family, const char *text)
 {
-    Request request = {.header = {NLMSG_HDRLEN, RTM_NEWADDR}};
+    Request request = {.header = {.nlmsg_len = NLMSG_HDRLEN, .nlmsg_type = RTM_NEWADDR}};
     guint8 size = address_size(family);
     struct ifaddrmsg address = {family, (guint8)(size * 8), IFA_F_NODAD, RT_SCOPE_UNIVERSE,
                                 fence->index};
@@ -71,7 +71,7 @@ static bool add_address(const Fence *fence, guint8 family, const char *text)
 
 static bool add_route(const Fence *fence, const AddressRange *range)
 {
-    Request request = {.header = {NLMSG_HDRLEN, RTM_NEWROUTE}};
+    Request request = {.header = {.nlmsg_len = NLMSG_HDRLEN, .nlmsg_type = RTM_NEWROUTE}};
     int device = range->open ? fence->index : FENCE_LOOPBACK_INDEX;
     struct rtmsg route = {.rtm_family = range->family,
                           .rtm_dst_len = range->bits,

@@ -35,20 +35,22 @@ static void repair(int fd, const Address *sender, struct tcphdr *reset)
     bool ipv4 = sender->any.sa_family == AF_INET;
     guint32 sum = (guint16)~ntohs(reset->th_sum) + (guint32)TH_ACK;
     Address own = {.any.sa_family = sender->any.sa_family};
-    struct {
+    union {
         struct cmsghdr header;
-        union {
-            struct in_pktinfo ipv4;
-            struct in6_pktinfo ipv6;
-        };
-    } source = {{CMSG_LEN(sizeof source.ipv6), IPPROTO_IPV6, IPV6_PKTINFO},
-                .ipv6 = {sender->ipv6.sin6_addr, 0}};
+        char room[CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    } source = {.room = ""};
 
     if (ipv4) {
-        source.header = (struct cmsghdr){CMSG_LEN(sizeof source.ipv4), IPPROTO_IP, IP_PKTINFO};
-        source.ipv4 = (struct in_pktinfo){.ipi_spec_dst = sender->ipv4.sin_addr};
+        const struct in_pktinfo info = {.ipi_spec_dst = sender->ipv4.sin_addr};
+
+        source.header = (struct cmsghdr){CMSG_LEN(sizeof info), IPPROTO_IP, IP_PKTINFO};
+        memcpy(CMSG_DATA(&source.header), &info, sizeof info);
         inet_pton(AF_INET, FENCE_IPV4, &own.ipv4.sin_addr);
     } else {
+        const struct in6_pktinfo info = {.ipi6_addr = sender->ipv6.sin6_addr};
+
+        source.header = (struct cmsghdr){CMSG_LEN(sizeof info), IPPROTO_IPV6, IPV6_PKTINFO};
+        memcpy(CMSG_DATA(&source.header), &info, sizeof info);
         inet_pton(AF_INET6, FENCE_IPV6, &own.ipv6.sin6_addr);
     }
     reset->th_flags |= TH_ACK;

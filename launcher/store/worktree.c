@@ -174,6 +174,27 @@ GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrAr
     return read_lines(&search, status, read_status, error) ? g_steal_pointer(&files) : NULL;
 }
 
+/* Each ends with a NUL. */
+static GBytes *join_words(const GPtrArray *words)
+{
+    GString *text = g_string_new(NULL);
+
+    for (guint i = 0; i < words->len; i++)
+        g_string_append_len(text, words->pdata[i], (gssize)strlen(words->pdata[i]) + 1);
+    return g_string_free_to_bytes(text);
+}
+
+bool worktree_ignores_all(const char *checkout, const GPtrArray *paths)
+{
+    g_autoptr(HostGit) git = host_git_new(checkout, NULL);
+    g_autoptr(GBytes) input = join_words(paths), ignored = NULL;
+
+    return git &&
+           host_git_run(git, GIT_ARGUMENTS("check-ignore", "-z", "--stdin"), input, &ignored,
+                        NULL) == 0 &&
+           g_bytes_equal(input, ignored);
+}
+
 const char *worktree_operation(const char *git_dir)
 {
     static const char *const signs[][2] = {{"rebase-merge", "rebase"},
@@ -193,15 +214,11 @@ char *worktree_snapshot(HostGit *git, const GitLayout *layout, const GPtrArray *
     g_autofree char *digest = store_digest(git->program.dir);
     g_autofree char *index = g_build_filename(scratch, digest, NULL);
     g_autoptr(GBytes) entries = git_file_follow(layout->git_dir, "index", G_MAXINT32);
-    g_autoptr(GString) words = g_string_new(NULL);
+    g_autoptr(GBytes) input = join_words(paths);
 
     host_git_borrow(git, layout->common_dir, scratch);
     if (paths->len == 0 || !entries)
         return host_git_text(git, GIT_ARGUMENTS("rev-parse", "HEAD"), error);
-    for (guint i = 0; i < paths->len; i++)
-        g_string_append_len(words, paths->pdata[i], (gssize)strlen(paths->pdata[i]) + 1);
-
-    g_autoptr(GBytes) input = g_bytes_new_static(words->str, words->len);
     host_git_set_variable(git, "GIT_INDEX_FILE", index);
     /* LFS would store the files in the repository. */
     if (!g_file_set_contents_full(index, g_bytes_get_data(entries, NULL),

@@ -17,6 +17,9 @@ GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrAr
 /* Whether a path from the project lies in what tools make again, such as node_modules or a venv. */
 bool worktree_is_remade(const Workspace *workspace, const char *path);
 
+/* Whether git ignores each of the real paths in that checkout. */
+bool worktree_ignores_all(const char *checkout, const GPtrArray *paths);
+
 /* "rebase", "merge" or "bisect" if one is under way; or NULL. */
 const char *worktree_operation(const char *git_dir);
 

@@ -368,3 +368,34 @@ def test_the_size_follows_the_runs(host):
     small = listing(host)["a"]["size"]
     host.run("head -c 1000000 /dev/urandom >~/big", "-w", "a")
     assert listing(host)["a"]["size"] > small + 900_000
+
+
+def test_review_and_diff_of_all_show_the_work_without_what_a_rebase_brought(host):
+    host.sh("echo old >gone; echo ignored >.gitignore; git add .; git commit -qm more")
+    new(host, "t", "--", "sh", "-ec", "echo '* -diff' >.gitattributes; echo all: >Makefile; git add .; git commit -qm work")
+    host.sh("mkdir up; echo '{}' >up/package.json; echo more >>README; git rm -q gone; git add .; git commit -qm upstream")
+    host.run("git rebase -q main; echo draft >draft; echo plan >ignored; mkdir node_modules; touch node_modules/a", "-w", "t")
+
+    review = json.loads(checked(host.wsfs("review", "t", "--all", "--json")).stdout)
+    assert [commit["subject"] for commit in review["commits"]] == ["work"]
+    paths = [row["path"] for row in review["changes"] if not row["path"].startswith("node_modules")]
+    assert paths == [".gitattributes", "Makefile", "draft", "ignored"] and not review["incomplete"]
+    assert [row["path"] for row in review["changes"] if "runs_outside" in row] == ["Makefile", "node_modules"]
+    patch = checked(host.wsfs("diff", "t", "--all")).stdout
+    assert "+all:\n" in patch and "+draft\n" in patch and "+plan\n" in patch and "package.json" not in patch
+    named = checked(host.wsfs("diff", "-w", "t", "--all", str(tree(host, "t") / "draft"))).stdout
+    assert "+draft\n" in named and "Makefile" not in named
+
+    # A run cannot hide its commits by saying that a remote has them.
+    host.run("git update-ref refs/remotes/origin/main HEAD", "-w", "t")
+    assert "only a remote's branch" in checked(host.wsfs("review", "t", "--all")).stdout
+
+
+@pytest.mark.parametrize("leftovers", ["mkdir -p __pycache__ .pytest_cache/v; echo >__pycache__/a.pyc; echo >.pytest_cache/v/x",
+                                       "mkdir coverage; echo >coverage/index.html; echo >.coverage; git status"])
+def test_a_test_run_does_not_hide_the_agents_work_from_review(host, leftovers):
+    host.sh("printf '%s\\n' coverage .coverage __pycache__ .pytest_cache >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t", "--", "sh", "-c", "echo work >feature.py")
+    host.run(leftovers, "-w", "t")
+    assert "feature.py" in checked(host.wsfs("review", "t")).stdout
+    assert "+work" in checked(host.wsfs("diff", "t")).stdout

@@ -156,6 +156,17 @@ def test_after_kill_9_of_wsfs_and_its_server(host):
     assert tree(host.project) == before
 
 
+def test_a_log_that_names_paths_beyond_the_runs_grants_gives_undo_no_more_rights(host):
+    host.sh("mkdir ~/data; echo old >~/data/changed; echo old >~/data/gone")
+    host.run("echo new >~/data/changed; rm ~/data/gone; echo new >~/data/made; echo >new", "--rw", "~/data")
+    before = tree(host.home / "data")
+    # As if the run had had no such grant, and its server had written that log all the same.
+    (grants,) = host.home.glob("**/*.grants")
+    grants.write_bytes(b"wsfs grants 1\0")
+    assert host.wsfs("undo", "--force").returncode == 1
+    assert tree(host.home / "data") == before and not (host.project / "new").exists()
+
+
 def test_the_grants_of_undos_do_not_pile_up(host):
     host.run("echo >new", "--hold", "conf")
     for _ in range(4):

@@ -2,7 +2,7 @@ foreach name : ['rulefile', 'pattern']
   executable('fuzz-' + name, name + '.c',
     c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: policy)
 endforeach
-foreach name : ['check-record', 'request']
+foreach name : ['check-record', 'released', 'request']
   executable('fuzz-' + name, name + '.c',
     c_args: strict, link_args: '-fsanitize=fuzzer', dependencies: launcher)
 endforeach

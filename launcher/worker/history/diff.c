@@ -8,6 +8,7 @@
 #include "launcher/worker/history/patch.h"
 #include "launcher/worker/history/report.h"
 #include "launcher/worker/history/revert.h"
+#include "launcher/worker/history/task_work.h"
 #include "launcher/worker/own_run.h"
 #include "policy/base/text.h"
 
@@ -26,10 +27,12 @@ static void ignore_signal(int number G_GNUC_UNUSED)
 static int print_patch(const Patch *patch, GError **error)
 {
     const char *form = isatty(STDOUT_FILENO) ? "--patch" : "--binary";
+    g_auto(GStrv) arguments =
+        program_join(GIT_ARGUMENTS(DIFF, form), (const char *const *)patch->range);
 
     /* Ctrl-C is the pager's. A handler, unlike SIG_IGN, is not inherited. */
     (void)signal(SIGINT, ignore_signal);
-    int status = host_git_run_on(patch->git, GIT_ARGUMENTS(DIFF, form, PATCH_TREES),
+    int status = host_git_run_on(patch->git, (const char *const *)arguments,
                                  (const int[]){-1, -1, -1}, error);
     if (status > 0 && status < 128)
         text_fail(error, "git diff: exit status %d", status);
@@ -125,29 +128,19 @@ static char *advise_rules(const Work *work, const Timeline *timeline, const GPtr
                            words->str);
 }
 
-static int show_choice(const Work *work, const Timeline *timeline, const GPtrArray *choices,
-                       const Disk *disk, GError **error)
+static bool wants_only_counts(const Options *options)
 {
-    const Options *options = work->options;
-    Choice *choice = choices->pdata[0];
-    const PatchRequest request = {timeline, disk, ((const HistoryJob *)work->data)->names,
-                                  .as_left = options_value(options, "step") != NULL,
-                                  .only_counts = options->json || options_flag(options, "stat")};
+    return options->json || options_flag(options, "stat");
+}
 
-    choice->has_undone = request.as_left;
+static int show_patch(const Work *work, const Patch *patch, const GPtrArray *notes, GError **error)
+{
+    bool only_counts = wants_only_counts(work->options);
+    g_autoptr(GArray) stats = only_counts ? patch_stats(patch, error) : NULL;
 
-    g_autoptr(Playback) playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
-    g_autoptr(Patch) patch = patch_new(playback->tree, &request, error);
-    g_autoptr(GArray) stats = patch && request.only_counts ? patch_stats(patch, error) : NULL;
-    if (!patch || (request.only_counts && !stats))
+    if (only_counts && !stats)
         return -1;
-
-    GPtrArray *notes = playback->gaps;
-    report_pruned(timeline, choice, notes);
-    if (patch->omitted->len > 0)
-        report_add_once(patch->omitted, advise_rules(work, timeline, choices));
-    g_ptr_array_extend_and_steal(notes, g_steal_pointer(&patch->omitted));
-    if (options->json) {
+    if (work->options->json) {
         print_json(work, stats, notes);
         return 0;
     }
@@ -160,6 +153,38 @@ static int show_choice(const Work *work, const Timeline *timeline, const GPtrArr
     return status;
 }
 
+static int show_task(const Work *work, const TaskWork *task, GError **error)
+{
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+
+    report_add_once(notes, task_work_doubt(task));
+    return show_patch(work, task->patch, notes, error);
+}
+
+static int show_choice(const Work *work, const Timeline *timeline, const GPtrArray *choices,
+                       const Disk *disk, GError **error)
+{
+    const Options *options = work->options;
+    Choice *choice = choices->pdata[0];
+    const PatchRequest request = {timeline, disk, ((const HistoryJob *)work->data)->names,
+                                  .as_left = options_value(options, "step") != NULL,
+                                  .only_counts = wants_only_counts(options)};
+
+    choice->has_undone = request.as_left;
+
+    g_autoptr(Playback) playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
+    g_autoptr(Patch) patch = patch_new(playback->tree, &request, error);
+    if (!patch)
+        return -1;
+
+    GPtrArray *notes = playback->gaps;
+    report_pruned(timeline, choice, notes);
+    if (patch->omitted->len > 0)
+        report_add_once(patch->omitted, advise_rules(work, timeline, choices));
+    g_ptr_array_extend_and_steal(notes, g_steal_pointer(&patch->omitted));
+    return show_patch(work, patch, notes, error);
+}
+
 int diff_work(const Work *work, GError **error)
 {
     process_require_confined();
@@ -169,6 +194,13 @@ int diff_work(const Work *work, GError **error)
         timeline ? own_run_new(work->plan, runs_have_held(work->workspace), error) : NULL;
     if (!run)
         return -1;
+
+    g_autoptr(TaskWork) task = NULL;
+    if (options_flag(work->options, "all") &&
+        !task_work_find(timeline, ((const HistoryJob *)work->data)->names, &task, error))
+        return -1;
+    if (task)
+        return show_task(work, task, error);
 
     g_autoptr(GPtrArray) choices = report_read_choices(work, timeline);
     const Disk disk = {timeline->dir, timeline->history, run->direct, run->held};

@@ -77,16 +77,21 @@ static int rank(char c)
     return c == '/' ? 1 : (unsigned char)c * 2;
 }
 
+int effect_compare_paths(const char *one, const char *other)
+{
+    size_t i = 0;
+
+    while (one[i] && one[i] == other[i])
+        i++;
+    return rank(one[i]) - rank(other[i]);
+}
+
 static int compare_effects(const void *one, const void *other)
 {
     const Effect *a = one, *b = other;
-    size_t i = 0;
 
-    while (a->path[i] && a->path[i] == b->path[i])
-        i++;
-    if (a->path[i] == b->path[i])
-        return (b->kind == EFFECT_DELETED) - (a->kind == EFFECT_DELETED);
-    return rank(a->path[i]) - rank(b->path[i]);
+    return effect_compare_paths(a->path, b->path)
+               ?: (b->kind == EFFECT_DELETED) - (a->kind == EFFECT_DELETED);
 }
 
 static void clear_effect(void *data)
@@ -182,7 +187,8 @@ static bool is_lost(const Effect *effect)
 Tally effect_tally(const Timeline *timeline, const Playback *playback)
 {
     g_autoptr(GArray) effects = effect_list(playback);
-    Tally tally = {.lost = g_ptr_array_new_with_free_func(g_free)};
+    Tally tally = {.work = g_ptr_array_new_with_free_func(g_free),
+                   .lost = g_ptr_array_new_with_free_func(g_free)};
     const char *old, *new;
 
     for (guint i = 0; i < playback->refs->len; i++) {
@@ -207,6 +213,8 @@ Tally effect_tally(const Timeline *timeline, const Playback *playback)
             tally.git = true;
         else
             tally.files++;
+        if (weight == WEIGHT_WORK)
+            g_ptr_array_add(tally.work, g_strdup(effect->path));
         if (is_lost(effect))
             g_ptr_array_add(tally.lost, g_strdup(effect->path));
     }
@@ -215,6 +223,7 @@ Tally effect_tally(const Timeline *timeline, const Playback *playback)
 
 void tally_clear(Tally *tally)
 {
+    g_clear_pointer(&tally->work, g_ptr_array_unref);
     g_clear_pointer(&tally->lost, g_ptr_array_unref);
 }
 

@@ -24,6 +24,8 @@ typedef struct {
 /* Of Effect, sorted so that a directory is followed by what is in it. Call it before a survey. */
 GArray *effect_list(const Playback *playback);
 
+int effect_compare_paths(const char *one, const char *other);
+
 /* "created", "changed", "deleted" or "renamed". */
 const char *effect_kind_name(EffectKind kind);
 
@@ -48,6 +50,7 @@ typedef struct {
     Weight weight;
     unsigned files, refs; /* a directory counts only if no file in it does */
     bool git;             /* the index, or another of git's files */
+    GPtrArray *work;      /* of char *: the paths of WEIGHT_WORK */
     GPtrArray *lost;      /* of char *: the paths whose old version is not saved */
 } Tally;
 

@@ -70,7 +70,8 @@ static void add_run(Timeline *timeline, unsigned number)
     g_ptr_array_add(timeline->runs, run);
 }
 
-/* A run whose list of steps is damaged or unwritten must not be passed over, so its log has to tell them. */
+/* A run whose list of steps is damaged or unwritten must not be passed over, so its log has to tell
+ * them. */
 static void recover_steps(const Timeline *timeline, const Run *run, LogTime earlier)
 {
     GPtrArray *steps = run->log->steps;

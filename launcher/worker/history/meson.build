@@ -20,6 +20,7 @@ launcher_sources += files(
   'show.c',
   'summary.c',
   'survey.c',
+  'task_work.c',
   'timeline.c',
   'tree.c',
   'undo.c',

@@ -11,6 +11,8 @@
 #include "policy/base/open.h"
 #include "policy/base/text.h"
 
+#define PATCH_TREES "refs/heads/before", "refs/heads/after"
+
 #define MIB ((guint64)1024 * 1024)
 #define FILE_LIMIT (256 * MIB)
 
@@ -258,17 +260,25 @@ static Fd make_repository(const char *path)
     return open_beneath(dir, "stream", O_RDWR | O_CREAT, 0600);
 }
 
+Patch *patch_new_empty(void)
+{
+    Patch *patch = g_new0(Patch, 1);
+
+    patch->omitted = g_ptr_array_new_with_free_func(g_free);
+    patch->uncounted = g_ptr_array_new_with_free_func(g_free);
+    return patch;
+}
+
 Patch *patch_new(Tree *tree, const PatchRequest *request, GError **error)
 {
-    g_autoptr(Patch) patch = g_new0(Patch, 1);
+    g_autoptr(Patch) patch = patch_new_empty();
     g_autofree char *dir = realpath(g_getenv("TMPDIR"), NULL);
     g_auto(Fd) stream = dir ? make_repository(dir) : -errno;
     g_autoptr(GString) before = g_string_new(NULL), after = g_string_new(NULL);
     g_autoptr(GHashTable) omitted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Import import = {request, tree, patch, stream, .trees = {before, after}, .omitted = omitted};
 
-    patch->omitted = g_ptr_array_new_with_free_func(g_free);
-    patch->uncounted = g_ptr_array_new_with_free_func(g_free);
+    patch->range = g_strdupv((char **)GIT_ARGUMENTS(PATCH_TREES));
     survey_and_plan(tree, request);
     if ((errno = stream < 0 ? -stream : -write_stream(&import))) {
         text_fail_errno(error, "write a file in %s", g_getenv("TMPDIR"));
@@ -292,6 +302,7 @@ Patch *patch_new(Tree *tree, const PatchRequest *request, GError **error)
 void patch_free(Patch *patch)
 {
     g_clear_pointer(&patch->git, host_git_free);
+    g_strfreev(patch->range);
     g_clear_pointer(&patch->omitted, g_ptr_array_unref);
     g_clear_pointer(&patch->uncounted, g_ptr_array_unref);
     g_free(patch);
@@ -306,12 +317,13 @@ static void stat_clear(void *data)
 /* Each is "ADDED\tREMOVED\tPATH\0", or for a rename "ADDED\tREMOVED\t\0FROM\0PATH\0". */
 GArray *patch_stats(const Patch *patch, GError **error)
 {
+    g_auto(GStrv) arguments =
+        program_join(GIT_ARGUMENTS("diff-tree", "-r", "-M", "-z", "--numstat"),
+                     (const char *const *)patch->range);
     g_autoptr(GBytes) output = NULL;
     size_t size;
 
-    if (host_git_run(patch->git,
-                     GIT_ARGUMENTS("diff-tree", "-r", "-M", "-z", "--numstat", PATCH_TREES), NULL,
-                     &output, error) != 0)
+    if (host_git_run(patch->git, (const char *const *)arguments, NULL, &output, error) != 0)
         return NULL;
 
     GArray *stats = g_array_new(FALSE, FALSE, sizeof(PatchStat));

@@ -10,9 +10,6 @@
 #include "launcher/worker/history/disk.h"
 #include "launcher/worker/history/timeline.h"
 
-/* The two trees, for the arguments of `git diff`. */
-#define PATCH_TREES "refs/heads/before", "refs/heads/after"
-
 typedef struct {
     const Timeline *timeline;
     const Disk *disk;
@@ -23,12 +20,15 @@ typedef struct {
 
 typedef struct {
     HostGit *git;
+    GStrv range;          /* the last arguments of `git diff`: two trees, and maybe paths */
     GPtrArray *omitted;   /* of char *: sentences on what is in neither tree */
     GPtrArray *uncounted; /* of char *: the paths that `only_counts` has spared */
 } Patch;
 
 /* It surveys and plans the tree. The repository is made in the worker's TMPDIR. */
 Patch *patch_new(Tree *tree, const PatchRequest *request, GError **error);
+/* The caller sets `git` and `range`. */
+Patch *patch_new_empty(void);
 void patch_free(Patch *patch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Patch, patch_free)
 

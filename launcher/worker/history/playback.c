@@ -207,7 +207,8 @@ static bool goes_on(const Tree *tree, const Slot *slot)
 {
     const Version *left = slot->spans->after;
 
-    /* Where the host has no file either, a removal ends the holding and the next change begins it. */
+    /* Where the host has no file either, a removal ends the holding and the next change begins it.
+     */
     if (slot->begins_held)
         return left == tree->unheld || (!left && !slot->now);
     return left == slot->now;

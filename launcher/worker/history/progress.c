@@ -32,9 +32,38 @@ static void exclude_unchanged(GString *input, const HostGit *git, GHashTable *ch
     }
 }
 
-GPtrArray *progress_commits(const Timeline *timeline, const Playback *playback)
+/* `revisions` has one on each line. `git` may be NULL. */
+static GPtrArray *list_commits(const HostGit *git, const char *revisions)
 {
     GPtrArray *commits = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GBytes) input = g_bytes_new_static(revisions, strlen(revisions)), output = NULL;
+
+    if (!git ||
+        host_git_run(git,
+                     GIT_ARGUMENTS("log", "--format=%H %<(200,trunc)%s", "--max-count",
+                                   G_STRINGIFY(PROGRESS_COMMIT_LIMIT), "--ignore-missing",
+                                   "--stdin"),
+                     input, &output, NULL) != 0 ||
+        g_bytes_get_size(output) == 0)
+        return commits;
+
+    g_auto(GStrv) lines = g_strsplit(g_bytes_get_data(output, NULL), "\n", -1);
+    for (char **line = lines; *line; line++)
+        if (strchr(*line, ' '))
+            g_ptr_array_add(commits, g_strdup(g_strchomp(*line)));
+    return commits;
+}
+
+GPtrArray *progress_commits_since(const Timeline *timeline, const char *base)
+{
+    g_autoptr(HostGit) git = host_git_new(timeline->git->top, NULL);
+    g_autofree char *revisions = g_strdup_printf("^%s\nHEAD\n", base);
+
+    return list_commits(git, revisions);
+}
+
+GPtrArray *progress_commits(const Timeline *timeline, const Playback *playback)
+{
     g_autoptr(GHashTable) changed = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GString) input = g_string_new(NULL);
     bool has_tip = false, has_new = false;
@@ -60,22 +89,7 @@ GPtrArray *progress_commits(const Timeline *timeline, const Playback *playback)
         has_tip && timeline->git ? host_git_new(timeline->git->top, NULL) : NULL;
     if (git && has_new)
         exclude_unchanged(input, git, changed);
-
-    g_autoptr(GBytes) bytes = g_bytes_new_static(input->str, input->len), output = NULL;
-    if (!git ||
-        host_git_run(git,
-                     GIT_ARGUMENTS("log", "--format=%H %<(200,trunc)%s", "--max-count",
-                                   G_STRINGIFY(PROGRESS_COMMIT_LIMIT), "--ignore-missing",
-                                   "--stdin"),
-                     bytes, &output, NULL) != 0 ||
-        g_bytes_get_size(output) == 0)
-        return commits;
-
-    g_auto(GStrv) lines = g_strsplit(g_bytes_get_data(output, NULL), "\n", -1);
-    for (char **line = lines; *line; line++)
-        if (strchr(*line, ' '))
-            g_ptr_array_add(commits, g_strdup(g_strchomp(*line)));
-    return commits;
+    return list_commits(git, input->str);
 }
 
 GPtrArray *progress_in_home(const Workspace *workspace, gint64 since)

@@ -43,7 +43,7 @@ static bool is_stopped(const Slot *slot)
 static void stop(Revert *revert, Slot *slot, Verdict verdict, const char *reason)
 {
     version_set(revert->tree, &slot->want, slot->now);
-    slot->verdict = verdict;
+    slot->verdict = (guint8)verdict;
     slot->reason = reason;
     revert->has_changed = true;
 }

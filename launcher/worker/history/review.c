@@ -8,6 +8,7 @@
 #include "launcher/worker/history/progress.h"
 #include "launcher/worker/history/report.h"
 #include "launcher/worker/history/select.h"
+#include "launcher/worker/history/task_work.h"
 
 /* Whether every covered run is known to have had all its guards. */
 static bool had_guards(const Review *review)
@@ -122,6 +123,16 @@ static int compare_stats(const void *one, const void *other)
            (a->added + a->removed > b->added + b->removed);
 }
 
+/* `patch` may be NULL. */
+static GArray *sorted_stats(const Patch *patch)
+{
+    GArray *stats = patch ? patch_stats(patch, NULL) : NULL;
+
+    if (stats)
+        g_array_sort(stats, compare_stats);
+    return stats;
+}
+
 static GArray *count_lines(const Review *review, const Choice *choice)
 {
     const Timeline *timeline = review->timeline;
@@ -129,11 +140,8 @@ static GArray *count_lines(const Review *review, const Choice *choice)
     const PatchRequest request = {timeline, &disk, .only_counts = true};
     g_autoptr(Playback) playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
     g_autoptr(Patch) patch = patch_new(playback->tree, &request, NULL);
-    GArray *stats = patch ? patch_stats(patch, NULL) : NULL;
 
-    if (stats)
-        g_array_sort(stats, compare_stats);
-    return stats;
+    return sorted_stats(patch);
 }
 
 static void clear_item(void *data)
@@ -181,6 +189,79 @@ static void add_changes(Review *review)
                                                            review->timeline->workspace->project)));
 }
 
+static GArray *items_new(void)
+{
+    GArray *items = g_array_new(FALSE, FALSE, sizeof(ReviewItem));
+
+    g_array_set_clear_func(items, clear_item);
+    return items;
+}
+
+static ReviewItem item_of_change(const Review *review, const TaskChange *change)
+{
+    g_autofree char *whole =
+        g_build_filename(review->timeline->workspace->project, change->path, NULL);
+    ReviewItem item = {
+        .kind = EFFECT_DELETED, .path = g_strdup(change->path), .mode = change->before};
+
+    if (change->after) {
+        item.kind = change->before ? EFFECT_CHANGED : EFFECT_CREATED;
+        item.mode = change->after;
+        item.notable = notable_find(whole, item.mode, false, NULL);
+    }
+    return item;
+}
+
+static int compare_items(const void *one, const void *other)
+{
+    return effect_compare_paths(((const ReviewItem *)one)->path, ((const ReviewItem *)other)->path);
+}
+
+/* Git tells of the files that it sees. The log tells of the others, such as those in grants. */
+static void merge_task_changes(Review *review, const TaskWork *task, const GArray *changes)
+{
+    g_autoptr(GHashTable) told = task_work_brought(task);
+    g_autoptr(GArray) logged = review->items;
+
+    review->items = items_new();
+    for (guint i = 0; i < changes->len; i++) {
+        ReviewItem item = item_of_change(review, &g_array_index(changes, TaskChange, i));
+
+        g_hash_table_add(told, g_strdup(item.path));
+        g_array_append_val(review->items, item);
+    }
+    for (guint i = 0; i < logged->len; i++) {
+        ReviewItem *item = &g_array_index(logged, ReviewItem, i);
+
+        if (!g_hash_table_contains(told, item->path)) {
+            g_array_append_vals(review->items, item, 1);
+            item->path = item->from = NULL;
+        }
+    }
+    g_array_sort(review->items, compare_items);
+}
+
+/* False if the workspace is no task, or git cannot tell. */
+static bool add_task_work(Review *review)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(TaskWork) task = NULL;
+
+    task_work_find(review->timeline, NULL, &task, &error);
+
+    g_autoptr(GArray) changes = task ? task_work_changes(task, &error) : NULL;
+    if (error)
+        report_add_once(review->gaps,
+                        g_strconcat("the task's base is unknown: ", error->message, NULL));
+    if (!changes)
+        return false;
+    report_add_once(review->gaps, task_work_doubt(task));
+    merge_task_changes(review, task, changes);
+    review->commits = progress_commits_since(review->timeline, task->base);
+    review->stats = sorted_stats(task->patch);
+    return true;
+}
+
 Review *review_new(const Workspace *workspace, bool all, GError **error)
 {
     Timeline *timeline = load_timeline(workspace, 0, error);
@@ -197,8 +278,7 @@ Review *review_new(const Workspace *workspace, bool all, GError **error)
     review->playback = load_playback(timeline, choice, LOAD_ALONE, G_MAXUINT64);
     review->runs = g_ptr_array_new();
     review->pushes = g_ptr_array_new();
-    review->items = g_array_new(FALSE, FALSE, sizeof(ReviewItem));
-    g_array_set_clear_func(review->items, clear_item);
+    review->items = items_new();
     review->native = g_ptr_array_new_with_free_func(g_free);
     review->gaps = g_ptr_array_new_with_free_func(g_free);
 
@@ -208,8 +288,10 @@ Review *review_new(const Workspace *workspace, bool all, GError **error)
         report_add_once(review->gaps, g_strdup(runs_pruned_notice(workspace)));
 
     const HistoryRun *first = review->runs->len > 0 && !all ? review->runs->pdata[0] : NULL;
-    review->commits = progress_commits(timeline, review->playback);
     review->home = progress_in_home(workspace, first ? first->started - 1 : 0);
+    if (all && add_task_work(review))
+        return review;
+    review->commits = progress_commits(timeline, review->playback);
     if (review->items->len > 0 && access(workspace->project, F_OK) == 0)
         review->stats = count_lines(review, choice);
     return review;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "launcher/store/worktree.h"
 #include "launcher/worker/history/load.h"
 #include "launcher/worker/history/revert.h"
 #include "policy/base/text.h"
@@ -73,7 +74,8 @@ static bool changes_any(const Playback *playback, char *const *names)
     return false;
 }
 
-static Weight weigh(const Timeline *timeline, const Choice *choice, char *const *names)
+static Weight weigh(const Timeline *timeline, const Choice *choice, Weight least,
+                    char *const *names)
 {
     g_autoptr(Playback) playback =
         load_playback(timeline, choice, LOAD_ALONE, names ? G_MAXUINT64 : WEIGHED_RECORDS);
@@ -83,7 +85,11 @@ static Weight weigh(const Timeline *timeline, const Choice *choice, char *const 
     if (names)
         return changes_any(playback, names) ? WEIGHT_WORK : WEIGHT_NONE;
 
+    /* Reports and build output are what a run of the tests leaves. */
     g_auto(Tally) tally = effect_tally(timeline, playback);
+    if (least == WEIGHT_WORK && tally.weight == WEIGHT_WORK && !tally.git && timeline->git &&
+        worktree_ignores_all(timeline->git->top, tally.work))
+        return WEIGHT_REBUILT;
     return tally.weight;
 }
 
@@ -133,7 +139,7 @@ Choice *select_last(const Timeline *timeline, Weight least, char *const *names, 
         if (!group)
             break;
 
-        Weight weight = weigh(timeline, group, names);
+        Weight weight = weigh(timeline, group, least, names);
         if (weight >= WEIGHT_LIGHT)
             add_all(choice->steps, group->steps);
         if (weight >= least)
@@ -283,7 +289,7 @@ Choice *select_latest(const Timeline *timeline, const char *name)
         g_autoptr(Choice) choice = choice_new(TIME_START);
         g_hash_table_add(choice->steps, step);
         choice->names = g_strdupv((char *[]){(char *)name, NULL});
-        if (weigh(timeline, choice, choice->names) > WEIGHT_NONE)
+        if (weigh(timeline, choice, WEIGHT_TRACE, choice->names) > WEIGHT_NONE)
             return g_steal_pointer(&choice);
     }
     return NULL;

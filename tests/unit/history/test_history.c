@@ -89,7 +89,7 @@ static SaveChange begin(const Fixture *f, LogKind kind, const char *name)
     SaveChange change = {
         .kind = kind,
         .type = S_IFREG,
-        .at = {name, {.is_logged = true, .flags = f->flags}, f->tree, name, -1},
+        .at = {name, {.is_logged = true, .flags = f->flags}, f->tree, name, .fd = -1},
         .from = {"", .fd = -1, .is_new = true},
         .command = f->command,
     };
