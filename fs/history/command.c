@@ -213,7 +213,7 @@ static RunCommand *classify(Commands *commands, Process *process, pid_t pid, con
     g_auto(GStrv) argv = read_arguments(commands, pid, &process->arguments_hash);
     CommandRole above = parent ? parent->command->role : COMMAND_WHOLE, role = COMMAND_WHOLE;
     bool is_first = pid == RUN_COMMAND_PID || (parent && parent->is_init);
-    bool is_shell = is_called(*argv, SHELLS);
+    bool is_shell = is_called(*argv, SHELLS), is_mkdir = is_called(*argv, NAMES("mkdir"));
 
     process->is_fork = above == COMMAND_SHELL && process->arguments_hash == parent->arguments_hash;
     if (is_agent(argv))
@@ -230,7 +230,7 @@ static RunCommand *classify(Commands *commands, Process *process, pid_t pid, con
     g_autofree char *line = command_line(argv, role == COMMAND_WHOLE && above != COMMAND_SHELL);
     bool goes_on = before && (before->is_fork || before->is_unsteady);
 
-    process->is_unsteady = is_called(*argv, NAMES("mkdir"));
+    process->is_unsteady = is_mkdir;
     return run_command_new(goes_on ? before->command->id : ++commands->last_id, role, line);
 }
 

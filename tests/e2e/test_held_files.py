@@ -216,3 +216,10 @@ def test_the_end_of_a_run_names_the_workspace_that_holds(files):
     checked(files.wsfs("create", "other"))
     _, said = on_terminal(files, "run", "-w", "other", *HOLD, "touch", "conf/new")
     assert "held from the host: conf/new; see `wsfs review -w other`, then `wsfs accept -w other`" in said
+
+
+def test_accept_takes_the_top_of_the_link(host):
+    link = checked(host.wsfs("create", "named")).stdout.strip()
+    host.run("mkdir conf; echo new >conf/a", "-w", "named", *HOLD)
+    checked(host.wsfs("accept", link, cwd=link))
+    assert host.sh("cat conf/a") == "new\n"

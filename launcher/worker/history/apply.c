@@ -213,7 +213,7 @@ static int bring(const Applier *applier, Slot *slot)
     for (const GSList *name = file->names; name; name = name->next)
         if (is_pending(name->data) && version_file(slot_want(name->data)) != file)
             return move(applier, name->data, slot);
-    if (!file->is_linked)
+    if (!file->is_linked || !file->names)
         return -EBUSY;
 
     g_autofree char *path = slot_path(slot), *other = slot_path(file->names->data);

@@ -169,7 +169,7 @@ static bool check_standing(const Work *work, const Choice *choice, GError **erro
     const char *id = options_value(work->options, "step");
     g_autoptr(GList) steps = g_hash_table_get_keys(choice->steps);
 
-    if (!id || g_hash_table_size(choice->reversals) > 0)
+    if (!id || !steps || g_hash_table_size(choice->reversals) > 0)
         return true;
     for (const GList *each = steps; each; each = each->next)
         if (step_stands(each->data))

@@ -83,10 +83,10 @@ static void file_free(Tree *tree, File *file)
 
 void version_set(Tree *tree, Version **holder, Version *version)
 {
-    File *old = version_file(*holder);
+    File *old = version_file(*holder), *new = version_file(version);
 
-    if (version)
-        version->file->uses++;
+    if (new)
+        new->uses++;
     version_assign(holder, version);
     if (old && --old->uses == 0)
         file_free(tree, old);

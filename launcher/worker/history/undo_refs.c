@@ -63,7 +63,7 @@ static bool is_checked_out_since(const Outcomes *outcomes, const Playback *playb
     g_autofree char *branch = layout ? git_ref_branch(layout->git_dir) : NULL;
     guint others = 0;
 
-    if (g_strcmp0(branch, name) != 0)
+    if (!branch || !g_str_equal(branch, name))
         return false;
     for (guint i = 0; i < playback->refs->len; i++) {
         const RefChain *chain = playback->refs->pdata[i];

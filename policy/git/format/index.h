@@ -7,12 +7,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* The size of an object id. The same bytes give other paths under the other size. */
-typedef enum {
-    GIT_HASH_UNKNOWN = 0,
-    GIT_HASH_SHA1 = 20,
-    GIT_HASH_SHA256 = 32,
-} GitHash;
+#include "policy/git/format/hash.h"
 
 /* The hash of a repository with that config, which is NULL when absent. */
 GitHash git_hash_of_config(GBytes *content);

@@ -1,7 +1,10 @@
 /* What git's binary formats have in common. */
 #pragma once
 
-#include "policy/git/format/index.h"
+#include <glib.h>
+#include <stdbool.h>
+
+#include "policy/git/format/hash.h"
 
 /* Bytes that are read from the front. After one read has failed, all do. */
 typedef struct {
