@@ -153,6 +153,17 @@ static void join_ends(Call *call)
     }
 }
 
+/*
+ * No record names the files in a directory that moves, and by their new names they could pass for
+ * git's drafts or locks, which are not saved.
+ */
+static bool hides_files(const SaveEnd *from, const SaveEnd *to, mode_t type)
+{
+    bool enters_git = to->extent.flags & ~from->extent.flags & LOG_GIT;
+
+    return S_ISDIR(type) && from->extent.is_logged && (!to->extent.is_logged || enters_git);
+}
+
 /* Whether a change to one of git's unsaved files reaches another name, which may be the user's. */
 static bool reaches_other_names(const Call *call)
 {
@@ -265,6 +276,15 @@ static int announce(Call *call)
         return 0;
     }
     if (save->kind == LOG_RENAME || save->kind == LOG_EXCHANGE) {
+        bool hides =
+            hides_files(&save->from, &save->at, save->type) ||
+            (call->change.exchanges && hides_files(&save->at, &save->from, call->at.st.st_mode));
+
+        /* `mv` then copies, and what it deletes is saved. */
+        if (hides && call->req) {
+            clear(saving);
+            return -EXDEV;
+        }
         if (save->at.extent.is_logged || save->from.extent.is_logged)
             join_ends(call);
     }
@@ -366,6 +386,18 @@ void save_close(Fs *fs, Handle *handle)
     SaveEnd end = end_of_handle(fs, handle, &path);
     if (fstat(handle->fd, &end.st) == 0)
         saver_close(saver, &end, handle->node->remote);
+}
+
+static void *tell_results(void *saver)
+{
+    for (;;)
+        saver_tell_results(saver);
+    return NULL;
+}
+
+int save_start(Fs *fs)
+{
+    return fs->config.saver ? thread_start(tell_results, fs->config.saver) : 0;
 }
 
 void save_finish(Fs *fs)

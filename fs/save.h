@@ -3,6 +3,9 @@
 
 #include "fs/call.h"
 
+/* For a server: starts the thread that logs how open files were left. */
+int save_start(Fs *fs);
+
 /* After 0, save_commit() must follow. ENOSPC if the change would destroy what cannot be saved. */
 int save_begin(Call *call);
 

@@ -56,6 +56,7 @@ static int start(Fs *fs)
     if ((result = notifier_start(fs->name_notifier)) < 0 ||
         (result = notifier_start(fs->page_notifier)) < 0)
         return result;
+    TRY(save_start(fs));
     return widening_start(fs);
 }
 

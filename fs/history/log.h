@@ -37,6 +37,9 @@
 /* While a file is being written, it gets a LOG_RESULT and a new LOG_WRITE at least so often. */
 #define LOG_WRITE_INTERVAL G_GINT64_CONSTANT(1000000000)
 
+/* A live run writes that result at most so long after that, or after the next moment has begun. */
+#define LOG_RESULT_DELAY (LOG_WRITE_INTERVAL / 10)
+
 /* Of a run's files when it ended. Its journal has them, so that a file that is cut short shows. */
 typedef struct {
     guint64 log, steps;

@@ -39,8 +39,9 @@ typedef struct {
     char *path;
     PathExtent extent;
     gint64 announced;
-    guint64 command; /* its serial */
-    unsigned writes; /* under way */
+    guint64 command;    /* its serial */
+    unsigned writes;    /* under way */
+    GHashTable *untold; /* Saver.untold */
 } Known;
 
 struct Saver {
@@ -53,7 +54,9 @@ struct Saver {
     LogWriter *writer;
     VersionStore *store;
     Stamps *stamps;
-    GHashTable *files; /* of Known */
+    GHashTable *files;  /* of Known */
+    GHashTable *untold; /* those that are open, and whose last write the log lacks */
+    pthread_cond_t has_untold;
 };
 
 static guint hash_file(const void *key)
@@ -78,6 +81,8 @@ static void known_free(void *data)
 {
     Known *file = data;
 
+    if (file->untold)
+        g_hash_table_remove(file->untold, file);
     forget_content(file);
     g_free(file->path);
     g_free(file);
@@ -97,6 +102,8 @@ Saver *saver_new(Fd dir, unsigned run, guint64 limit, Extent *extent, const char
     saver->store = version_store_new(dir, saver->writer, run, limit);
     saver->stamps = stamps_new(dir);
     saver->files = g_hash_table_new_full(hash_file, is_same_file, known_free, NULL);
+    saver->untold = g_hash_table_new(NULL, NULL);
+    pthread_cond_init(&saver->has_untold, NULL);
     return saver;
 }
 
@@ -223,6 +230,48 @@ static void settle(Saver *saver, Known *file, const SaveEnd *end, bool is_there)
     if (file->is_made && S_ISREG(file->stamp.mode) && saver->limit > 0)
         stamps_add(saver->stamps, &file->stamp);
     g_clear_pointer(&file->path, g_free);
+    g_hash_table_remove(saver->untold, file);
+}
+
+/*
+ * Puts on record how the run has left the files that it keeps open, so that an edit of someone
+ * else's shows as that. Unless it is to tell `all`, it waits for the next moment or a pause.
+ */
+static void tell_results(Saver *saver, bool all)
+{
+    GHashTableIter each;
+    void *key;
+
+    for (g_hash_table_iter_init(&each, saver->untold); g_hash_table_iter_next(&each, &key, NULL);) {
+        Known *file = key;
+        bool is_due = all || file->moment != log_writer_now(saver->writer) ||
+                      stamp_now() - file->announced > LOG_WRITE_INTERVAL;
+
+        if (!is_due || (file->writes > 0 && !all))
+            continue;
+
+        LogRecord record = describe(LOG_RESULT, file, file->path, file->extent);
+        if (file->stamp.mode && file->writes == 0) {
+            log_writer_add(saver->writer, &record);
+            flush_or_mark(saver);
+        }
+        file->announced = 0;
+        g_hash_table_iter_remove(&each);
+    }
+}
+
+void saver_tell_results(Saver *saver)
+{
+    pthread_mutex_lock(&saver->lock);
+    while (g_hash_table_size(saver->untold) == 0)
+        pthread_cond_wait(&saver->has_untold, &saver->lock);
+    pthread_mutex_unlock(&saver->lock);
+    g_usleep(LOG_RESULT_DELAY / 1000);
+
+    HOLD(&saver->lock);
+    log_writer_lock(saver->writer);
+    tell_results(saver, false);
+    log_writer_unlock(saver->writer);
 }
 
 /* Before any other record of a file that is being written. */
@@ -498,6 +547,10 @@ int saver_begin(Saver *saver, SaveChange *change)
     stamps_sync(saver->stamps, log_writer_now(saver->writer));
     settle_early(saver, at);
     settle_early(saver, &change->from);
+    /* Their paths may be about to change. */
+    if (S_ISDIR(change->from.st.st_mode) ||
+        (change->kind == LOG_EXCHANGE && S_ISDIR(at->st.st_mode)))
+        tell_results(saver, true);
     log_writer_announce(saver->writer);
 
     const Known *file = at->st.st_mode ? meet(saver, &at->st, change->step, false) : NULL;
@@ -543,8 +596,10 @@ static void touch_ref(Saver *saver, unsigned step, const char *name, const char 
                      (LogTouch){ref, *old || is_entry, *new || is_entry, .is_ref = true});
 }
 
-static void keep_writing(Known *file, const SaveChange *change)
+static void keep_writing(Saver *saver, Known *file, const SaveChange *change)
 {
+    g_hash_table_add(file->untold = saver->untold, file);
+    pthread_cond_signal(&saver->has_untold);
     g_free(file->path);
     file->path = g_strdup(change->at.path);
     file->extent = change->at.extent;
@@ -576,7 +631,7 @@ static void commit_file(Saver *saver, const SaveChange *change, const struct sta
     if (kind == LOG_CREATE && !file->is_linked)
         file->safe_from = 0;
     if (change->stays_open)
-        keep_writing(file, change);
+        keep_writing(saver, file, change);
     else
         settle(saver, file, at, true);
 }
@@ -730,6 +785,7 @@ void saver_free(Saver *saver)
     saver_finish(saver);
     pthread_mutex_unlock(&saver->lock);
     g_hash_table_unref(saver->files);
+    g_hash_table_unref(saver->untold);
     g_atomic_rc_box_release(saver->nobody);
     extent_free(saver->extent);
     fd_clear(&saver->dir);

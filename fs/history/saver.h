@@ -82,6 +82,9 @@ void saver_continued(Saver *saver, const struct stat *after);
 /* The file has been closed. With `is_late`, its filesystem has only now set its time. */
 void saver_close(Saver *saver, const SaveEnd *file, bool is_late);
 
+/* Waits until a file is being written, and a little more. Then it logs the results that are due. */
+void saver_tell_results(Saver *saver);
+
 /* Git has refreshed its index, which is no change. */
 void saver_refreshed(Saver *saver, const struct stat *before, const struct stat *after);
 

@@ -38,7 +38,8 @@ static const GitName rows[] = {
 
     /* Git follows the paths in an index wherever they lead. */
     {"index", GIT_INDEX, GIT_INDEX_OR_REF, NEVER, ITEM_NONE, UNDO_INDEX, UNDO_FILE},
-    {"sharedindex.*", GIT_INDEX, GIT_INDEX_OR_REF, NEVER, ITEM_NONE, SAVED},
+    {"sharedindex.*.lock", GIT_INDEX_DRAFT, GIT_INDEX_DRAFT, NEVER, ITEM_NONE, UNSAVED},
+    {"sharedindex.*", GIT_INDEX, GIT_INDEX_OR_REF, NEVER, ITEM_NONE, UNDO_ADDITIVE, UNDO_FILE},
     {"index.lock", GIT_INDEX_DRAFT, GIT_INDEX_DRAFT, NEVER, ITEM_OTHER_LOCK, UNSAVED},
     {"index.lock.lock", GIT_INDEX_DRAFT, GIT_INDEX_DRAFT, NEVER, ITEM_NONE, UNSAVED},
     {"index.stash.*", GIT_INDEX_DRAFT, GIT_DATA, NEVER, ITEM_NONE, UNSAVED},

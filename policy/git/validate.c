@@ -283,7 +283,7 @@ static bool allow_index(File *file)
     /* Git finds a base by its id, so the name tells the hash. */
     if (!g_str_has_prefix(file->name, "sharedindex."))
         index.hash = git_hash_of_repository(of_outermost ? outermost : file->dir);
-    else if (strlen(file->name) - strlen("sharedindex.") > SHA1_DIGITS)
+    else if (strspn(file->name + strlen("sharedindex."), HEX) > SHA1_DIGITS)
         index.hash = GIT_HASH_SHA256;
     else
         index.hash = GIT_HASH_SHA1;

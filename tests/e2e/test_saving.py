@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from fs_support import inside
 from harness import WSFS, checked, need_program
 from undo_support import report, steps, store, tree, undo
 
@@ -297,3 +298,23 @@ def test_commands_of_a_shell_that_has_entered(host):
 def test_a_command_line_stays_text(host):
     checked(host.wsfs("run", "--", "sh", "-c", 'touch "$0"', "\x1b[2Jx"))
     assert "\x1b" not in checked(host.wsfs("history")).stdout and "x1b[2Jx" in commands(host)[0][0]
+
+
+@pytest.mark.parametrize("place", [".git/objects/tmp_dir", ".git/backup", ".git/backup.lock"])
+def test_a_directory_is_not_lost_by_way_of_a_git_directory(host, place):
+    host.sh("mkdir work; echo mine >work/notes; echo mine >work/Cargo.lock")
+    before = tree(host.project)
+    host.run(f"mv work {place}; rm -r {place}")
+    undo(host)
+    assert tree(host.project) == before
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_the_users_edit_of_a_file_that_a_live_run_has_open_is_kept(host, moves):
+    host.sh("mkdir d; seq 9 >d/f")
+    box = inside(host)
+    box.do("fd = os.open('d/f', os.O_WRONLY | os.O_APPEND); os.write(fd, b'agent\\n')" + "; os.rename('d', 'e')" * moves)
+    path = host.project / ("e/f" if moves else "d/f")
+    path.write_text("user\n" + path.read_text())
+    assert host.wsfs("undo").returncode in (0, 1)
+    assert host.sh("cat */f").startswith("user\n")

@@ -347,3 +347,19 @@ def test_a_run_on_a_terminal_ends_with_one_line(host):
     checked(host.wsfs("create", "one"))
     assert "`wsfs undo -w one`" in stderr_of("touch x", "-w", "one")
     assert host.attempt("touch y", "-w", "one").stderr == ""
+
+
+@pytest.mark.parametrize("earlier", ["true", "echo more >>conf/x/deep/a"])
+def test_a_held_directory_is_moved_back_with_what_is_in_it(host, earlier):
+    def seen():
+        return host.run("find conf | sort; cat conf/*/deep/a", "--hold", "conf")
+
+    host.sh("mkdir -p conf/x/deep; echo one >conf/x/deep/a")
+    host.run(earlier, "--hold", "conf")
+    before, held = seen(), report(host, "review")["held"]
+    host.run("mv conf/x conf/y", "--hold", "conf")
+    after = seen()
+    undo(host)
+    assert (seen(), report(host, "review")["held"]) == (before, held)
+    checked(host.wsfs("redo"))
+    assert seen() == after

@@ -249,3 +249,22 @@ def test_review_notices_what_changes_the_meaning_of_a_later_git_command(host):
     assert "in place of that object" in host.wsfs("review").stdout
     host.run("git config core.pager evil", "--no-guard", "git-config")
     assert report(host, "review")["changes"][0]["runs_outside"] == "git-settings"
+
+
+@pytest.mark.parametrize("script", ["git status -s", "git update-index --no-split-index; rm .git/sharedindex.*"])
+def test_a_split_index_comes_back_with_its_base(host, script):
+    host.sh("git config core.splitIndex true; git update-index --split-index")
+    before = state(host)
+    host.run(f"echo a >a; git add a; {script}")
+    after = state(host)
+    undo(host)
+    assert state(host) == before
+    checked(host.wsfs("redo"))
+    assert state(host) == after
+
+
+def test_a_reflog_that_was_overwritten_comes_back(host):
+    before = host.sh("git reflog main")
+    host.run("echo junk >.git/logs/refs/heads/main")
+    undo(host)
+    assert host.sh("git reflog main") == before

@@ -195,6 +195,9 @@ static Verdict revert_span(Revert *revert, Slot *slot, Span *span)
 
     /* What wsfs has accepted by itself stays on the host, so the old version has to be held. */
     bool drops = span->begins_held && (slot->is_still_held || span->after == revert->tree->unheld);
+    /* A directory has to be moved back, for the sake of what is held in it. */
+    if (version_is_dir(span->before) && span->before->file->origin == slot)
+        drops = false;
     if (verdict != VERDICT_KEPT)
         version_set(revert->tree, &slot->want, drops ? revert->tree->unheld : span->before);
     return verdict;

@@ -9,7 +9,10 @@
 #include "launcher/worker/history/survey.h"
 #include "launcher/worker/history/undo_refs.h"
 #include "launcher/worker/own_run.h"
+#include "policy/base/stamp.h"
 #include "policy/base/text.h"
+
+#define MOST_WAITS 12
 
 typedef struct {
     Outcomes *outcomes;
@@ -81,11 +84,49 @@ static void list_not_saved(Outcomes *outcomes, const Tree *tree, char *const *na
     }
 }
 
+static bool has_live_run(const Timeline *timeline)
+{
+    for (guint i = 0; i < timeline->runs->len; i++) {
+        const Run *run = timeline->runs->pdata[i];
+
+        if (run->log->is_live && !run_is_reversal(run) && run->steps->len > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool awaits_result(const Tree *tree)
+{
+    g_autoptr(GPtrArray) slots = tree_slots(tree);
+    gint64 now = stamp_now();
+
+    for (guint i = 0; i < slots->len; i++) {
+        const Version *version = ((const Slot *)slots->pdata[i])->now;
+
+        if (version_is_regular(version) && version->is_chosen && version->deadline > now)
+            return true;
+    }
+    return false;
+}
+
+/* Until a live run has told how it left an open file, the user's edit would pass for the run's. */
+static Playback *replay(const Timeline *timeline, const Choice *choice)
+{
+    Playback *playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
+
+    for (int i = 0; i < MOST_WAITS && has_live_run(timeline) && awaits_result(playback->tree);
+         i++) {
+        playback_free(playback);
+        g_usleep(LOG_RESULT_DELAY / 1000);
+        playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
+    }
+    return playback;
+}
+
 static bool take_back(const Undo *undo, const Choice *choice, GError **error)
 {
     Outcomes *outcomes = undo->outcomes;
-    g_autoptr(Playback) playback =
-        load_playback(outcomes->timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
+    g_autoptr(Playback) playback = replay(outcomes->timeline, choice);
     g_autoptr(GList) runs = g_hash_table_get_keys(playback->runs);
     Tree *tree = playback->tree;
 

@@ -312,7 +312,17 @@ guint64 git_index_digest(GBytes *content, GitHash hash)
     if (!reader_start(&reader, &index))
         return 0;
     reader.digest = &digest;
-    return read_block(&reader, &reader.rest, reader.count) ? digest | 1 : 0;
+    if (!read_block(&reader, &reader.rest, reader.count))
+        return 0;
+
+    /* The entries of a split index mean nothing without its base, and what they replace there. */
+    for (const uint8_t *header; (header = span_take(&reader.rest, 8));) {
+        const uint8_t *data = span_take(&reader.rest, number_at(header + 4));
+
+        if (data && memcmp(header, "link", 4) == 0)
+            add_to_digest(&digest, data, number_at(header + 4));
+    }
+    return digest | 1;
 }
 
 /* Rewriting. */

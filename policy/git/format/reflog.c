@@ -9,15 +9,17 @@ GPtrArray *git_reflog_parse(GBytes *content)
 {
     g_autoptr(GPtrArray) entries = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) text = git_text_of(content);
-    size_t digits = strcspn(text->str, " ");
+    const char *last = text->str + text->len;
+    size_t digits = 0;
 
-    for (char *line = text->str, *end; line < text->str + text->len; line = end + 1) {
-        if (!(end = strchr(line, '\n')) || !git_starts_with_id(line, digits) || line[digits] != ' ')
-            return NULL;
-        line += digits + 1;
+    for (char *line = text->str, *end; (end = memchr(line, '\n', last - line)); line = end + 1) {
+        if (entries->len == 0)
+            digits = strcspn(line, " \n");
         if (!git_starts_with_id(line, digits) || line[digits] != ' ')
-            return NULL;
-        g_ptr_array_add(entries, g_strndup(line, end - line));
+            continue;
+        line += digits + 1;
+        if (git_starts_with_id(line, digits) && line[digits] == ' ')
+            g_ptr_array_add(entries, g_strndup(line, end - line));
     }
     return g_steal_pointer(&entries);
 }

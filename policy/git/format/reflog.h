@@ -3,6 +3,9 @@
 
 #include <glib.h>
 
-/* Its lines (char *), the oldest first, each without the old id: "ID WHO\tMESSAGE". Or NULL. */
+/*
+ * Its lines (char *), the oldest first, each without the old id: "ID WHO\tMESSAGE". Like git, it
+ * skips any other line.
+ */
 GPtrArray *git_reflog_parse(GBytes *content);
 GBytes *git_reflog_format(const GPtrArray *entries);

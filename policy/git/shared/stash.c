@@ -233,8 +233,6 @@ static const char *mend_file(const GitStash *stash, const GitStore *store, const
     if (item->kind == ITEM_REFLOG) {
         g_autoptr(GPtrArray) written = git_reflog_parse(after);
 
-        if (!written)
-            return "not valid as a reflog";
         merge(stash, entries, written);
         *mended = after || entries->len ? git_reflog_format(entries) : NULL;
         return NULL;

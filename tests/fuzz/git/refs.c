@@ -102,10 +102,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         set_packed(content, packed, "0123456789012345678901234567890123456789");
         set_packed(content, packed, NULL);
     }
-    if (entries) {
-        rewrite_reflog(entries);
-        write_table(entries, NULL);
-        write_table(entries, "");
-    }
+    rewrite_reflog(entries);
+    write_table(entries, NULL);
+    write_table(entries, "");
     return 0;
 }
