@@ -16,14 +16,16 @@
 
 /*
  * No file may have a name both in the private home and on the host: a later run could write it
- * through the home, whatever that run's rules say of the other name.
+ * through the home, whatever that run's rules say of the other name. And a set-id bit that a file
+ * got in a plainly bound cache has to pass the gate, as that of a copy.
  */
 static bool would_join_trees(const Call *call, const ViewPath *from)
 {
     if (!call->source.path ||
         (call->source.backing == BACKING_HOME) == (call->at.backing == BACKING_HOME))
         return false;
-    return call->change.kind == CHANGE_LINK || S_ISDIR(from->st.st_mode) || from->st.st_nlink > 1;
+    return call->change.kind == CHANGE_LINK || S_ISDIR(from->st.st_mode) || from->st.st_nlink > 1 ||
+           (from->st.st_mode & (S_ISUID | S_ISGID));
 }
 
 static PolicyDecision ask_policy(const Call *call, const PolicyChange *asked)
@@ -67,14 +69,14 @@ static int decide(Call *call, bool backwards)
     return 0;
 }
 
-/* Seccomp refuses this bit to root's new files, but cannot tell a directory's chmod from a file's.
- */
-static bool makes_setgid_root(const Call *call)
+/* Anyone on the host could run such a file as root. */
+static bool makes_set_id_root(const Call *call)
 {
     const Change *change = &call->change;
+    bool sets_mode = change->kind == CHANGE_CREATE || change->attributes.sets_mode;
 
-    return call->req && call->fs->uid == 0 && !S_ISDIR(change->type) &&
-           change->attributes.sets_mode && (change->mode & S_ISGID);
+    return call->req && call->fs->uid == 0 && !S_ISDIR(change->type) && sets_mode &&
+           (change->mode & (S_ISUID | S_ISGID));
 }
 
 static int admit(Call *call)
@@ -82,7 +84,7 @@ static int admit(Call *call)
     const Change *change = &call->change;
 
     /* Whatever becomes of a replayed operation, it must never reach the host. */
-    if (request_is_from_outside(call->req) || makes_setgid_root(call))
+    if (request_is_from_outside(call->req) || makes_set_id_root(call))
         return -EPERM;
     /* That only takes away what a run has made, so it needs no right. */
     if (change->kind == CHANGE_DROP)

@@ -55,7 +55,7 @@ static int run_rm(const Options *options, GError **error)
         output_add_text(row, "transcripts", transcripts);
         if (!options->json && (transcripts || options_flag(options, "merged")))
             output_line("Removed %s%s%s", name,
-                        transcripts ? "; its transcripts and documents are in " : "",
+                        transcripts ? "; its transcripts, documents and saved files are in " : "",
                         transcripts ?: "");
     }
     if (options->json)

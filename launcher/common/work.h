@@ -21,9 +21,10 @@ struct Work {
     WorkFunction function;
     WorkRights rights;
     const Workspace *workspace;
-    const Plan *plan;       /* or NULL */
-    const char *also_reads; /* one more directory, or NULL */
-    bool needs_scratch;     /* an empty directory as TMPDIR, which goes with the worker */
+    const Plan *plan;        /* or NULL */
+    const char *also_reads;  /* one more directory, or NULL */
+    const char *also_writes; /* likewise */
+    bool needs_scratch;      /* an empty directory as TMPDIR, which goes with the worker */
 
     /* The run under which it records what it changes, or 0. */
     unsigned run;

@@ -113,6 +113,9 @@ bool worker_confine(const Work *work, const char *scratch, GError **error)
         return false;
     if (scratch && !landlock_grant_path(&landlock, scratch, LANDLOCK_WRITE_TREE, error))
         return false;
+    if (work->also_writes &&
+        !landlock_grant_path(&landlock, work->also_writes, LANDLOCK_WRITE_FILES, error))
+        return false;
     if (work->plan &&
         !landlock_grant_plan(&landlock, work->plan, work->rights == WORK_CHANGES, error))
         return false;

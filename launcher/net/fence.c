@@ -192,8 +192,11 @@ static bool make_device(Fence *fence)
     struct ifreq size = {.ifr_name = DEVICE, .ifr_mtu = DEVICE_MTU};
     struct ifreq state = {.ifr_name = DEVICE, .ifr_flags = IFF_UP | IFF_NOARP};
     struct ifreq index = {.ifr_name = DEVICE};
+    /* The kernel's own greetings would start pasta. */
+    const struct sock_fprog drop_all = {1, &(struct sock_filter){.code = BPF_RET}};
 
     if (ioctl(fence->tap, TUNSETIFF, &tap) < 0 || ioctl(fence->tap, TUNSETPERSIST, 1L) < 0 ||
+        ioctl(fence->tap, TUNATTACHFILTER, &drop_all) < 0 ||
         ioctl(fence->routes, SIOCSIFMTU, &size) < 0 ||
         ioctl(fence->routes, SIOCGIFINDEX, &index) < 0)
         return false;

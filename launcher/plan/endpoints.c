@@ -4,12 +4,19 @@
 
 #include "launcher/plan/registries.h"
 #include "launcher/plan/seeds.h"
+#include "launcher/store/catalog.h"
 #include "policy/base/path.h"
 
-/* A comment, or the value of a key such as base_url, baseURL or url. */
-#define SETTING "^\\s*(?:#|//).*|url[\"']?\\s*[:=]\\s*[\"']?(https?://[^\\s\"'\\\\]+)"
+/* A comment, or a key and the URL that is its value. */
+#define SETTING                                                                                    \
+    "^\\s*(?:#|//).*|(?:^(?:export "                                                               \
+    ")?|[{,.])\\s*[\"']?(\\w+)[\"']?\\s*[:=]\\s*[\"']?(https?://[^\\s\"'\\\\]+)"
 #define SETTINGS_FILE "\\.(jsonc?|toml|env)(#.*)?$"
 #define PROXY_VARIABLE "^(https?|all)_proxy="
+
+/* Those of a model's API and of MCP servers. */
+static const char *const URL_KEYS[] = {"url",      "httpUrl",          "baseUrl",         "baseURL",
+                                       "base_url", "chatgpt_base_url", "openai_base_url", NULL};
 
 static void add_url(Plan *plan, const char *given)
 {
@@ -51,7 +58,8 @@ static char *read_settings(const Plan *plan, const Seed *seed)
     g_autofree char *real = path_resolve("/", seed->path);
     g_auto(Fd) fd = seeds_open(plan, seed);
 
-    if (fd < 0 || plan_may_be_planted(plan, real))
+    if (fd < 0 || plan_may_be_planted(plan, real) ||
+        catalog_is_in_a_project(&plan->workspace->paths, real))
         return NULL;
     if (!seed->keys)
         return seeds_read(fd);
@@ -68,13 +76,13 @@ static void add_from_file(Plan *plan, const Seed *seed)
     if (!text)
         return;
 
-    g_autoptr(GRegex) setting =
-        g_regex_new(SETTING, G_REGEX_RAW | G_REGEX_CASELESS | G_REGEX_MULTILINE, 0, NULL);
+    g_autoptr(GRegex) setting = g_regex_new(SETTING, G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
     for (g_regex_match(setting, text, 0, &match); g_match_info_matches(match);
          g_match_info_next(match, NULL)) {
-        g_autofree char *url = g_match_info_fetch(match, 1);
+        g_autofree char *key = g_match_info_fetch(match, 1);
+        g_autofree char *url = g_match_info_fetch(match, 2);
 
-        if (url && *url)
+        if (url && *url && (g_strv_contains(URL_KEYS, key) || is_agents_url(plan, key)))
             add_url(plan, url);
     }
 }

@@ -23,6 +23,18 @@ static GStrv put(GStrv environment, const char *entry)
     return g_environ_setenv(environment, name, entry + length + 1, TRUE);
 }
 
+/* For "NAME=[SCHEME://][LOGIN@]HOST". */
+static GStrv put_without_login(GStrv environment, const char *entry)
+{
+    g_autoptr(GString) plain = g_string_new(entry);
+    const char *scheme = strstr(entry, "://"), *at = strrchr(entry, '@');
+    const char *start = scheme ? scheme + strlen("://") : strchr(entry, '=') + 1;
+
+    if (at && at >= start)
+        g_string_erase(plain, start - entry, at + 1 - start);
+    return put(environment, plain->str);
+}
+
 /* Whether something of the host's is at or below `path`, in the private home. */
 static bool leads_to_grant(const Plan *plan, const char *path)
 {
@@ -144,9 +156,12 @@ GStrv environment_new(const Plan *plan, const char *path)
 {
     GStrv environment = registries_variables(plan);
 
-    for (char **entry = plan->variables; *entry; entry++)
+    for (char **entry = plan->variables; *entry; entry++) {
         if (is_allowed(plan, *entry))
             environment = put(environment, *entry);
+        else if (plan->mode != PLAN_SEALED && g_str_equal(variable_kind(*entry), "proxy"))
+            environment = put_without_login(environment, *entry);
+    }
     environment = put_own(plan, environment);
 
     const char *given = g_environ_getenv(environment, "PATH");

@@ -4,6 +4,7 @@
 
 #include "launcher/plan/hostpath.h"
 #include "launcher/plan/seeds.h"
+#include "launcher/store/catalog.h"
 #include "policy/base/path.h"
 #include "policy/rules/variable.h"
 
@@ -15,7 +16,8 @@
 #define XML_COMMENT "(?s:<!--.*?-->)"
 
 /* What no copy has: comments, and a login in a table that is written on one line. */
-#define LOGIN_KEY "\\b(token|username|password|credential-provider)\\s*=\\s*(\"[^\"]*\"|'[^']*')"
+#define LOGIN_KEY                                                                                  \
+    "\\b(token|username|password|secret-key|credential-provider)\\s*=\\s*(\"[^\"]*\"|'[^']*')"
 #define UNWANTED "^[ \\t]*[#;].*|[ \\t]#.*|,\\s*" LOGIN_KEY "|" LOGIN_KEY "\\s*,?"
 
 #define NPM "^[ \\t]*(@[\\w.-]+:)?registry\\s*=.*"
@@ -23,9 +25,11 @@
 #define UV_KEYS "(extra-)?index-url|index-strategy|allow-insecure-host|name|url|default|explicit"
 #define UV HEADING "|" TOML(UV_KEYS)
 #define CARGO_KEYS "index|(local-)?registry|directory|git|replace-with|default|protocol"
-#define CARGO HEADING "|" TOML("([\\w.-]+\\.)?(" CARGO_KEYS ")") "|^[\\w-]+\\s*=\\s*\\{.*"
-#define OTHER_TABLES(names) "^\\[(?!" names ").*(\\n(?!\\[).*)*|" UNWANTED
-#define CARGO_OTHERS OTHER_TABLES("source\\b|registries\\b|registry\\]")
+#define CARGO                                                                                      \
+    HEADING "|" TOML("([\\w.-]+\\.)?(" CARGO_KEYS ")") "|^[\\w-]+\\s*=\\s*\\{.*\\b(" CARGO_KEYS    \
+                                                       ")\\s*=.*"
+#define OTHER_TABLES(names) "^[ \\t]*\\[(?!" names ").*(\\n(?![ \\t]*\\[).*)*|" UNWANTED
+#define CARGO_OTHERS "^[ \\t]*env\\b.*|" OTHER_TABLES("source\\b|registries\\b|registry\\]")
 /* The server's line, and the keys that it is nested in. */
 #define YARN_SERVER "^( *)\\S+:(?=(\\n\\1 .*)*\\n\\1 +npmRegistryServer)|^ *npmRegistryServer:.*"
 /* A script cannot be filtered, so it comes whole, unless it seems to deal with a login. */
@@ -94,10 +98,18 @@ static char *matches(const char *text, const char *pattern)
     return g_string_free(found, FALSE);
 }
 
-/* A URL can have a login before its host, in its query or, for conda, as /t/TOKEN. */
+/*
+ * A URL can have a login before its host, in its query, or in its path: as /t/TOKEN for conda, and
+ * for hosted registries as a long name that is hexadecimal or no words would spell.
+ */
+#define BEFORE_HOST "(?<=http://|https://)[^/\\s\"<]*@"
+#define IN_QUERY "\\?[\\w.-]+=[^\\s\"'<,|]*"
+#define MIXED_CASE "(?=[\\w-]*[a-z])(?=([\\w-]*?[A-Z]){4}|(?=[\\w-]*[A-Z])[\\w-]*\\d)"
+#define IN_PATH "/t/[\\w-]{16,}|(?<![/<])/([0-9a-fA-F-]{32,}|" MIXED_CASE "[\\w-]{16,})(?![\\w.-])"
+
 static char *without_logins(const char *text)
 {
-    return without(text, "(?<=http://|https://)[^/\\s\"<]*@|\\?\\w+=[^\\s\"'<,|]*|/t/[\\w-]{16,}");
+    return without(text, BEFORE_HOST "|" IN_QUERY "|" IN_PATH);
 }
 
 static char *read_choice(size_t row, int fd)
@@ -184,7 +196,8 @@ GStrv registries_urls(const Plan *plan)
         const Seed *seed = seeds->pdata[i];
         g_autofree char *real = path_resolve("/", seed->written);
 
-        if (!plan_may_be_planted(plan, real))
+        if (!plan_may_be_planted(plan, real) &&
+            !catalog_is_in_a_project(&plan->workspace->paths, real))
             g_string_append(text, seed->text);
     }
 

@@ -102,7 +102,7 @@ static const Row namespace_rows[] = {
     {0},
 };
 
-/* Nor these, when root has started the run: anyone on the host could run such a file as root. */
+/* Nor these, in a run of root's with a native path: anyone could run such a file as root. */
 static const Row root_rows[] = {
     {"chmod fchmod creat mknod", REFUSE, HAS(1, S_ISUID), "makes a set-uid file"},
     {"fchmodat fchmodat2 mknodat", REFUSE, HAS(2, S_ISUID), "the same"},

@@ -118,7 +118,9 @@ static bool keep_sockets_away(const Plan *plan, GError **error)
 
 static bool filter(const InitSpec *spec, GError **error)
 {
-    if (spec->uid == 0 && !process_filter(FILTER_ROOT, error))
+    /* Elsewhere the gate sees to that, and the filter would break bubblewrap. */
+    if (spec->uid == 0 && policy_native_trees(spec->plan->policy)->len > 0 &&
+        !process_filter(FILTER_ROOT, error))
         return false;
 
     /* Init keeps it open too, or a filter of the command's could bring a listener of its own. */

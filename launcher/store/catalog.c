@@ -219,6 +219,16 @@ bool catalog_knows_project(const StorePaths *paths, const char *project)
     return access(entry, F_OK) == 0;
 }
 
+bool catalog_is_in_a_project(const StorePaths *paths, const char *real)
+{
+    g_autofree char *dir = g_strdup(real);
+
+    for (; paths->state_dir && *dir; *strrchr(dir, '/') = '\0')
+        if (catalog_knows_project(paths, dir))
+            return true;
+    return false;
+}
+
 static bool index_project(const Workspace *workspace, GError **error)
 {
     g_autofree char *dir = index_entry(&workspace->paths, "by-project", workspace->project);

@@ -31,6 +31,9 @@ GPtrArray *catalog_names_of_project(const StorePaths *paths, const char *project
 /* Whether the directory has ever been a workspace's project. */
 bool catalog_knows_project(const StorePaths *paths, const char *project);
 
+/* Whether the real path is or lies in such a directory, so that some run can have written it. */
+bool catalog_is_in_a_project(const StorePaths *paths, const char *real);
+
 /* This holds whatever the state of the record. */
 bool catalog_is_archived(const StorePaths *paths, const char *name);
 

@@ -12,16 +12,6 @@
 #define OUTPUT_LIMIT ((size_t)1024 * 1024 * 1024)
 #define THREADS 8
 
-static bool is_in_a_project(const StorePaths *paths, const char *real)
-{
-    g_autofree char *dir = g_strdup(real);
-
-    for (; paths->state_dir && *dir; *strrchr(dir, '/') = '\0')
-        if (catalog_knows_project(paths, dir))
-            return true;
-    return false;
-}
-
 char *program_safe_path(const char *checkout)
 {
     const char *given = g_getenv("PATH");
@@ -34,7 +24,7 @@ char *program_safe_path(const char *checkout)
         g_autofree char *real = path_resolve("/", *entry);
 
         if (**entry == '/' && !path_below(*entry, checkout) && !path_below(real, checkout) &&
-            !is_in_a_project(&paths, real))
+            !catalog_is_in_a_project(&paths, real))
             g_string_append_printf(kept, "%s%s", kept->len > 0 ? ":" : "", *entry);
     }
     return g_string_free(kept, FALSE);

@@ -16,6 +16,9 @@
 
 #define LIST_LIMIT ((size_t)1024 * 1024)
 
+/* The group in the record of the copies of registries' settings, with a digest for each. */
+#define COPIES "version 1"
+
 /* O_PATH on the place of the real `dir`, made or cleared as for a mount point. Sets errno. */
 static Fd open_dir(const Plan *plan, const char *dir)
 {
@@ -147,6 +150,49 @@ static bool copy_all(const Plan *plan, const GPtrArray *seeds, GError **error)
     return true;
 }
 
+static void remove_if_unchanged(const Plan *plan, const char *key, GKeyFile *copies)
+{
+    g_autofree char *inside = g_uri_unescape_string(key, NULL);
+    g_autofree char *noted = g_key_file_get_string(copies, COPIES, key, NULL);
+    g_autofree char *path = g_build_filename(plan->private_home, inside, NULL);
+    g_autofree char *parent = g_path_get_dirname(path);
+    g_auto(Fd) dir = open_real(parent, O_PATH);
+    g_auto(Fd) file = open_beneath(dir, strrchr(path, '/') + 1, O_PATH, 0);
+    g_autofree char *text = file < 0 ? NULL : seeds_read(file);
+    g_autofree char *digest = text ? store_digest(text) : NULL;
+
+    if (digest && g_strcmp0(digest, noted) == 0)
+        unlinkat(dir, strrchr(path, '/') + 1, 0);
+}
+
+/* A choice of registry that the host no longer makes ends inside too, unless a run has edited it.
+ */
+static void remove_old_choices(const Plan *plan)
+{
+    g_autoptr(GKeyFile) before = g_key_file_new(), now = g_key_file_new();
+
+    for (guint i = 0; i < plan->registries->len; i++) {
+        const Seed *seed = plan->registries->pdata[i];
+        const char *inside = path_below(seed->path, plan->home);
+        g_autofree char *key = inside ? g_uri_escape_string(inside, "/", FALSE) : NULL;
+        g_autofree char *digest = store_digest(seed->text);
+
+        if (key)
+            g_key_file_set_string(now, COPIES, key, digest);
+    }
+    store_load(plan->workspace->dir, "registries", before);
+
+    g_auto(GStrv) keys = g_key_file_get_keys(before, COPIES, NULL, NULL);
+    for (char **key = keys; key && *key; key++)
+        if (!g_key_file_has_key(now, COPIES, *key, NULL))
+            remove_if_unchanged(plan, *key, before);
+
+    g_autofree char *old = g_key_file_to_data(before, NULL, NULL);
+    g_autofree char *new = g_key_file_to_data(now, NULL, NULL);
+    if (!g_str_equal(old, new))
+        store_save(plan->workspace->dir, "registries", now, NULL);
+}
+
 /* Before the server watches: word of a new directory would take off what is mounted on it. */
 static void make_caches(const Plan *plan)
 {
@@ -169,5 +215,7 @@ bool home_seed(const Plan *plan, GError **error)
     g_autoptr(GPtrArray) seeds = seeds_list(plan, plan->rules, RULE_SEED);
 
     make_caches(plan);
+    if (plan->mode == PLAN_RUN)
+        remove_old_choices(plan);
     return copy_all(plan, seeds, error) && copy_all(plan, plan->registries, error);
 }

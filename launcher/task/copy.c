@@ -71,12 +71,23 @@ static bool visit(const char *path, mode_t type, void *data)
     return true;
 }
 
+static bool is_in_skipped_dir(const Copy *copy, const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        g_autofree char *dir = g_strndup(path, (size_t)(slash - path));
+
+        if (copy->skips(dir, true, copy->data))
+            return true;
+    }
+    return false;
+}
+
 static bool find_files(Copying *self, const GPtrArray *paths, GError **error)
 {
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *parent = g_path_get_dirname(paths->pdata[i]);
 
-        if (self->copy->skips(parent, true, self->copy->data))
+        if (is_in_skipped_dir(self->copy, paths->pdata[i]))
             continue;
 
         g_auto(Fd) made = open_made_dir(self->to, parent, 0777);

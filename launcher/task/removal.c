@@ -133,7 +133,7 @@ static bool remove_project(Removal *removal, bool force, char **transcripts, GEr
     if (*losses)
         return text_fail(error, "remove workspace %s: it would lose %s; --force removes it anyway",
                          workspace->name, losses);
-    if (!transcripts_keep(workspace, transcripts, error) ||
+    if (!transcripts_keep(workspace, force, transcripts, error) ||
         (removal->git && !remove_task(removal, error)))
         return false;
     if (removal->task && !removal->has_worktree && path_type("/", workspace->project))

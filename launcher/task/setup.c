@@ -5,9 +5,11 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "launcher/delegate/worker_process.h"
 #include "launcher/plan/planner.h"
 #include "launcher/store/worktree.h"
 #include "launcher/task/checkout.h"
+#include "launcher/worker/history/jobs.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 
@@ -106,8 +108,12 @@ static bool run_rule(const PlanRequest *request, const Plan *plan, RequestHandle
     for (guint i = made ? made->len : 0; i-- > 0;)
         if (g_ptr_array_find_with_equal_func(before, made->pdata[i], g_str_equal, NULL))
             g_ptr_array_remove_index_fast(made, i);
-    if (made)
-        task_files_add(plan->workspace, made, NULL);
+
+    /* The user may have been at work meanwhile. */
+    const Work work = {made_by_runs_work, WORK_READS, plan->workspace, plan, .data = made};
+    g_autoptr(GPtrArray) by_runs = made && made->len > 0 ? worker_run_for_words(&work, NULL) : NULL;
+    if (by_runs)
+        task_files_add(plan->workspace, by_runs, NULL);
     return done;
 }
 

@@ -14,12 +14,27 @@ static const char *const SHARED_PARTS[] = {"HEAD",    "refs",    "packed-refs", 
                                            "shallow", "info",    "config",      "hooks",
                                            "lfs",     "objects", "git-crypt"};
 
-static bool is_lock(const char *path, G_GNUC_UNUSED bool is_dir, G_GNUC_UNUSED const void *data)
+/* A git directory that is copied, and the rules of its checkout and of the task. */
+typedef struct {
+    const char *dir;
+    const Plan *source, *plan;
+} Original;
+
+static bool skips(const char *path, bool is_dir, const void *data)
 {
-    return g_str_has_suffix(path, ".lock");
+    const Original *from = data;
+    g_autofree char *whole = g_build_filename(from->dir, path, NULL);
+
+    if (g_str_has_suffix(path, ".lock"))
+        return true;
+
+    /* The task lacks another checkout's files even without a rule. */
+    const PolicySight in_task = policy_see(from->plan->policy, whole, is_dir);
+    return policy_see(from->source->policy, whole, is_dir).access == POLICY_HIDDEN ||
+           (in_task.access == POLICY_HIDDEN && in_task.rule->verb == RULE_HIDE);
 }
 
-static bool copy_parts(const char *from, const char *to, const char *const *parts, size_t count,
+static bool copy_parts(const Original *from, const char *to, const char *const *parts, size_t count,
                        GError **error)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
@@ -31,7 +46,7 @@ static bool copy_parts(const char *from, const char *to, const char *const *part
     for (size_t i = 0; i < count; i++)
         g_ptr_array_add(paths, (char *)parts[i]);
 
-    g_autoptr(GPtrArray) copied = copy_paths(&(Copy){from, to, is_lock, NULL}, paths, error);
+    g_autoptr(GPtrArray) copied = copy_paths(&(Copy){from->dir, to, skips, from}, paths, error);
     return copied != NULL;
 }
 
@@ -89,7 +104,8 @@ static bool bring(const Plan *source, const Plan *plan, const HostGit *outer, co
                   from);
         return true;
     }
-    if (!copy_parts(original, git_dir, SHARED_PARTS, G_N_ELEMENTS(SHARED_PARTS), error) ||
+    if (!copy_parts(&(Original){original, source, plan}, git_dir, SHARED_PARTS,
+                    G_N_ELEMENTS(SHARED_PARTS), error) ||
         !connect_tree(outer, top, git_dir, error))
         return false;
 
@@ -122,6 +138,7 @@ bool submodules_bring(const Plan *source, const Plan *plan, GError **error)
     /* This filter looks for its keys in each worktree's own git directory. */
     static const char *const keys[] = {"git-crypt"};
 
-    return copy_parts(source->git->git_dir, plan->git->git_dir, keys, 1, error) &&
+    return copy_parts(&(Original){source->git->git_dir, source, plan}, plan->git->git_dir, keys, 1,
+                      error) &&
            bring_below(source, plan, plan->git->top, error);
 }

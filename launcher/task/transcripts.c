@@ -3,21 +3,20 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "launcher/delegate/worker_process.h"
 #include "launcher/plan/hostpath.h"
 #include "launcher/store/subtree.h"
+#include "launcher/worker/history/jobs.h"
 #include "policy/base/open.h"
 #include "policy/base/path.h"
 #include "policy/base/text.h"
 #include "policy/rules/variable.h"
 
 static const char *const PLACES[] = {
-    "${CLAUDE_CONFIG_DIR:-~/.claude}/projects",
-    "${CLAUDE_CONFIG_DIR:-~/.claude}/plans",
-    "${CODEX_HOME:-~/.codex}/sessions",
-    "${CODEX_HOME:-~/.codex}/archived_sessions",
-    "${COPILOT_HOME:-~/.copilot}/session-state",
-    "${GEMINI_CLI_HOME:-~}/.gemini/tmp",
-    "${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions",
+    "${CLAUDE_CONFIG_DIR:-~/.claude}/projects",  "${CLAUDE_CONFIG_DIR:-~/.claude}/plans",
+    "${CODEX_HOME:-~/.codex}/sessions",          "${CODEX_HOME:-~/.codex}/archived_sessions",
+    "${CODEX_HOME:-~/.codex}/worktrees",         "${COPILOT_HOME:-~/.copilot}/session-state",
+    "${GEMINI_CLI_HOME:-~}/.gemini/tmp",         "${PI_CODING_AGENT_DIR:-~/.pi/agent}/sessions",
     "${XDG_DATA_HOME:-~/.local/share}/opencode",
 };
 
@@ -54,7 +53,20 @@ static bool keep(const Workspace *workspace, const char *inside, const char *dir
            (rename(from, to) == 0 || text_fail_errno(error, "keep %s", from));
 }
 
-bool transcripts_keep(const Workspace *workspace, char **kept, GError **error)
+/* Directories that stay empty go again. */
+static bool salvage(const Workspace *workspace, const char *dir, GError **error)
+{
+    g_autofree char *saved = g_build_filename(dir, "saved-by-undo", NULL);
+    g_autofree char *named = g_path_get_dirname(dir);
+    const Work work = {salvage_work, WORK_READS, workspace, .also_writes = saved};
+    bool done = store_make_dir(saved, error) && worker_run(&work, NULL, error) == 0;
+
+    if (rmdir(saved) == 0 && rmdir(dir) == 0)
+        rmdir(named);
+    return done;
+}
+
+bool transcripts_keep(const Workspace *workspace, bool force, char **kept, GError **error)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     g_autofree char *time = g_date_time_format(now, "%F-%H%M%S.%f");
@@ -62,6 +74,8 @@ bool transcripts_keep(const Workspace *workspace, char **kept, GError **error)
         g_strdup_printf("%s/transcripts/%s/%s", workspace->paths.state_dir, workspace->name, time);
     g_autoptr(GPtrArray) names = store_list_dir(workspace->home, NULL);
 
+    if (!salvage(workspace, dir, force ? NULL : error) && !force)
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
         g_autofree char *written = variable_expand(PLACES[i], &(char *){NULL});
         g_autofree char *path = hostpath_expand(written, workspace->paths.home, "/");

@@ -1,7 +1,11 @@
-/* Keeping agents' transcripts, and the documents in the private home, when their workspace goes. */
+/*
+ * What outlives a workspace: agents' transcripts, the documents in the private home, and the user's
+ * files that only the history has.
+ */
 #pragma once
 
 #include "launcher/store/workspace.h"
 
-/* Moves them out of the private home. *kept is the directory that they are in, or NULL for none. */
-bool transcripts_keep(const Workspace *workspace, char **kept, GError **error);
+/* *kept is the directory that they are in, or NULL for none. `force` goes past a history's damage.
+ */
+bool transcripts_keep(const Workspace *workspace, bool force, char **kept, GError **error);

@@ -153,10 +153,16 @@ def test_a_forwarded_name_opens_its_address_unless_that_is_link_local(machine):
 def test_what_the_users_settings_name_needs_no_rule(host, machine):
     proxy, base, configured, old, database, planted = (machine.serve(echo) for _ in range(6))
     mirror = machine.world.serve(echo, PRIVATE)
-    write(host.home / ".codex/config.toml", f'base_url = "http://{configured.name}/v1"\n# base_url = "http://{old.name}"\n')
+    write(host.home / ".codex/config.toml", f'base_url = "http://{configured.name}/v1"\n# base_url = "http://{old.name}"\n'
+          f'env = {{ SEARCH_URL = "http://{database.name}" }}\nnote = "url=http://{database.name}"\n')
     write(host.home / ".codex/auth.json", json.dumps({"url": f"http://{planted.name}"}))
     write(host.project / ".codex/config.toml", f'base_url = "http://{planted.name}"\n')
     (host.home / ".codex/planted.config.toml").symlink_to(host.project / ".codex/config.toml")
+    # A run in the user's dotfiles could have written this one.
+    write(host.home / "dotfiles/cargo", f'[registries.a]\nindex = "http://{planted.name}"\n')
+    host.run("true", cwd=host.home / "dotfiles")
+    (host.home / ".cargo").mkdir()
+    (host.home / ".cargo/config.toml").symlink_to(host.home / "dotfiles/cargo")
     inside = machine.sandbox("--profile=codex", "--env=DATABASE_URL", env={
         "HTTPS_PROXY": f"me:secret@localhost:{proxy.port}",
         "OPENAI_BASE_URL": f"http://{base.name}/v1",

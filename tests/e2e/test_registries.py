@@ -49,6 +49,36 @@ FILES = {
 }
 
 
+@pytest.mark.parametrize("url, inside", [
+    ("https://dl.invalid/kXq7TzPmW3bnSECR/acme/simple/", "https://dl.invalid/acme/simple/"),
+    ("https://m.invalid/F/auth/0f8fad5b-d9cb-469f-a165-70867728950e/api", "https://m.invalid/F/auth/api"),
+    ("https://m.invalid/simple?api-key=SECRET", "https://m.invalid/simple"),
+    ("https://artifacts-2024-internal.invalid/MyCompanyPackages/npm-mirror-europe-2/",) * 2,
+])
+def test_a_token_in_the_path_of_a_url_stays_outside(host, url, inside):
+    assert host.run("echo $PIP_INDEX_URL", "--net", "host", env={"PIP_INDEX_URL": url}) == f"{inside}\n"
+
+
+def test_cargos_variables_and_keys_stay_outside(host):
+    write(host.home / ".cargo/config.toml", f'env = {{ index = "SECRET" }}\n[registries]\na = {{ index = "{URL}", secret-key = "SECRET" }}\n'
+          '  [env]\n  git = "SECRET"\n')
+    assert tomllib.loads(host.run("cat ~/.cargo/config.toml")) == {"registries": {"a": {"index": URL}}}
+
+
+def test_the_login_of_a_proxy_needs_a_grant(host):
+    env = {"https_proxy": "http://me:SECRET@proxy.invalid:8080", "ALL_PROXY": "me:SECRET@proxy.invalid"}
+    assert host.run("echo $https_proxy $ALL_PROXY", "--net", "host", env=env) == "http://proxy.invalid:8080 proxy.invalid\n"
+    assert "SECRET" in host.run("echo $https_proxy", "--net", "host", "--env", "https_proxy", env=env)
+
+
+def test_a_choice_that_the_host_drops_ends_inside_unless_a_run_has_edited_it(host):
+    paths = [write(host.home / name, FILES[name][0]) for name in (".npmrc", ".yarnrc")]
+    host.run("echo own >>~/.yarnrc")
+    for path in paths:
+        path.unlink()
+    assert host.run("cd; ls -d .npmrc .yarnrc || :") == ".yarnrc\n"
+
+
 def test_a_copy_has_the_choice_alone(host):
     for name, (text, _) in FILES.items():
         write(host.home / name, text)

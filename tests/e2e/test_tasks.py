@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from git_helpers import need_git
-from harness import TIMEOUT, WSFS, checked, refused
+from harness import TIMEOUT, WSFS, checked, eventually, refused
 from plan_support import write
 from task_support import listing, new, tree
 
@@ -229,6 +229,32 @@ def test_transcripts_and_documents_outlive_the_task(host):
     kept = checked(host.wsfs("rm", "a")).stdout.split()[-1]
     assert host.sh("find . -type f | sort; cat .claude/projects/p/1.jsonl", cwd=kept) == "./.claude/projects/p/1.jsonl\n./report.md\nsaid\n"
     assert precious.exists()
+
+
+def test_the_users_work_that_only_the_history_has_outlives_the_task(host):
+    host.sh("echo tracked >tracked; git add .; git commit -qm more")
+    new(host, "t")
+    host.sh("git commit -q --allow-empty -m mine; mkdir d; echo notes >d/notes; echo edit >>README", cwd=tree(host, "t"))
+    host.run("echo own >tracked; echo own >own; git clean -qfd; git reset -q --hard HEAD~", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    found = host.sh("cd saved-by-undo; find . -type f | sort; cat README d/notes; cut -d' ' -f2 dropped-commits.txt", cwd=kept)
+    assert found == "./README\n./d/notes\n./dropped-commits.txt\nhello\nedit\nnotes\nmine\n"
+
+
+def test_what_the_user_writes_while_setup_runs_is_work(host):
+    starting = host.spawn(WSFS, "new", "t", "--setup", "touch made; until test -e plan.md; do sleep 0.01; done")
+    eventually((tree(host, "t") / "made").exists)
+    write(tree(host, "t") / "plan.md", "mine\n")
+    assert starting.wait() == 0
+    refused(host.wsfs("rm", "t"), "1 uncommitted file (plan.md)")
+
+
+def test_a_new_task_gets_no_venv_and_no_hidden_key(host):
+    write(host.project / ".venv/pyvenv.cfg")
+    write(host.project / ".venv/bin/pip")
+    write(host.project / ".git/git-crypt/keys/default")
+    new(host, "t", "--copy", ".venv", "--hide", str(host.project / ".git/git-crypt"))
+    assert not (tree(host, "t") / ".venv").exists() and not list(host.project.glob(".git/worktrees/t/git-crypt/*"))
 
 
 def test_list_shows_what_stands_between_tasks_and_their_merge(host):

@@ -31,5 +31,12 @@ int review_work(const Work *work, GError **error);
 int history_work(const Work *work, GError **error);
 int show_work(const Work *work, GError **error);
 
+/* With a plan. Of the paths in the GPtrArray `data`, returns those that are as a run has left them.
+ */
+int made_by_runs_work(const Work *work, GError **error);
+
+/* Copies to `also_writes` the user's files that only the history has, and lists such commits. */
+int salvage_work(const Work *work, GError **error);
+
 /* The lines on stderr with which a run ends. */
 int summary_work(const Work *work, GError **error);

@@ -4,6 +4,7 @@ launcher_sources += files(
   'diff.c',
   'disk.c',
   'effect.c',
+  'leaving.c',
   'listing.c',
   'load.c',
   'merge.c',

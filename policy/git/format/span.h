@@ -59,8 +59,3 @@ static inline void git_append_id(GString *text, const guint8 *id, GitHash hash)
     for (size_t i = 0; id && i < 2 * (size_t)hash; i++)
         g_string_append_c(text, "0123456789abcdef"[i % 2 ? id[i / 2] & 0xf : id[i / 2] >> 4]);
 }
-
-static inline GChecksum *git_checksum_new(GitHash hash)
-{
-    return g_checksum_new(hash == GIT_HASH_SHA256 ? G_CHECKSUM_SHA256 : G_CHECKSUM_SHA1);
-}
