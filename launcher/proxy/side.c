@@ -1,5 +1,6 @@
 #include "launcher/proxy/side.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 #include "policy/base/text.h"
@@ -9,37 +10,46 @@ typedef struct {
     void *data;
     GError **error;
     bool result;
-    sem_t done;
 } Call;
+
+/* One call at a time is handed to the thread. */
+static Call current;
+static sem_t asked, answered;
 
 typedef struct {
     int family, type, protocol;
     Fd made; /* or a negative errno */
 } SocketOrder;
 
-static void *do_calls(void *queue)
+static void *do_calls(G_GNUC_UNUSED void *data)
 {
-    for (Call *call; (call = g_async_queue_pop(queue));) {
-        call->result = call->task(call->data, call->error);
-        sem_post(&call->done);
+    while (TEMP_FAILURE_RETRY(sem_wait(&asked)) == 0) {
+        current.result = current.task(current.data, current.error);
+        sem_post(&answered);
     }
     return NULL;
 }
 
 bool side_call(SideTask task, void *data, GError **error)
 {
-    static GAsyncQueue *queue;
-    Call call = {.task = task, .data = data, .error = error};
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    static GThread *thread;
 
-    if (!queue) {
-        queue = g_async_queue_new();
-        if (!g_thread_try_new(NULL, do_calls, queue, error))
+    /* The first call is made before there are other threads. */
+    if (!thread) {
+        sem_init(&asked, 0, 0);
+        sem_init(&answered, 0, 0);
+        if (!(thread = g_thread_try_new(NULL, do_calls, NULL, error)))
             return false;
     }
-    sem_init(&call.done, 0, 0);
-    g_async_queue_push(queue, &call);
-    TEMP_FAILURE_RETRY(sem_wait(&call.done));
-    return call.result;
+    pthread_mutex_lock(&turn);
+    current = (Call){.task = task, .data = data, .error = error};
+    sem_post(&asked);
+    TEMP_FAILURE_RETRY(sem_wait(&answered));
+
+    bool result = current.result;
+    pthread_mutex_unlock(&turn);
+    return result;
 }
 
 static bool make_socket(void *data, G_GNUC_UNUSED GError **error)

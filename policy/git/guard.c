@@ -186,12 +186,14 @@ static void limit_new_head(const GitSite *site, GitEnd *end)
     }
 }
 
-/* Without its config a repository uses SHA-1, which its index was not validated for. */
+/* Without its config a repository uses SHA-1, which its index was not validated for, and loose
+ * refs. */
 static void limit_config(GitEnd *end)
 {
     g_autofree char *dir = g_path_get_dirname(end->at.path);
 
-    if (git_hash_is_in_use(dir) && git_hash_of_repository(dir) != GIT_HASH_SHA1)
+    if ((git_hash_is_in_use(dir) && git_hash_of_repository(dir) != GIT_HASH_SHA1) ||
+        path_type(dir, "reftable/tables.list"))
         git_end_limit(end, ~(MAY_REMOVE | MAY_MOVE), end->guard);
 }
 

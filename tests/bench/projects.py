@@ -80,7 +80,7 @@ def python(top):
     for name in ("toolz", "tlz"):
         shutil.copytree(DIST_PACKAGES / name, top / name, ignore=unwanted)
     project = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = {json.dumps(list(WHEELS))}\n'
-    settings = '[tool.uv]\nno-index = true\nfind-links = [".wheels"]\ncache-dir = ".uv"\n'
+    settings = '[tool.uv]\nno-index = true\nfind-links = [".wheels"]\n'
     write(top, {"pyproject.toml": project + settings, ".gitignore": "/.*\n!/.gitignore\n__pycache__\nuv.lock\n"})
     (top / ".wheels").mkdir()
     shutil.copy(sys.argv[2], top / ".wheels/uv")

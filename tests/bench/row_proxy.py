@@ -48,7 +48,7 @@ def proxy(bench):
         return lambda: float(subprocess.check_output(argv, cwd=workspace, env=bench.env))
 
     contenders = {
-        "direct": download(get),
+        "direct": download(get, "--net", "host"),
         "CONNECT": download(f"CONNECT {name} HTTP/1.1\r\n\r\n{get}", "--allow-host", name),
         "plain HTTP": download(get, "--allow-host", name),
         "--forward": download(get, "--net", "none", "--forward", port),

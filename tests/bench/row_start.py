@@ -10,7 +10,8 @@ def start(bench, title, tree, *options):
     peer = bubblewrap(tree, bench.home)
     contenders = {
         "bubblewrap": lambda: bench.time(*peer, "true", cwd=tree),
-        "wsfs": lambda: bench.time(WSFS, "run", *options, "--", "true", cwd=tree),
+        "`--net host`": lambda: bench.time(WSFS, "run", "--net", "host", *options, "--", "true", cwd=tree),
+        "default network": lambda: bench.time(WSFS, "run", *options, "--", "true", cwd=tree),
     }
     bench.compare("Start-up: `wsfs run -- true`", title, contenders, goal="2.0", repeat=8)
 
@@ -19,6 +20,7 @@ def start(bench, title, tree, *options):
 def plain(bench):
     "`wsfs run -- true` against bubblewrap."
     start(bench, f"{bench.options.files:,} files", bench.tree())
+    start(bench, "with Claude Code's profile", bench.tree(), "--profile", "claude")
 
 
 @row("start-tenfold")

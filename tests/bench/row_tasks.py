@@ -13,8 +13,8 @@ SEARCH = "for word in function import return export TODO; do rg -c $word src | w
 
 JAVASCRIPT = [
     ("first `git status`", "git status --porcelain", "2.0"),
-    ("`npm ci --offline`", "npm ci --offline --cache .npm --no-audit --no-fund --silent", "1.3"),
-    ("five `rg -c` over the sources", SEARCH, "2.0"),
+    ("`npm ci --offline`", "npm ci --offline --no-audit --no-fund --silent", "1.35"),
+    ("five `rg -c` over the sources", SEARCH, "3.0"),
     ("`tsc`", "node_modules/.bin/tsc", "1.05"),
     ("`vite build`", "node_modules/.bin/vite build --logLevel error", "1.1"),
     ("add, commit, status", COMMIT.format("src/main.js"), "1.5"),
@@ -22,10 +22,10 @@ JAVASCRIPT = [
     ("`rm -rf node_modules dist`", "rm -rf node_modules dist", "2.0"),
 ]
 
-# In a sandbox uv's cache is on another mount than the project, so there it always copies.
+# Natively uv makes hard links from its cache. On any FUSE mount it has to copy.
 PYTHON = [
     ("first `git status`", "git status --porcelain", ""),
-    ("`uv sync`", ".wheels/uv sync -q --offline --link-mode=copy --python /usr/bin/python3", ""),
+    ("`uv sync`", ".wheels/uv sync -q --offline --python /usr/bin/python3", ""),
     ("pytest", ".venv/bin/python -m pytest -q toolz -k 'not inspect and not version' | grep -o '[0-9]* passed'", ""),
     ("add, commit, status", COMMIT.format("toolz/utils.py"), ""),
     ("`rm -rf .venv`", "rm -rf .venv", ""),
@@ -46,7 +46,8 @@ def touch_memory():
     return len(b"x" * 1024 * MIB)
 
 
-def compare_task(bench, title, tree, steps, leftovers, goal=""):
+def compare_task(bench, title, tree, steps, leftovers, goal="", fill_cache="true"):
+    """Each side has its package cache in its home, where `fill_cache` puts it."""
     outputs = {}
 
     def measure(side):
@@ -63,8 +64,12 @@ def compare_task(bench, title, tree, steps, leftovers, goal=""):
         bench.sh(RESTORE.format(leftovers), tree)
         return [*seconds, sum(seconds)]
 
-    measure("native")
     sides = [side for side in bench.options.sides if side != "wsfs-native"]
+    for side in {"native", "wsfs"}:
+        with bench.session(side, tree) as session:
+            session.sh(fill_cache)
+        bench.sh(RESTORE.format(leftovers), tree)
+    measure("native")
     samples = bench.interleave({side: functools.partial(measure, side) for side in sides})
     for number, (step, _, step_goal) in enumerate([*steps, ("the whole task", "", goal)]):
         bench.report_times(title, step, {side: [times[number] for times in samples[side]] for side in sides}, step_goal)
@@ -76,14 +81,14 @@ def javascript(bench):
     tree = bench.project("js")
     change = "git switch -qc other; sed -i '$a // changed' src/lodash-es/*.js; git commit -qam other; git switch -q main"
     bench.sh(f"git rev-parse -q --verify other || {{ {change}; }}", tree)
-    compare_task(bench, "A JavaScript task", tree, JAVASCRIPT, "node_modules dist", "1.2")
+    compare_task(bench, "A JavaScript task", tree, JAVASCRIPT, "node_modules dist", "1.15", "cp -RuT .npm ~/.npm")
 
 
 @row("task-python")
 def python(bench):
     "Make a venv with uv, run the tests and commit in a Python project."
-    leftovers = ".venv .uv uv.lock .pytest_cache $(find . -name __pycache__)"
-    compare_task(bench, "A Python task", bench.project("python"), PYTHON, leftovers)
+    leftovers = ".venv uv.lock .pytest_cache $(find . -name __pycache__)"
+    compare_task(bench, "A Python task", bench.project("python"), PYTHON, leftovers, "1.3", PYTHON[1][1])
 
 
 @row("task-c")

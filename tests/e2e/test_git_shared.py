@@ -3,7 +3,7 @@
 import pytest
 
 from git_helpers import blocked, make_checkout, need_git, snapshot
-from harness import need
+from harness import GIT3, need
 
 REFS = "git for-each-ref --format='%(refname) %(objectname)'"
 FSCK = "git fsck --no-dangling --no-progress 2>&1"
@@ -97,14 +97,14 @@ def test_repositories_in_grants(host):
     for name in ("old", "bare"):
         box.fails(f"rm -rf {grant}/{name}", "Directory not empty")
     assert ([objects(store) for store in stores], host.sh(f"git ls-remote {grant}/bare")) == before
-    assert (grant / "old/.git/packed-refs").exists()
+    assert (grant / "old/.git" / ("reftable/tables.list" if GIT3 else "packed-refs")).exists()
     host.run(f"rm -rf {grant}/old {grant}/bare", "--rw", str(grant), "--no-guard", "nested-repos")
 
 
 def test_objects_and_refs_do_not_move_to_another_repository(host):
     host.sh("git repack -qad; git init -q ../other; git clone -q --no-local . ../third")
     box = host.start("--rw", str(host.tmp))
-    for name in ("objects/pack", "refs/heads"):
+    for name in ("objects/pack", "reftable" if GIT3 else "refs/heads"):
         blocked(box, *(f"mv -T {host.home}/{top}/.git/{name} {host.home}/other/.git/{name}" for top in ("project", "third")))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from git_helpers import URL, linked, main, need_git, repo
-from harness import checked, need_program
+from harness import GIT3, checked, need_program
 from plan_support import plan_of
 
 __all__ = ["linked", "main", "repo"]
@@ -85,7 +85,7 @@ def test_init_clone_and_delete(repo):
         git clone -q new local; git clone -q . self; git clone -q --shared . shared
         git clone -q {URL}origin far; git -C far switch -q topic
         git clone -q --bare new bare.git; git -C local push -q ../bare.git HEAD:other
-        mkdir deep; mv local deep/moved; cp -r far copy; git init -q""")
+        mkdir deep; mv local deep/moved; {"git clone -q" if GIT3 else "cp -r"} far copy; git init -q""")
     assert output == "true\n"
     assert repo.sh("for r in deep/moved self shared copy; do git -C $r log --format=%an; done").split() == [
         "Other",

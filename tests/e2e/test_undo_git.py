@@ -32,6 +32,7 @@ def test_one_undo_brings_the_workspace_back(repo, mistake):
     repo.sh("git fsck; git reflog old | grep Created")
 
 
+@pytest.mark.old_formats
 def test_the_directory_of_the_branches_gets_its_mode_back(host):
     before = state(host)
     host.run("git commit -q --allow-empty -m more; chmod a-w .git/refs/heads", "--no-guard", "git-objects", "--no-guard", "git-refs")
@@ -65,6 +66,7 @@ def test_only_the_refs_that_the_run_moved_go_back(host, storage):
     assert host.sh("git reflog -2 --format=%s main") == "first\nrun\n"
 
 
+@pytest.mark.old_formats
 def test_an_odd_ref_does_not_make_undo_change_another(host):
     host.sh("git branch keep; echo >>README; git stash -q; git worktree add -q ../w")
     before, top = state(host), host.home / "w"
@@ -84,6 +86,7 @@ def test_an_odd_ref_does_not_make_undo_change_another(host):
     assert host.sh("git branch --list keep") == "  keep\n"
 
 
+@pytest.mark.old_formats
 def test_a_locked_ref_or_index_is_left_and_named(host):
     before = state(host)
     host.run("echo >>README; git commit -qam more")
@@ -134,7 +137,7 @@ def test_other_repositories_come_back_and_go_whole(host):
     checked(host.wsfs("redo"))
     assert tree(host.project) == after
     host.sh("cd new; git commit -q --allow-empty -m mine")
-    assert troubles(host)["new/.git/refs/heads/main"] == "kept"
+    assert "new/.git" in troubles(host)
     assert host.sh("git -C new fsck; git -C new log --format=%s") == "mine\nnew\n"
 
 
@@ -263,6 +266,7 @@ def test_a_split_index_comes_back_with_its_base(host, script):
     assert state(host) == after
 
 
+@pytest.mark.old_formats
 def test_a_reflog_that_was_overwritten_comes_back(host):
     before = host.sh("git reflog main")
     host.run("echo junk >.git/logs/refs/heads/main")

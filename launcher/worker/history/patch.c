@@ -10,6 +10,7 @@
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 #include "policy/base/text.h"
+#include "policy/git/disk.h"
 
 #define PATCH_TREES "refs/heads/before", "refs/heads/after"
 
@@ -247,15 +248,27 @@ static int write_stream(Import *import)
     return result < 0 ? result : sys(ftruncate(import->stream, import->length));
 }
 
-/* All that git needs to take a directory for a bare repository. Returns a file in it. */
-static Fd make_repository(const char *path)
+static bool make_file(int dir, const char *name, const char *text)
 {
-    static const char branch[] = "ref: refs/heads/none\n";
-    g_auto(Fd) dir = open_real(path, O_PATH | O_DIRECTORY);
-    g_auto(Fd) head = dir < 0 ? -1 : open_beneath(dir, "HEAD", O_WRONLY | O_CREAT, 0600);
+    g_auto(Fd) file = open_beneath(dir, name, O_WRONLY | O_CREAT, 0600);
 
-    if (head < 0 || file_send(head, branch, strlen(branch)) < 0 ||
-        mkdirat(dir, "objects", 0700) < 0 || mkdirat(dir, "refs", 0700) < 0)
+    return file >= 0 && file_send(file, text, strlen(text)) >= 0;
+}
+
+/*
+ * All that git needs to take a directory for a bare repository. Returns a file in it. A binary
+ * patch names objects, so it applies only with the project's hash.
+ */
+static Fd make_repository(const char *path, const GitLayout *project)
+{
+    static const char sha256[] =
+        "[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n";
+    bool has_sha256 = project && git_hash_of_repository(project->common_dir) == GIT_HASH_SHA256;
+    g_auto(Fd) dir = open_real(path, O_PATH | O_DIRECTORY);
+
+    if (dir < 0 || !make_file(dir, "HEAD", "ref: refs/heads/none\n") ||
+        (has_sha256 && !make_file(dir, "config", sha256)) || mkdirat(dir, "objects", 0700) < 0 ||
+        mkdirat(dir, "refs", 0700) < 0)
         return -errno;
     return open_beneath(dir, "stream", O_RDWR | O_CREAT, 0600);
 }
@@ -273,7 +286,7 @@ Patch *patch_new(Tree *tree, const PatchRequest *request, GError **error)
 {
     g_autoptr(Patch) patch = patch_new_empty();
     g_autofree char *dir = realpath(g_getenv("TMPDIR"), NULL);
-    g_auto(Fd) stream = dir ? make_repository(dir) : -errno;
+    g_auto(Fd) stream = dir ? make_repository(dir, request->timeline->git) : -errno;
     g_autoptr(GString) before = g_string_new(NULL), after = g_string_new(NULL);
     g_autoptr(GHashTable) omitted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Import import = {request, tree, patch, stream, .trees = {before, after}, .omitted = omitted};

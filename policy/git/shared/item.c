@@ -7,6 +7,9 @@
 
 static GitItem classify(const char *path, const char *name, bool own)
 {
+    /* Beside a reftable this file only warns older gits off, and `git init` writes it again. */
+    if (g_str_equal(name, "refs/heads") && S_ISREG(path_type(path, "")))
+        return (GitItem){.path = path};
     return (GitItem){git_name_find(name)->item, path, name, own};
 }
 
