@@ -31,7 +31,8 @@ static void list(Fs *fs, void *data)
 static bool queue_if_due(Fs *fs, Node *dir)
 {
     HOLD(&fs->lock);
-    if (lifetime_in(dir) != LIFETIME_LONG || dir->has_pages ||
+    /* The kernel knows what is in a directory that the run has made. */
+    if (lifetime_in(dir) != LIFETIME_LONG || dir->has_pages || dir->own_stamp ||
         dir->found >= LOOKUPS_BEFORE_PREFETCH)
         return false;
     /* A sweep through the parent needs no further evidence here. */

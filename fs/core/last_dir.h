@@ -1,5 +1,5 @@
 /*
- * Each thread keeps the last directory that it opened, for a millisecond: a burst of requests in
+ * Each thread keeps the last directories that it opened, for a millisecond: a burst of requests in
  * one directory then walks its path once. If the host moves the directory in that time, a request
  * still acts in it, as one that had begun just before would. Only watched directories qualify, and
  * opening an existing file always walks the whole path.

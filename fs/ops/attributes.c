@@ -8,6 +8,7 @@
 #include "fs/core/handle.h"
 #include "fs/gate.h"
 #include "fs/ops/ops.h"
+#include "fs/record/report.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
 
@@ -142,6 +143,21 @@ static void read_xattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t s
         fuse_reply_buf(req, value, result);
 }
 
+/*
+ * The kernel asks for this one before many a write, to remove it. A file that the view has made or
+ * changed has none.
+ */
+static void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size)
+{
+    Fs *fs = fuse_req_userdata(req);
+
+    if (g_str_equal(name, "security.capability") && !report_is_full(fs) &&
+        cache_is_own(fs, node_from_id(fs, id)))
+        fuse_reply_err(req, ENODATA);
+    else
+        read_xattr(req, id, name, size);
+}
+
 static void op_listxattr(fuse_req_t req, fuse_ino_t id, size_t size)
 {
     read_xattr(req, id, NULL, size);
@@ -152,6 +168,6 @@ void ops_add_attributes(struct fuse_lowlevel_ops *ops)
     ops->setattr = op_setattr;
     ops->setxattr = change_xattr;
     ops->removexattr = op_removexattr;
-    ops->getxattr = read_xattr;
+    ops->getxattr = op_getxattr;
     ops->listxattr = op_listxattr;
 }

@@ -14,6 +14,7 @@ import functools
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 
@@ -98,6 +99,12 @@ class Bench:
         if result.returncode:
             raise SystemExit(f"bench: {argv}: {result.returncode}\n{result.stderr.decode(errors='replace')}")
         return seconds
+
+    def measure(self, *argv, cwd):
+        """The seconds that a program takes, and the MB of its largest process. It must succeed."""
+        with tempfile.NamedTemporaryFile("r") as report:
+            seconds = self.time("time", "--format=%M", f"--output={report.name}", *argv, cwd=cwd)
+            return seconds, int(report.read()) / 1000
 
     def sh(self, script, cwd):
         self.time("sh", "-ec", script, cwd=cwd)

@@ -1,8 +1,6 @@
 """Changes that destroy what was there, and taking them back."""
 
-import os
 import subprocess
-import time
 
 from bench import WSFS, Workload, row
 
@@ -65,23 +63,13 @@ def undo(bench):
         bench.compare("Undo", f"{bench.options.files:,} files {title}", contenders, goal="2.0")
 
 
-def measured(bench, tree, *arguments):
-    """The seconds that a command of wsfs's takes, and the MB of its largest process."""
-    start = time.perf_counter()
-    process = subprocess.Popen([WSFS, *arguments], cwd=tree, env=bench.env, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"bench: wsfs {arguments}: wait status {status}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
-
-
 @row("undo-many")
 def undo_many(bench):
     "Undo of up to 300,000 deleted files: the time for each must not grow."
     for files in (30_000, 300_000):
         tree = bench.tree(files)
         bench.time(WSFS, "run", "--", "sh", "-ec", DELETE, cwd=tree)
-        seconds, memory = measured(bench, tree, "undo")
+        seconds, memory = bench.measure(WSFS, "undo", cwd=tree)
         bench.sh(f"git diff --quiet; {RESTORE}", tree)
         cells = {"µs a file": f"{seconds / files * 1e6:.0f}", "MB": f"{memory:.0f}", "goal, MB": "300"}
         bench.report("A large undo", f"{files:,} files", cells)
@@ -92,7 +80,7 @@ def history(bench):
     "`wsfs history` after 4,000 commands."
     script = "for i in $(seq 4000); do touch $i; done"
     tree = bench.generated("steps", lambda path: bench.time(WSFS, "run", "--", "sh", "-ec", script, cwd=path))
-    seconds = min(measured(bench, tree, "history")[0] for _ in range(bench.options.rounds))
+    seconds = min(bench.measure(WSFS, "history", cwd=tree)[0] for _ in range(bench.options.rounds))
     bench.report("History", "4,000 steps", {"ms": f"{seconds * 1000:.0f}", "goal, ms": "200"})
 
 
