@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "launcher/cli/subcommand.h"
+#include "launcher/common/activity.h"
 #include "launcher/common/output.h"
 #include "launcher/delegate/held_changes.h"
 #include "launcher/net/ports.h"
@@ -276,8 +277,11 @@ static int run_list(const Options *options, GError **error)
     g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(row_free);
     for (guint i = 0; i < names->len; i++)
         g_ptr_array_add(rows, row_new(&paths, names->pdata[i]));
+
+    Activity *activity = activity_begin("asking git");
     program_for_each(rows, read_row, &paths);
     find_conflicts(rows);
+    g_clear_pointer(&activity, activity_end);
     if (options->json)
         print_json(rows);
     else

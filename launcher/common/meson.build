@@ -1,4 +1,5 @@
 launcher_sources += files(
+  'activity.c',
   'options.c',
   'output.c',
   'recorder.c',

@@ -78,6 +78,22 @@ void output_line(const char *format, ...)
     puts(text);
 }
 
+bool output_has_colour(void)
+{
+    return !*(g_getenv("NO_COLOR") ?: "") && !g_str_equal(g_getenv("TERM") ?: "dumb", "dumb") &&
+           isatty(STDOUT_FILENO);
+}
+
+void output_word(Colour colour, const char *raw)
+{
+    g_autofree char *text = text_escape(raw);
+
+    if (output_has_colour())
+        printf("\033[%um%s\033[m", colour, text);
+    else
+        fputs(text, stdout);
+}
+
 bool output_confirm(const char *question)
 {
     char answer[8] = "";

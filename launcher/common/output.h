@@ -28,6 +28,19 @@ json_object *output_strings(const GPtrArray *strings);
 /* Prints one line on stdout, escaped. */
 void output_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* As git uses them: for what goes or needs a look, for what comes, and for ids. */
+typedef enum {
+    COLOUR_RED = 31,
+    COLOUR_GREEN,
+    COLOUR_YELLOW,
+} Colour;
+
+/* Whether stdout is a terminal that the user wants colours on. */
+bool output_has_colour(void);
+
+/* Prints a part of a line, escaped, and in that colour if there are any. */
+void output_word(Colour colour, const char *raw);
+
 /*
  * Between two looks at the store, which must be polled since inotify does not see what another NFS
  * client writes. False when nobody reads any more, as after `wsfs log -f | head -1`.

@@ -190,8 +190,8 @@ bool worktree_ignores_all(const char *checkout, const GPtrArray *paths)
     g_autoptr(GBytes) input = join_words(paths), ignored = NULL;
 
     return git &&
-           host_git_run(git, GIT_ARGUMENTS("check-ignore", "-z", "--stdin"), input, &ignored,
-                        NULL) == 0 &&
+           host_git_run(git, GIT_ARGUMENTS("check-ignore", "--no-index", "-z", "--stdin"), input,
+                        &ignored, NULL) == 0 &&
            g_bytes_equal(input, ignored);
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/store/subtree.h"
 #include "launcher/task/copy.h"
 #include "launcher/task/submodules.h"
@@ -200,6 +201,7 @@ bool checkout_fill(const Plan *plan, const Plan *source, const Task *task, GErro
 {
     const char *top = plan->workspace->project;
     g_autofree char *stage = g_build_filename(top, STAGE, NULL);
+    g_autoptr(Activity) activity = activity_begin("checking out");
     g_autoptr(HostGit) git = source ? host_git_new(source->workspace->project, error) : NULL;
 
     if (!git)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/store/subtree.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -36,6 +37,7 @@ static int copy_file(const Copying *self, const char *path)
     g_auto(Fd) from = open_beneath(self->from, path, O_RDONLY | O_NONBLOCK, 0);
     struct stat st;
 
+    activity_count();
     if (from == -ELOOP)
         return copy_symlink(self, path);
     if (from < 0 || fstat(from, &st) < 0)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/store/link.h"
 #include "launcher/store/live.h"
 #include "launcher/store/locate.h"
@@ -91,6 +92,7 @@ static bool remove_task(const Removal *removal, GError **error)
     g_autofree char *aside = g_strdup_printf("%s/.%s.wsfs-removing", parent, workspace->name);
     g_autofree char *entries = g_build_filename(removal->task->common_dir, "worktrees", NULL);
     g_autoptr(GError) kept = NULL;
+    g_autoptr(Activity) activity = activity_begin("removing the worktree");
 
     if (!subtree_remove(aside, error))
         return false;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fs/history/saver.h"
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/store/git.h"
 #include "launcher/worker/held_report.h"
@@ -248,10 +249,14 @@ int accept_work(const Work *work, GError **error)
     if (changes->len > 0 && !options->json && !is_confirmed())
         return 1;
 
+    fflush(stdout);
+
+    g_autoptr(Activity) activity = activity_begin("accepting");
     g_autoptr(OwnRun) own = own_run_new(work->plan, false, error);
     if (!own || !own_run_record(own, work->run, work->journal_fd, error) ||
         !accept_changes(own, held, changes, error))
         return -1;
+    g_clear_pointer(&activity, activity_end);
     held_report(options, work->workspace, changes, "Accepted");
     return 0;
 }

@@ -1,4 +1,5 @@
 /* `wsfs discard`: drop held changes. */
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/held_report.h"
 #include "launcher/worker/jobs.h"
@@ -17,6 +18,7 @@ static bool drop_chosen(const OwnRun *own, GHashTable *choice, GHashTable *dropp
 {
     const Held *held = own->held;
     g_autoptr(GPtrArray) entries = held_table_below(held->table, "/");
+    g_autoptr(Activity) activity = activity_begin("discarding");
     const char *last = NULL;
 
     for (unsigned i = entries ? entries->len : 0; i-- > 0;) {
@@ -27,6 +29,7 @@ static bool drop_chosen(const OwnRun *own, GHashTable *choice, GHashTable *dropp
         if ((errno = -direct_drop_held(own->direct, entry->path)) != 0)
             return text_fail_errno(error, "discard %s", entry->path);
         g_hash_table_add(dropped, g_strdup(last = entry->path));
+        activity_count();
     }
     return true;
 }

@@ -44,13 +44,15 @@ bool held_check_choice(const Options *options, GHashTable *choice, const GPtrArr
                        GError **error)
 {
     const char *name = options->spec->name;
+    const char *workspace = options->request.workspace ?: "", *option = *workspace ? " -w " : "";
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     GHashTableIter each;
     void *path, *argument;
 
     if (options_flag(options, "all") == !!*options->arguments)
-        return text_fail(error, "%s: give either --all or paths; `wsfs review` lists what is held",
-                         name);
+        return text_fail(error,
+                         "%s: give either --all or paths; `wsfs review%s%s` lists what is held",
+                         name, option, workspace);
     for (unsigned i = 0; i < changes->len; i++) {
         const char *held = ((const HeldChange *)changes->pdata[i])->entry->path;
 
@@ -60,8 +62,8 @@ bool held_check_choice(const Options *options, GHashTable *choice, const GPtrArr
     g_hash_table_iter_init(&each, choice);
     while (g_hash_table_iter_next(&each, &path, &argument))
         if (!g_hash_table_contains(places, path))
-            return text_fail(error, "%s %s: nothing is held there; `wsfs review` lists what is",
-                             name, (const char *)argument);
+            return text_fail(error, "%s %s: nothing is held there; `wsfs review%s%s` lists what is",
+                             name, (const char *)argument, option, workspace);
     return true;
 }
 
@@ -222,8 +224,9 @@ void held_print_review(const GPtrArray *changes, const Workspace *workspace, boo
         held_print(changes->pdata[i], workspace);
     if (shown < changes->len)
         output_line("  and %u more; --full lists them", changes->len - shown);
-    output_line("`wsfs accept -w %s --all` puts them on the host, and `wsfs discard` drops them.",
-                workspace->name);
+    output_line("`wsfs accept -w %s --all` puts them on the host, and `wsfs discard -w %s --all` "
+                "drops them.",
+                workspace->name, workspace->name);
 
     g_autoptr(GString) tracked = list_tracked(changes, workspace);
     if (tracked->len == 0)
@@ -242,8 +245,8 @@ void held_warn(const Workspace *workspace, gint64 start, const char *option)
 
         if (change->entry->time < start || change->overruled)
             continue;
-        text_warn("held from the host: %s%s; see `wsfs review%s`, then `wsfs accept%s` or `wsfs "
-                  "discard%s`",
+        text_warn("held from the host: %s%s; see `wsfs review%s`, then `wsfs accept%s --all` or "
+                  "`wsfs discard%s --all`",
                   shown_path(change, workspace), changes->len > 1 ? more : "", option, option,
                   option);
         return;

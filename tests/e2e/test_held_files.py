@@ -215,7 +215,7 @@ def test_the_end_of_a_run_names_the_workspace_that_holds(files):
     files.run("true")
     checked(files.wsfs("create", "other"))
     _, said = on_terminal(files, "run", "-w", "other", *HOLD, "touch", "conf/new")
-    assert "held from the host: conf/new; see `wsfs review -w other`, then `wsfs accept -w other`" in said
+    assert "held from the host: conf/new; see `wsfs review -w other`, then `wsfs accept -w other --all`" in said
 
 
 def test_accept_takes_the_top_of_the_link(host):

@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/worker/history/revert.h"
 #include "policy/base/stamp.h"
 
@@ -107,6 +108,7 @@ static void clear(const Applier *applier, Slot *slot)
         return;
 
     int result = remove_name(applier, slot);
+    activity_count();
     /* Git's `modules` and the like can be made, but not removed. Empty, they mean nothing. */
     if (result == -EROFS && version_is_dir(slot->now) && !slot->want && slot->flags & LOG_GIT)
         slot->verdict = VERDICT_NONE;
@@ -256,6 +258,7 @@ static void fill(const Applier *applier, Slot *slot)
         fail_with(applier, slot, result);
         return;
     }
+    activity_count();
     file_set_current(file, slot->want);
     slot_set(applier->tree, slot, slot->want);
     for (const GSList *name = file->names; name; name = name->next)

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/held_report.h"
 #include "launcher/worker/history/load.h"
@@ -28,7 +29,8 @@ static int print_patch(const Patch *patch, GError **error)
 {
     const char *form = isatty(STDOUT_FILENO) ? "--patch" : "--binary";
     g_auto(GStrv) arguments =
-        program_join(GIT_ARGUMENTS(DIFF, form), (const char *const *)patch->range);
+        program_join(GIT_ARGUMENTS(DIFF, form, output_has_colour() ? NULL : "--no-color"),
+                     (const char *const *)patch->range);
 
     /* Ctrl-C is the pager's. A handler, unlike SIG_IGN, is not inherited. */
     (void)signal(SIGINT, ignore_signal);
@@ -56,7 +58,11 @@ static void print_stats(const GArray *stats)
 
         g_autofree char *plus = g_strnfill((file->added * BAR_WIDTH + scale - 1) / scale, '+');
         g_autofree char *minus = g_strnfill((file->removed * BAR_WIDTH + scale - 1) / scale, '-');
-        output_line(" %-40s | %5" G_GINT64_FORMAT " %s%s", name, lines, plus, minus);
+        g_autofree char *shown = text_escape(name);
+        printf(" %-40s | %5" G_GINT64_FORMAT " ", shown, lines);
+        output_word(COLOUR_GREEN, plus);
+        output_word(COLOUR_RED, minus);
+        putchar('\n');
         added += file->added;
         removed += file->removed;
     }
@@ -172,8 +178,10 @@ static int show_choice(const Work *work, const Timeline *timeline, const GPtrArr
 
     choice->has_undone = request.as_left;
 
+    Activity *activity = activity_begin("comparing");
     g_autoptr(Playback) playback = load_playback(timeline, choice, LOAD_WITH_OTHERS, G_MAXUINT64);
     g_autoptr(Patch) patch = patch_new(playback->tree, &request, error);
+    g_clear_pointer(&activity, activity_end);
     if (!patch)
         return -1;
 

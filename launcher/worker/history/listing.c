@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/history/space.h"
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/store/subtree.h"
 #include "launcher/worker/history/load.h"
@@ -137,8 +138,10 @@ static void add_step(Listing *listing, const Step *step, json_object *rows)
 
     g_autofree char *clock = clock_time(time), *changes = describe_changes(log, paths);
     g_autofree char *command = run_is_reversal(run) ? NULL : report_step_command(log);
-    output_line("  %-8s %s  %s%s%s%s", id, clock, command ?: "", command && *command ? "  -> " : "",
-                changes, undone ? " (undone)" : "");
+    g_autofree char *column = g_strdup_printf("  %-8s", id);
+    output_word(COLOUR_YELLOW, column);
+    output_line(" %s  %s%s%s%s", clock, command ?: "", command && *command ? "  -> " : "", changes,
+                undone ? " (undone)" : "");
     if (version)
         output_line("%21sthe file before: `wsfs show%s %s`", "", listing->job->option, version);
 }
@@ -240,6 +243,7 @@ static void add_size(const Listing *listing, json_object *report)
 static int free_versions(const Timeline *timeline, bool json)
 {
     g_autofree char *released = g_build_filename(timeline->workspace->dir, RELEASED_DIR, NULL);
+    Activity *activity = activity_begin("freeing");
     SpaceUsed before = measure(timeline);
 
     subtree_remove(released, NULL);
@@ -251,6 +255,7 @@ static int free_versions(const Timeline *timeline, bool json)
     }
 
     SpaceUsed after = measure(timeline);
+    g_clear_pointer(&activity, activity_end);
     guint64 had = before.originals + before.versions, has = after.originals + after.versions;
     g_autofree char *freed = size_text(had - MIN(has, had));
     if (json) {

@@ -173,8 +173,10 @@ static void print_outcomes(const Outcomes *outcomes, bool are_troubles)
             more++;
             continue;
         }
-        output_line("  %-8s  %s%s%s", kind_names[outcome->kind], outcome->name,
-                    outcome->reason ? ": " : "", outcome->reason ?: "");
+
+        g_autofree char *column = g_strdup_printf("  %-8s", kind_names[outcome->kind]);
+        output_word(are_troubles ? COLOUR_RED : COLOUR_GREEN, column);
+        output_line("  %s%s%s", outcome->name, outcome->reason ? ": " : "", outcome->reason ?: "");
         for (guint k = 0; outcome->versions && k < outcome->versions->len; k++)
             output_line("            a saved version: `%s`",
                         (const char *)outcome->versions->pdata[k]);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/held_report.h"
 #include "launcher/worker/history/patch.h"
@@ -120,8 +121,11 @@ static void print_group(const Review *review, const Notable *notable, const char
 
     add_lines(lines, (ReviewItem **)items->pdata, items->len, 0, 0, full ? G_MAXUINT : limit);
     guint shown = full || notable ? lines->len : MIN(lines->len, TOP_LINES);
-    for (guint i = 0; i < shown; i++)
-        output_line("%s%s", notable ? "    " : "  ", (const char *)lines->pdata[i]);
+    for (guint i = 0; i < shown; i++) {
+        fputs(notable ? "    " : "  ", stdout);
+        output_word(notable ? COLOUR_RED : COLOUR_GREEN, lines->pdata[i]);
+        putchar('\n');
+    }
     print_more(lines->len, shown);
 }
 
@@ -230,9 +234,12 @@ static void print_work(const Review *review, guint limit, const char *diff)
     }
     if (commits->len > 0)
         puts(commits->len < PROGRESS_COMMIT_LIMIT ? "\nCommits:" : "\nThe latest commits:");
-    for (guint i = 0; i < MIN(commits->len, limit); i++)
-        output_line("  %.*s%s", SHORT_ID, (const char *)commits->pdata[i],
-                    strchrnul(commits->pdata[i], ' '));
+    for (guint i = 0; i < MIN(commits->len, limit); i++) {
+        g_autofree char *id = g_strdup_printf("  %.*s", SHORT_ID, (const char *)commits->pdata[i]);
+
+        output_word(COLOUR_YELLOW, id);
+        output_line("%s", strchrnul(commits->pdata[i], ' '));
+    }
     print_more(commits->len, limit);
     print_refs(review, limit);
     if (review->stats)
@@ -362,8 +369,10 @@ int review_work(const Work *work, GError **error)
 {
     process_require_confined();
 
+    Activity *activity = activity_begin("comparing");
     g_autoptr(Review) review =
         review_new(work->workspace, options_flag(work->options, "all"), error);
+    g_clear_pointer(&activity, activity_end);
     if (!review)
         return -1;
 

@@ -1,6 +1,7 @@
 /* The second worker of `undo` and `redo`: replay, survey, plan, apply, report. */
 #include "fs/history/checkpoint.h"
 #include "fs/history/space.h"
+#include "launcher/common/activity.h"
 #include "launcher/sandbox/process.h"
 #include "launcher/worker/held_list.h"
 #include "launcher/worker/history/apply.h"
@@ -126,6 +127,7 @@ static Playback *replay(const Timeline *timeline, const Choice *choice)
 static bool take_back(const Undo *undo, const Choice *choice, GError **error)
 {
     Outcomes *outcomes = undo->outcomes;
+    g_autoptr(Activity) activity = activity_begin("taking back");
     g_autoptr(Playback) playback = replay(outcomes->timeline, choice);
     g_autoptr(GList) runs = g_hash_table_get_keys(playback->runs);
     Tree *tree = playback->tree;
