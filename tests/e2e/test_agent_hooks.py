@@ -7,9 +7,9 @@ import pytest
 from checking import REPLAYED
 from harness import checked
 from model_api import DONE
-from test_agents import AGENTS, api, pytestmark, set_up
+from test_agents import AGENTS, api, machine, pytestmark, set_up, start
 
-__all__ = ["api", "pytestmark"]
+__all__ = ["api", "machine", "pytestmark"]
 
 USUAL = "cksum README 2>&1 | tail -3"
 FLAGS = {"copilot": ["--plugin-dir", "/.wsfs.d/files/copilot"], "pi": ["-e", "/.wsfs.d/files/pi/wsfs.js"]}
@@ -17,7 +17,7 @@ SETTINGS = "cd; find .claude .codex .gemini .config .copilot .pi -type f -exec c
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_a_declared_check_is_replayed_for_the_agent(host, api, name):
+def test_a_declared_check_is_replayed_for_the_agent(host, machine, api, name):
     run = set_up(host, api, name)
     tool, arguments = api.calls[-1]
     host.env["SHELL"] = "/bin/bash"
@@ -26,7 +26,7 @@ def test_a_declared_check_is_replayed_for_the_agent(host, api, name):
     if name == "copilot":
         (host.home / ".copilot/settings.json").write_text('{"model": "m", "bashEnv": true}')
     settings = host.sh(SETTINGS)
-    assert DONE in checked(host.wsfs(run[0], "--check", "cksum README", *run[1:], *FLAGS.get(name, []))).stdout
+    assert DONE in checked(start(machine, *run[:2], "--check", "cksum README", *run[2:], *FLAGS.get(name, []))).stdout
     assert REPLAYED in api.requests[-1][2]
     assert host.sh(SETTINGS) == settings
     checkpoints = json.loads(checked(host.wsfs("history", "--json")).stdout)["checkpoints"]
