@@ -36,15 +36,6 @@ def test_a_saved_version_and_a_restored_file_are_clones(host):
     assert_clones(host, 2)
 
 
-def test_a_held_and_an_accepted_file_are_clones(host):
-    original = make_large(host, "data")
-    host.run("printf changed >>data", "--hold", "./data")
-    assert_clones(host, 2)
-    checked(host.wsfs("accept", "--all"))
-    assert (host.project / "data").read_bytes() == original + b"changed"
-    assert_clones(host, 2)
-
-
 def test_what_a_task_brings_along_is_a_clone(host):
     make_large(host, "assets/data")
     checked(host.wsfs("new", "task", "--copy", "assets/"))

@@ -29,7 +29,7 @@ class Guest(Sandbox):
         files = Path(os.environ["WSFS_NFS_GUEST"])
         self.console = directory / "console"
         disk = directory / "disk"
-        subprocess.run(["/sbin/mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", disk, "256M"], check=True)
+        subprocess.run(["/sbin/mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", disk, "1G"], check=True)
         argv = [
             *"qemu-system-x86_64 -accel tcg -smp 1 -m 1024 -nic none -nodefaults -display none -no-reboot".split(),
             *("-kernel", files / "vmlinuz", "-initrd", files / "initrd", "-serial", f"file:{self.console}"),
@@ -72,6 +72,7 @@ class Client:
         self.guest = home.guest
         number = next(NUMBERS)
         self.name = f"client{number}"
+        self.seconds = SCRIPT_SECONDS
         self.env = {"HOME": home.path, "PATH": "/opt:/usr/bin", "XDG_RUNTIME_DIR": "/run/user/1000"}
         # Mounts of one address would be one client to the server, and share its delegations.
         export = f"127.1.{number // 256}.{number % 256}:{'/srv/home' if home.version == '3' else '/'}"
@@ -97,7 +98,7 @@ class Client:
 
     def attempt(self, script):
         """Returns a CompletedProcess, unchecked, with stderr merged into stdout."""
-        return self.guest.attempt(f"exec timeout -s KILL {SCRIPT_SECONDS} {self._as_user(script)}")
+        return self.guest.attempt(f"exec timeout -s KILL {self.seconds} {self._as_user(script)}")
 
     def sh(self, script):
         return checked(self.attempt(script)).stdout

@@ -127,7 +127,8 @@ def test_three_tasks_from_start_to_merge(guest, home, client):
     assert [(row["name"], row["ahead"], row["uncommitted"]) for row in rows] == [(name, 1, 0) for name in "abc"]
     client.sh("for name in a b c; do wsfs review -w $name; git merge -q --no-edit $name; wsfs rm $name; done")
     assert client.sh("cat a b c; git branch; wsfs list --names") == "work\nwork\nwork\n* main\n"
-    assert guest.sh(f"find {home.on_server} -name '.nfs*' -o -name '*worktrees' -o -name note") == ""
+    assert guest.sh(f"find {home.on_server} -name '.nfs*' -o -name '*worktrees'") == ""
+    assert client.sh(f"cat ~/{STORE}/state/transcripts/*/*/note") == "kept\n" * 3
 
 
 @pytest.mark.parametrize("store", ["nfs", "local"])
