@@ -233,6 +233,16 @@ static void settle(Saver *saver, Known *file, const SaveEnd *end, bool is_there)
     g_hash_table_remove(saver->untold, file);
 }
 
+/* Another run may have replaced or moved the file since. */
+static const char *present_path(const Known *file)
+{
+    struct stat st;
+
+    if (file->extent.flags & LOG_HELD)
+        return file->path;
+    return lstat(file->path, &st) == 0 && st.st_ino == file->stamp.ino ? file->path : "";
+}
+
 /*
  * Puts on record how the run has left the files that it keeps open, so that an edit of someone
  * else's shows as that. Unless it is to tell `all`, it waits for the next moment or a pause.
@@ -250,7 +260,7 @@ static void tell_results(Saver *saver, bool all)
         if (!is_due || (file->writes > 0 && !all))
             continue;
 
-        LogRecord record = describe(LOG_RESULT, file, file->path, file->extent);
+        LogRecord record = describe(LOG_RESULT, file, present_path(file), file->extent);
         if (file->stamp.mode && file->writes == 0) {
             log_writer_add(saver->writer, &record);
             flush_or_mark(saver);

@@ -65,26 +65,19 @@ static int truncate_at_open(Call *call, Handle *handle)
 
 /*
  * A FLUSH at each close releases POSIX locks and brings NFS's late errors. On a local disk, plain
- * reads go without, and so do files that are unlikely to be locked: git's new ones, those made with
- * O_EXCL only to be written, and outputs and temporary files in a directory that the run has made.
- * A lock taken through one ends with its RELEASE.
+ * reads go without, and so do new files that are unlikely to be locked: git's, those made with
+ * O_EXCL only to be written, and those written into a directory that the run has made. A lock taken
+ * through one ends with its RELEASE.
  */
 static bool needs_flush(const Call *call, const Handle *handle)
 {
     Fs *fs = call->fs;
-    bool only_writes = (handle->flags & O_ACCMODE) == O_WRONLY;
-    bool is_exclusive = handle->made && (handle->flags & O_EXCL);
-    bool is_output = only_writes && (handle->made || (handle->flags & O_TRUNC));
+    bool is_plain_output = (handle->flags & O_ACCMODE) == O_WRONLY &&
+                           ((handle->flags & O_EXCL) || cache_is_own(fs, call->at.dir));
+    bool is_new = handle->made && (is_plain_output || call->at.sight.in_git_dir);
 
-    if (handle->node->remote || (handle->draft && !handle->draft->awaits_rename))
-        return true;
-    if (handle->made && (call->at.sight.in_git_dir || (only_writes && is_exclusive)))
-        return false;
-    if (!handle->made && locks_exist(fs, handle->node))
-        return true;
-    if ((is_output || is_exclusive) && cache_is_own(fs, call->at.dir))
-        return false;
-    return handle->made || handle_writes(handle);
+    return handle->node->remote || (handle->draft && !handle->draft->awaits_rename) ||
+           (!is_new && (handle_writes(handle) || locks_exist(fs, handle->node)));
 }
 
 /*

@@ -105,7 +105,10 @@ static char *matches(const char *text, const char *pattern)
 #define BEFORE_HOST "(?<=http://|https://)[^/\\s\"<]*@"
 #define IN_QUERY "\\?[\\w.-]+=[^\\s\"'<,|]*"
 #define MIXED_CASE "(?=[\\w-]*[a-z])(?=([\\w-]*?[A-Z]){4}|(?=[\\w-]*[A-Z])[\\w-]*\\d)"
-#define IN_PATH "/t/[\\w-]{16,}|(?<![/<])/([0-9a-fA-F-]{32,}|" MIXED_CASE "[\\w-]{16,})(?![\\w.-])"
+#define NO_WORDS "(?!([A-Z][a-z]{2,}+|[a-z]{3,}+|\\d{1,4}+(?![a-z\\d])|[_-])++(?![\\w-]))"
+#define HEXADECIMAL "[0-9a-fA-F-]{32,}(?!/_packaging/)" /* that is a project of Azure's */
+#define IN_PATH                                                                                    \
+    "/t/[\\w-]{16,}|(?<![/<])/(" HEXADECIMAL "|" MIXED_CASE NO_WORDS "[\\w-]{16,})(?![\\w.-])"
 
 static char *without_logins(const char *text)
 {

@@ -184,15 +184,31 @@ static GBytes *join_words(const GPtrArray *words)
     return g_string_free_to_bytes(text);
 }
 
+/* Whether one of the real paths is tracked, although a pattern ignores it. */
+static bool tracks_ignored(const HostGit *git, const GPtrArray *paths)
+{
+    g_autoptr(GHashTable) tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) words = host_git_words(
+        git, GIT_ARGUMENTS("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"), NULL);
+
+    for (guint i = 0; words && i < words->len; i++)
+        g_hash_table_add(tracked, g_build_filename(git->program.dir, words->pdata[i], NULL));
+    for (guint i = 0; i < paths->len; i++)
+        if (g_hash_table_contains(tracked, paths->pdata[i]))
+            return true;
+    return false;
+}
+
 bool worktree_ignores_all(const char *checkout, const GPtrArray *paths)
 {
     g_autoptr(HostGit) git = host_git_new(checkout, NULL);
     g_autoptr(GBytes) input = join_words(paths), ignored = NULL;
 
+    /* With the index, git would search all of it for each path. */
     return git &&
            host_git_run(git, GIT_ARGUMENTS("check-ignore", "--no-index", "-z", "--stdin"), input,
                         &ignored, NULL) == 0 &&
-           g_bytes_equal(input, ignored);
+           g_bytes_equal(input, ignored) && !tracks_ignored(git, paths);
 }
 
 const char *worktree_operation(const char *git_dir)
@@ -208,26 +224,52 @@ const char *worktree_operation(const char *git_dir)
     return NULL;
 }
 
+/* LFS would store the files in the repository. */
+static bool update_index(const HostGit *git, const char *how, const GPtrArray *paths,
+                         GError **error)
+{
+    g_autoptr(GBytes) input = join_words(paths);
+
+    return paths->len == 0 ||
+           host_git_run(git,
+                        GIT_ARGUMENTS("-c", "filter.lfs.process=", "-c", "filter.lfs.clean=", "-c",
+                                      "filter.lfs.required=false", "update-index",
+                                      "--no-split-index", how, "--remove", "--replace", "-z",
+                                      "--stdin"),
+                        input, NULL, error) == 0;
+}
+
+/* Files leave the index first, since git takes its word that some have not changed. */
+static bool stage(const HostGit *git, const GPtrArray *paths, GError **error)
+{
+    g_autoptr(GPtrArray) files = g_ptr_array_new(), directory = g_ptr_array_new();
+
+    for (guint i = 0; i < paths->len; i++) {
+        bool is_directory = S_ISDIR(path_type(git->program.dir, paths->pdata[i]));
+
+        g_ptr_array_add(is_directory ? directory : files, paths->pdata[i]);
+        /* No tree can have a repository that is without a commit. */
+        update_index(git, "--add", directory, NULL);
+        g_ptr_array_set_size(directory, 0);
+    }
+    return update_index(git, "--force-remove", files, error) &&
+           update_index(git, "--add", files, error);
+}
+
 char *worktree_snapshot(HostGit *git, const GitLayout *layout, const GPtrArray *paths,
                         const char *scratch, GError **error)
 {
     g_autofree char *digest = store_digest(git->program.dir);
     g_autofree char *index = g_build_filename(scratch, digest, NULL);
     g_autoptr(GBytes) entries = git_file_follow(layout->git_dir, "index", G_MAXINT32);
-    g_autoptr(GBytes) input = join_words(paths);
 
     host_git_borrow(git, layout->common_dir, scratch);
     if (paths->len == 0 || !entries)
         return host_git_text(git, GIT_ARGUMENTS("rev-parse", "HEAD"), error);
     host_git_set_variable(git, "GIT_INDEX_FILE", index);
-    /* LFS would store the files in the repository. */
     if (!g_file_set_contents_full(index, g_bytes_get_data(entries, NULL),
                                   (gssize)g_bytes_get_size(entries), 0, 0600, error) ||
-        host_git_run(git,
-                     GIT_ARGUMENTS("-c", "filter.lfs.process=", "-c", "filter.lfs.clean=", "-c",
-                                   "filter.lfs.required=false", "update-index", "--no-split-index",
-                                   "--add", "--remove", "--replace", "-z", "--stdin"),
-                     input, NULL, error) != 0)
+        !stage(git, paths, error))
         return NULL;
 
     g_autofree char *tree = host_git_text(git, GIT_ARGUMENTS("write-tree"), error);

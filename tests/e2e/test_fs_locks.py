@@ -185,3 +185,24 @@ def test_a_read_lock_leaves_a_program_startable(host):
     host.sh("cp /bin/true program")
     inside(host).do("fd = os.open('program', os.O_RDONLY); fcntl.lockf(fd, fcntl.LOCK_SH)")
     assert host.call("./program").returncode == 0
+
+
+@pytest.mark.parametrize("flags", ["os.O_RDWR | os.O_CREAT | os.O_EXCL", "os.O_WRONLY | os.O_TRUNC"])
+def test_a_lock_ends_with_the_close_although_a_child_has_the_descriptor(host, flags):
+    (host.project / "locker.py").write_text(f"""if True:
+        import fcntl, os
+        os.mkdir('d')
+        if not ({flags}) & os.O_CREAT:
+            open('d/lock', 'w').close()
+        fd = os.open('d/lock', {flags})
+        fcntl.lockf(fd, fcntl.LOCK_EX)
+        closed, closing = os.pipe()
+        if os.fork():
+            os.close(fd)
+            os.write(closing, b'x')
+            os.wait()
+        else:
+            os.read(closed, 1)
+            fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            print('locked')""")
+    assert host.run("python3 locker.py") == "locked\n"

@@ -54,6 +54,8 @@ FILES = {
     ("https://m.invalid/F/auth/0f8fad5b-d9cb-469f-a165-70867728950e/api", "https://m.invalid/F/auth/api"),
     ("https://m.invalid/simple?api-key=SECRET", "https://m.invalid/simple"),
     ("https://artifacts-2024-internal.invalid/MyCompanyPackages/npm-mirror-europe-2/",) * 2,
+    ("https://m.invalid/acme/0f8fad5b-d9cb-469f-a165-70867728950e/_packaging/CompanySharedNpmFeed/npm/",) * 2,
+    ("https://m.invalid/api/pypi/Team1-pypi-virtual/simple",) * 2,
 ])
 def test_a_token_in_the_path_of_a_url_stays_outside(host, url, inside):
     assert host.run("echo $PIP_INDEX_URL", "--net", "host", env={"PIP_INDEX_URL": url}) == f"{inside}\n"

@@ -318,3 +318,13 @@ def test_the_users_edit_of_a_file_that_a_live_run_has_open_is_kept(host, moves):
     path.write_text("user\n" + path.read_text())
     assert host.wsfs("undo").returncode in (0, 1)
     assert host.sh("cat */f").startswith("user\n")
+
+
+@pytest.mark.parametrize("then", ["time.sleep(0.3)", "os.close(fd)"])
+def test_a_file_that_one_run_has_open_and_another_replaces(host, then):
+    box = inside(host)
+    box.do("import time; fd = os.open('README', os.O_WRONLY | os.O_APPEND); os.write(fd, b'agent\\n')")
+    host.run("sed -i s/hello/replaced/ README")
+    box.do(then)
+    checked(host.wsfs("undo", "--to", "2"))
+    assert (host.project / "README").read_text() == "hello\nagent\n"

@@ -241,6 +241,46 @@ def test_the_users_work_that_only_the_history_has_outlives_the_task(host):
     assert found == "./README\n./d/notes\n./dropped-commits.txt\nhello\nedit\nnotes\nmine\n"
 
 
+@pytest.mark.parametrize("script", [
+    "git add -A; git reset -q --hard",
+    "git add -A; git commit -qm all; git reset -q --hard HEAD~",
+    "mkdir .cache; mv d .cache; mv .cache .turbo; rm -r .turbo",
+    "mv d/notes notes.o; rm notes.o",
+])
+def test_the_users_file_outlives_the_task_whichever_way_it_went(host, script):
+    new(host, "t")
+    write(tree(host, "t") / "d/notes", "mine\n")
+    host.run(script, "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+
+
+def test_the_users_dropped_commit_is_listed_although_a_run_gave_it_a_name(host):
+    new(host, "t")
+    host.sh("git commit -q --allow-empty -m mine", cwd=tree(host, "t"))
+    host.run("git branch spare; git reset -q --hard HEAD~; git branch -qD spare", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("cut -d' ' -f2 saved-by-undo/dropped-commits.txt", cwd=kept) == "mine\n"
+
+
+def test_the_diff_of_a_task_has_what_is_on_the_disk_and_none_of_the_users_ignored_files(host):
+    host.sh("echo '*.pem' >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t")
+    write(tree(host, "t") / "key.pem", "secret\n")
+    host.run("""
+        git update-index --assume-unchanged README; echo more >>README; echo made >own.pem; git init -q empty; echo >empty/f
+        echo x=1 >a; git add a; git commit -qm a; echo x=2 >a""", "-w", "t")
+    patch = checked(host.wsfs("diff", "-w", "t", "--all")).stdout
+    assert [line for line in patch.splitlines() if line[0] == "+" != line[1]] == ["+more", "+x=2", "+made"]
+
+
+def test_a_tracked_file_is_work_although_a_pattern_ignores_it(host):
+    host.sh("echo '*.txt' >.gitignore; echo >a.txt; git add -f .; git commit -qm ignore")
+    host.run("echo more >>README")
+    host.run("echo more >>a.txt")
+    assert "README" not in checked(host.wsfs("diff")).stdout
+
+
 def test_what_the_user_writes_while_setup_runs_is_work(host):
     starting = host.spawn(WSFS, "new", "t", "--setup", "touch made; until test -e plan.md; do sleep 0.01; done")
     eventually((tree(host, "t") / "made").exists)

@@ -17,20 +17,8 @@
 #include "policy/git/format/hash.h"
 
 #define PIECE ((guint64)64 * 1024)
+#define MOST_MOVES 16
 #define COMMITS_FILE "dropped-commits.txt"
-
-typedef void (*Visit)(const LogRecord *record, void *data);
-
-static void visit_records(const Timeline *timeline, Visit visit, void *data)
-{
-    for (guint i = 0; i < timeline->runs->len; i++) {
-        g_auto(Records) records;
-
-        for (records_open(&records, timeline, timeline->runs->pdata[i]); records.record;
-             records_next(&records))
-            visit(records.record, data);
-    }
-}
 
 /* The files that runs have left as they are now. */
 
@@ -56,7 +44,7 @@ int made_by_runs_work(const Work *work, GError **error)
 
     if (!timeline)
         return -1;
-    visit_records(timeline, note_result, results);
+    records_visit(timeline, note_result, results);
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
         g_autofree char *whole = g_build_filename(work->workspace->project, path, NULL);
@@ -81,8 +69,9 @@ typedef struct {
 typedef struct {
     const Timeline *timeline;
     GArray *originals;   /* of Original */
-    GHashTable *reached; /* the ids that runs have given to refs */
-    GString *left;       /* lines with those that runs have taken from branches, and no run made */
+    GHashTable *moved;   /* from each name that a rename has made to the one before it */
+    GHashTable *reached; /* "REF ID" for each value that a run has given to a ref */
+    GString *left;       /* lines with the other ids that runs have taken from refs */
 } Salvage;
 
 static void clear_original(void *data)
@@ -93,36 +82,79 @@ static void clear_original(void *data)
     g_free((char *)original->version.content.file);
 }
 
-static bool is_users_version(const Workspace *workspace, const LogRecord *record)
+static bool is_remade(const Salvage *salvage, const char *path)
+{
+    const Workspace *workspace = salvage->timeline->workspace;
+    const char *inside = path_below(path, workspace->project);
+
+    return inside && worktree_is_remade(workspace, inside);
+}
+
+/* The path before the last rename of it or of a directory above it; or NULL. */
+static char *path_before_move(const Salvage *salvage, const char *path)
+{
+    for (const char *end = strchr(path, '\0'); end;
+         end = memrchr(path, '/', (size_t)(end - path))) {
+        g_autofree char *head = g_strndup(path, (size_t)(end - path));
+        const char *from = g_hash_table_lookup(salvage->moved, head);
+
+        if (from)
+            return g_strconcat(from, end, NULL);
+    }
+    return NULL;
+}
+
+/* The last name of the file's that is none of those which tools make again; or NULL. */
+static char *users_name(const Salvage *salvage, const LogRecord *record)
+{
+    if (!(record->flags & LOG_REBUILT) && !is_remade(salvage, record->path))
+        return g_strdup(record->path);
+
+    char *name = path_before_move(salvage, record->path);
+    for (unsigned moves = 0; name && moves < MOST_MOVES && is_remade(salvage, name); moves++) {
+        g_autofree char *later = name;
+
+        name = path_before_move(salvage, later);
+    }
+    return name;
+}
+
+static bool saves_original(const LogRecord *record)
 {
     const LogContent *content = &record->version.content;
-    const char *inside = path_below(record->path, workspace->project);
 
-    if (!(record->flags & LOG_ORIGINAL) || record->flags & (LOG_REBUILT | LOG_GIT))
+    if (record->kind == LOG_RESULT || !(record->flags & LOG_ORIGINAL) || record->flags & LOG_GIT)
         return false;
-    if (content->place != CONTENT_STORED || content->skipped > 0 || record->version.size == 0)
-        return false;
-    return *record->path == '/' && !(inside && worktree_is_remade(workspace, inside));
+    return content->place == CONTENT_STORED && content->skipped == 0 && record->version.size > 0 &&
+           *record->path == '/';
+}
+
+static void note_ref(Salvage *salvage, const LogRecord *record)
+{
+    g_autofree char *old = g_strjoin(" ", record->name, record->old, NULL);
+    bool is_id = *record->old && !record->old[strspn(record->old, "0123456789abcdef")];
+
+    if (is_id && !g_hash_table_contains(salvage->reached, old))
+        g_string_append_printf(salvage->left, "%s\n", record->old);
+    g_hash_table_add(salvage->reached, g_strjoin(" ", record->name, record->new, NULL));
 }
 
 static void note_loss(const LogRecord *record, void *data)
 {
     Salvage *salvage = data;
+    bool is_recent = record->at.time >= stamp_now() - SPACE_KEEP_SECONDS * NS_PER_SECOND;
+    char *name = is_recent && saves_original(record) ? users_name(salvage, record) : NULL;
 
-    if (record->at.time < stamp_now() - SPACE_KEEP_SECONDS * NS_PER_SECOND)
-        return;
-    if (record->kind == LOG_REF && !strchr(record->name, ' ')) {
-        if (*record->old && !record->old[strspn(record->old, "0123456789abcdef")] &&
-            !g_hash_table_contains(salvage->reached, record->old))
-            g_string_append_printf(salvage->left, "%s\n", record->old);
-        g_hash_table_add(salvage->reached, g_strdup(record->new));
-    } else if (record->kind != LOG_RESULT &&
-               is_users_version(salvage->timeline->workspace, record)) {
-        Original original = {g_strdup(record->path), record->version};
+    if (name) {
+        Original original = {name, record->version};
 
         original.version.content.file = g_strdup(record->version.content.file);
         g_array_append_val(salvage->originals, original);
     }
+    if (record->kind == LOG_RENAME && *record->from == '/')
+        g_hash_table_insert(salvage->moved, g_strdup(record->path), g_strdup(record->from));
+    if (is_recent && record->kind == LOG_REF && !strchr(record->name, ' '))
+        note_ref(salvage, record);
 }
 
 /* Negative if the version has been freed since. */
@@ -134,7 +166,7 @@ static Fd open_original(const Timeline *timeline, const Original *original)
     return disk_open_stored(&disk, &original->version, &fd) ?: fd;
 }
 
-static void append_blob_id(GString *lines, int fd, const LogVersion *version, GitHash hash)
+static bool is_committed(GHashTable *committed, int fd, const LogVersion *version, GitHash hash)
 {
     g_autoptr(GChecksum) sum = git_checksum_new(hash);
     g_autofree char *header = g_strdup_printf("blob %" G_GUINT64_FORMAT, version->size);
@@ -147,7 +179,7 @@ static void append_blob_id(GString *lines, int fd, const LogVersion *version, Gi
 
         g_checksum_update(sum, (const guchar *)data, MAX(length, 0));
     }
-    g_string_append_printf(lines, "%s\n", g_checksum_get_string(sum));
+    return g_hash_table_contains(committed, g_checksum_get_string(sum));
 }
 
 static char *ask_git(const HostGit *git, const char *const *arguments, const GString *lines)
@@ -159,22 +191,20 @@ static char *ask_git(const HostGit *git, const char *const *arguments, const GSt
     return g_strndup(g_bytes_get_data(output, NULL), g_bytes_get_size(output));
 }
 
-/* A line for each original, which is "blob" if the repository has it; or NULL. */
-static GStrv look_up_in_git(const Salvage *salvage, const HostGit *git)
+/* The ids of all that is in HEAD and in the commits that runs have found on branches. */
+static GHashTable *list_committed(const Salvage *salvage, const HostGit *git)
 {
-    GitHash hash = git_hash_of_repository(salvage->timeline->git->common_dir);
-    g_autoptr(GString) ids = g_string_new(NULL);
+    GHashTable *ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GString) commits = g_string_append(g_string_new("HEAD\n"), salvage->left->str);
+    g_autofree char *text = ask_git(git,
+                                    GIT_ARGUMENTS("rev-list", "--objects", "--no-object-names",
+                                                  "--no-walk", "--ignore-missing", "--stdin"),
+                                    commits);
+    g_autofree GStrv lines = g_strsplit(text ?: "", "\n", -1);
 
-    for (guint i = 0; i < salvage->originals->len; i++) {
-        const Original *original = &g_array_index(salvage->originals, Original, i);
-        g_auto(Fd) fd = open_original(salvage->timeline, original);
-
-        append_blob_id(ids, fd, &original->version, hash);
-    }
-
-    g_autofree char *types =
-        ask_git(git, GIT_ARGUMENTS("cat-file", "--batch-check=%(objecttype)"), ids);
-    return types ? g_strsplit(types, "\n", -1) : NULL;
+    for (char **line = lines; *line; line++)
+        g_hash_table_add(ids, *line);
+    return ids;
 }
 
 /* Earlier versions of a path come first, and later ones get a number. */
@@ -196,19 +226,19 @@ static int write_original(int top, const char *name, int from, const LogVersion 
 
 static bool write_originals(const Salvage *salvage, const HostGit *git, int top, GError **error)
 {
-    g_auto(GStrv) types = git ? look_up_in_git(salvage, git) : NULL;
-    guint known = types ? g_strv_length(types) : 0;
+    g_autoptr(GHashTable) committed = git ? list_committed(salvage, git) : NULL;
+    GitHash hash = git ? git_hash_of_repository(salvage->timeline->git->common_dir) : 0;
 
     for (guint i = 0; i < salvage->originals->len; i++) {
         const Original *original = &g_array_index(salvage->originals, Original, i);
         const char *inside = path_below(original->path, salvage->timeline->workspace->project);
         const char *name = inside ?: original->path + 1;
+        g_auto(Fd) fd = open_original(salvage->timeline, original);
 
-        if (i < known && g_str_equal(types[i], "blob"))
+        if (fd < 0 || (committed && is_committed(committed, fd, &original->version, hash)))
             continue;
 
-        g_auto(Fd) fd = open_original(salvage->timeline, original);
-        int result = fd < 0 ? 0 : write_original(top, name, fd, &original->version);
+        int result = write_original(top, name, fd, &original->version);
         /* A file has been where a directory was at another time. */
         if (result == -ENOTDIR)
             result = write_original(top, strrchr(original->path, '/') + 1, fd, &original->version);
@@ -241,14 +271,15 @@ int salvage_work(const Work *work, GError **error)
 
     g_autoptr(Timeline) timeline = load_timeline(work->workspace, 0, error);
     g_autoptr(GArray) originals = g_array_new(FALSE, FALSE, sizeof(Original));
+    g_autoptr(GHashTable) moved = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) reached = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GString) left = g_string_new(NULL);
-    Salvage salvage = {timeline, originals, reached, left};
+    Salvage salvage = {timeline, originals, moved, reached, left};
 
     if (!timeline)
         return -1;
     g_array_set_clear_func(originals, clear_original);
-    visit_records(timeline, note_loss, &salvage);
+    records_visit(timeline, note_loss, &salvage);
     if (originals->len == 0 && left->len == 0)
         return 0;
 

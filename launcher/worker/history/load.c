@@ -46,6 +46,17 @@ void records_clear(Records *records)
     g_clear_pointer(&records->converted, converted_free);
 }
 
+void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
+{
+    for (guint i = 0; i < timeline->runs->len; i++) {
+        g_auto(Records) records;
+
+        for (records_open(&records, timeline, timeline->runs->pdata[i]); records.record;
+             records_next(&records))
+            visit(records.record, data);
+    }
+}
+
 static void free_run(void *data)
 {
     Run *run = data;

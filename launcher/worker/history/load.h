@@ -26,6 +26,9 @@ void records_next(Records *records);
 void records_clear(Records *records);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Records, records_clear)
 
+/* Every record of every run, run by run. */
+void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data);
+
 typedef enum {
     LOAD_ALONE,       /* only the runs that the choice has steps of */
     LOAD_WITH_OTHERS, /* and all that has happened since, for whoever goes on to the disk */

@@ -4,6 +4,7 @@
 
 #include "launcher/store/worktree.h"
 #include "launcher/worker/held_list.h"
+#include "launcher/worker/history/load.h"
 #include "policy/base/text.h"
 
 static char *find_base(const HostGit *git, const Task *task, GError **error)
@@ -45,12 +46,46 @@ static void leave_out_held(GPtrArray *paths, const Workspace *workspace)
     }
 }
 
-static char *take_snapshot(HostGit *git, const Timeline *timeline, GError **error)
+typedef struct {
+    const char *project;
+    GHashTable *unseen; /* paths from the project that git overlooks, and no run has changed yet */
+    GPtrArray *paths;
+} Overlooked;
+
+static void take_overlooked(const LogRecord *record, void *data)
+{
+    Overlooked *overlooked = data;
+    const char *path = path_below(record->path, overlooked->project);
+
+    if (path && g_hash_table_remove(overlooked->unseen, path))
+        g_ptr_array_add(overlooked->paths, g_strdup(path));
+}
+
+/* An ignored file is work only if a run has changed it. The user's own may well be secrets. */
+static bool add_overlooked(GPtrArray *paths, const HostGit *git, const Timeline *timeline,
+                           GError **error)
 {
     g_autoptr(GPtrArray) repositories = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) paths = worktree_files(git, timeline->workspace, repositories, error);
+    g_autoptr(GPtrArray) all = worktree_files(git, timeline->workspace, repositories, error);
+    g_autoptr(GHashTable) unseen = g_hash_table_new(g_str_hash, g_str_equal);
+    Overlooked overlooked = {timeline->workspace->project, unseen, paths};
 
-    if (!paths)
+    if (!all)
+        return false;
+    for (guint i = 0; i < all->len; i++)
+        g_hash_table_add(unseen, all->pdata[i]);
+    for (guint i = 0; i < paths->len; i++)
+        g_hash_table_remove(unseen, paths->pdata[i]);
+    if (g_hash_table_size(unseen) > 0)
+        records_visit(timeline, take_overlooked, &overlooked);
+    return true;
+}
+
+static char *take_snapshot(HostGit *git, const Timeline *timeline, GError **error)
+{
+    g_autoptr(GPtrArray) paths = worktree_files(git, timeline->workspace, NULL, error);
+
+    if (!paths || !add_overlooked(paths, git, timeline, error))
         return NULL;
     leave_out_held(paths, timeline->workspace);
     return worktree_snapshot(git, timeline->git, paths, g_getenv("TMPDIR"), error);
