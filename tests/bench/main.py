@@ -17,7 +17,7 @@ from sides import SIDES, WSFS
 
 
 def parse_arguments():
-    rows = "\n".join(f"  {name:14}{measure.__doc__}" for name, measure in ROWS.items())
+    rows = "\n".join(f"  {name:20}{measure.__doc__}" for name, measure in ROWS.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
