@@ -237,9 +237,9 @@ static void print_table(const GPtrArray *rows)
         project_width =
             MAX(project_width, row->workspace ? (int)strlen(row->workspace->project) : 0);
     }
-    output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %4s  %5s  %6s", name_width, "NAME",
-                "STATE", "LAST USE", branch_width, "BRANCH", project_width, "PROJECT", "AHEAD",
-                "UNCOMMITTED", "HELD", "SIZE", "BEHIND");
+    output_line("%-*s  %-8s  %-16s  %-*s  %-*s  %5s  %11s  %4s  %5s  %6s  NOTES", name_width,
+                "NAME", "STATE", "LAST USE", branch_width, "BRANCH", project_width, "PROJECT",
+                "AHEAD", "UNCOMMITTED", "HELD", "SIZE", "BEHIND");
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = rows->pdata[i];
         g_autofree char *last_use = row->last_use ? output_time(row->last_use) : g_strdup("never");

@@ -1,5 +1,6 @@
 #include "launcher/task/losses.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "launcher/delegate/worker_process.h"
@@ -7,9 +8,11 @@
 #include "launcher/store/subtree.h"
 #include "launcher/task/merges.h"
 #include "launcher/worker/jobs.h"
+#include "policy/base/file.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
+#define COMPARED_SIZE ((size_t)1024 * 1024)
 #define NAMES_SHOWN 3U
 #define COMMIT_LIMIT "--max-count=10000"
 
@@ -82,12 +85,31 @@ static HostGit *open_history(const Losses *self, const char *git_dir, GError **e
     return git;
 }
 
-/* How many of the commits the repository at the same place in the main checkout has. */
-static guint count_in_main(const Losses *self, const char *inside, GStrv commits)
+static char *path_in_main(const Losses *self, const char *inside)
 {
     const char *common_dir = self->removal->task->common_dir;
     g_autofree char *main_top = git_config_worktree(common_dir) ?: g_path_get_dirname(common_dir);
-    g_autofree char *twin = path_resolve(main_top, inside);
+
+    return path_resolve(main_top, inside);
+}
+
+/* Whether the main checkout has the same file at that place. */
+static bool is_in_main(const Losses *self, const char *inside)
+{
+    g_autofree char *own = g_build_filename(self->project, inside, NULL);
+    g_autofree char *twin = path_in_main(self, inside);
+    g_autoptr(GBytes) ours = NULL, theirs = NULL;
+
+    return !path_below(twin, self->project) &&
+           file_read_path(twin, O_NOFOLLOW, COMPARED_SIZE, &theirs) == 0 &&
+           file_read_path(own, O_NOFOLLOW, COMPARED_SIZE, &ours) == 0 &&
+           g_bytes_equal(ours, theirs);
+}
+
+/* How many of the commits the repository at the same place in the main checkout has. */
+static guint count_in_main(const Losses *self, const char *inside, GStrv commits)
+{
+    g_autofree char *twin = path_in_main(self, inside);
     g_autofree char *git_dir = find_git_dir(twin);
 
     if (!git_dir || !git_is_repository(git_dir) || path_below(twin, self->project))
@@ -158,7 +180,8 @@ static bool note_repository(Losses *self, const char *dir, GError **error)
     if (!files)
         return false;
     for (guint i = files->len; i-- > 0;)
-        if (g_ptr_array_find_with_equal_func(self->committed, files->pdata[i], g_str_equal, NULL))
+        if (g_ptr_array_find_with_equal_func(self->committed, files->pdata[i], g_str_equal, NULL) ||
+            is_in_main(self, files->pdata[i]))
             g_ptr_array_remove_index(files, i);
     note_paths(self, files, "uncommitted file");
 

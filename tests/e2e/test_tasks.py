@@ -274,6 +274,25 @@ def test_the_diff_of_a_task_has_what_is_on_the_disk_and_none_of_the_users_ignore
     assert [line for line in patch.splitlines() if line[0] == "+" != line[1]] == ["+more", "+x=2", "+made"]
 
 
+def test_undo_and_review_say_that_a_repair_is_not_committed(host):
+    new(host, "t", "--", "sh", "-c", "echo bad >README")
+    assert "commit" not in checked(host.wsfs("undo", "-w", "t")).stdout
+    checked(host.wsfs("redo", "-w", "t"))
+    host.run("git commit -qam work; echo >more; git add more; git commit -qm more", "-w", "t")
+    assert "not committed" not in checked(host.wsfs("review", "-w", "t", "--all")).stdout
+    assert "commit this too" in checked(host.wsfs("undo", "-w", "t", "--step", "1")).stdout
+    assert "would not be merged: 1." in checked(host.wsfs("review", "-w", "t", "--all")).stdout
+
+
+def test_a_file_that_the_main_checkout_has_too_is_no_loss(host):
+    write(host.project / "plan", "one\n")
+    new(host, "t")
+    write(tree(host, "t") / "plan", "two\n")
+    assert "(plan)" in host.wsfs("rm", "t").stderr
+    write(tree(host, "t") / "plan", "one\n")
+    checked(host.wsfs("rm", "t"))
+
+
 def test_a_tracked_file_is_work_although_a_pattern_ignores_it(host):
     host.sh("echo '*.txt' >.gitignore; echo >a.txt; git add -f .; git commit -qm ignore")
     host.run("echo more >>README")

@@ -234,7 +234,7 @@ static void add_size(const Listing *listing, json_object *report)
         output_add_number(size, "versions", (gint64)used.versions);
         output_add_number(size, "logs", (gint64)used.logs);
     } else if (used.originals + used.versions > 0) {
-        output_line("History takes %s, with %s of files that no run made. `wsfs history%s --free` "
+        output_line("History takes %s, with %s of your own files. `wsfs history%s --free` "
                     "deletes the saved versions.",
                     all, originals, listing->job->option);
     }

@@ -63,20 +63,22 @@ static bool is_shown(const Outcomes *outcomes, const Run *run)
            (!run_is_reversal(run) || !has_step || g_hash_table_size(outcomes->runs) == 1);
 }
 
+static bool is_chosen(const Outcomes *outcomes, const Step *step)
+{
+    for (guint i = 0; i < outcomes->choices->len; i++)
+        if (g_hash_table_contains(((const Choice *)outcomes->choices->pdata[i])->steps, step))
+            return true;
+    return false;
+}
+
 /* Of Step: the chosen ones of the run. */
 static GPtrArray *chosen_steps(const Outcomes *outcomes, const Run *run)
 {
     GPtrArray *steps = g_ptr_array_new();
 
-    for (guint i = 0; i < run->steps->len; i++) {
-        bool is_chosen = false;
-
-        for (guint k = 0; k < outcomes->choices->len; k++)
-            is_chosen |= g_hash_table_contains(((const Choice *)outcomes->choices->pdata[k])->steps,
-                                               run->steps->pdata[i]);
-        if (is_chosen)
+    for (guint i = 0; i < run->steps->len; i++)
+        if (is_chosen(outcomes, run->steps->pdata[i]))
             g_ptr_array_add(steps, run->steps->pdata[i]);
-    }
     return steps;
 }
 
@@ -98,6 +100,22 @@ static GPtrArray *find_pushes(const Outcomes *outcomes)
         report_find_pushes(run, since, pushes);
     }
     return pushes;
+}
+
+/* Whether a step that stays has moved a ref after one that is taken back. */
+static bool leaves_commits(const Outcomes *outcomes)
+{
+    bool is_after = false;
+
+    for (guint i = 0; i < outcomes->timeline->steps->len; i++) {
+        const Step *step = outcomes->timeline->steps->pdata[i];
+
+        if (is_chosen(outcomes, step))
+            is_after = true;
+        else if (is_after && step_stands(step) && step->log->refs > 0)
+            return true;
+    }
+    return false;
 }
 
 static void add_outcome_json(json_object *changes, const Outcome *outcome)
@@ -194,13 +212,13 @@ static void append_steps(GString *command, const Outcomes *outcomes, const Choic
 
     for (guint i = 0; i < outcomes->timeline->steps->len; i++) {
         const Step *step = outcomes->timeline->steps->pdata[i];
-        bool is_chosen = g_hash_table_size(choice->steps) > 0
-                             ? g_hash_table_contains(choice->steps, step)
-                             : g_hash_table_contains(choice->reversals, step->run);
+        bool is_meant = g_hash_table_size(choice->steps) > 0
+                            ? g_hash_table_contains(choice->steps, step)
+                            : g_hash_table_contains(choice->reversals, step->run);
 
-        if (is_chosen && !first)
+        if (is_meant && !first)
             first = step;
-        is_one_run &= !is_chosen || step->run == first->run;
+        is_one_run &= !is_meant || step->run == first->run;
     }
     if (to) {
         report_append_word(g_string_append(command, " --to"), to);
@@ -232,7 +250,8 @@ static void print_text(const Outcomes *outcomes, const GPtrArray *pushes, const 
     const HistoryJob *job = outcomes->work->data;
     unsigned restored = totals[OUTCOME_RESTORED] + totals[OUTCOME_MERGED];
 
-    puts(outcomes->dry_run ? "Would take back:" : "Taking back:");
+    printf("%s%s:\n", outcomes->dry_run ? "Would take back" : "Taking back",
+           outcomes->is_redo ? " the undo" : "");
     for (guint i = 0; i < outcomes->timeline->runs->len; i++)
         if (is_shown(outcomes, outcomes->timeline->runs->pdata[i]))
             print_run(outcomes, outcomes->timeline->runs->pdata[i]);
@@ -254,8 +273,11 @@ static void print_text(const Outcomes *outcomes, const GPtrArray *pushes, const 
     else if (!outcomes->dry_run && restored + totals[OUTCOME_REMOVED] > 0)
         output_line("%u restored, %u removed. `wsfs %s%s` reverses this.", restored,
                     totals[OUTCOME_REMOVED], outcomes->is_redo ? "undo" : "redo", job->option);
+    if (!outcomes->dry_run && restored + totals[OUTCOME_REMOVED] > 0 && leaves_commits(outcomes))
+        puts("Later commits stay as they are. If they have the change, commit this too.");
     if (totals[OUTCOME_KEPT] > 0)
-        print_advice(outcomes, " --force", "puts back what was kept, too");
+        print_advice(outcomes, " --force",
+                     "puts back what was kept too, and drops the later changes to it");
     if (totals[OUTCOME_FAILED] > 0) {
         g_autofree char *rules =
             report_missing_rules(outcomes->work, outcomes->timeline, outcomes->choices);

@@ -258,6 +258,7 @@ static bool add_task_work(Review *review)
     report_add_once(review->gaps, task_work_doubt(task));
     merge_task_changes(review, task, changes);
     review->commits = progress_commits_since(review->timeline, task->base);
+    review->uncommitted = task->uncommitted;
     review->stats = sorted_stats(task->patch);
     return true;
 }

@@ -28,9 +28,10 @@ typedef struct {
     unsigned git_files; /* routine changes in git directories */
     unsigned bytecode;  /* files in __pycache__ that were written */
 
-    GPtrArray *commits; /* see progress.h */
-    GPtrArray *home;    /* likewise */
-    GArray *stats;      /* of PatchStat, the largest first; NULL if git or the project is missing */
+    unsigned uncommitted; /* files of a task, in a review of all */
+    GPtrArray *commits;   /* see progress.h */
+    GPtrArray *home;      /* likewise */
+    GArray *stats; /* of PatchStat, the largest first; NULL if git or the project is missing */
 } Review;
 
 /* Of every run that is kept; or else of the last that did work which stands, and those since. */

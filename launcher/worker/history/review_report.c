@@ -293,6 +293,9 @@ static void print_text(const Work *work, const Review *review, const GPtrArray *
     for (guint i = 0; i < review->native->len; i++)
         output_line("Not recorded: changes below the native path %s",
                     (const char *)review->native->pdata[i]);
+    if (review->uncommitted > 0)
+        printf("\nFiles with changes that are not committed, and so would not be merged: %u.\n",
+               review->uncommitted);
     if (review->has_earlier)
         printf("\nEarlier runs made changes too; `wsfs review%s --all` includes them.\n", option);
 }

@@ -81,11 +81,16 @@ static bool add_overlooked(GPtrArray *paths, const HostGit *git, const Timeline 
     return true;
 }
 
-static char *take_snapshot(HostGit *git, const Timeline *timeline, GError **error)
+static char *take_snapshot(HostGit *git, const Timeline *timeline, unsigned *uncommitted,
+                           GError **error)
 {
     g_autoptr(GPtrArray) paths = worktree_files(git, timeline->workspace, NULL, error);
 
-    if (!paths || !add_overlooked(paths, git, timeline, error))
+    if (!paths)
+        return NULL;
+    leave_out_held(paths, timeline->workspace);
+    *uncommitted = paths->len;
+    if (!add_overlooked(paths, git, timeline, error))
         return NULL;
     leave_out_held(paths, timeline->workspace);
     return worktree_snapshot(git, timeline->git, paths, g_getenv("TMPDIR"), error);
@@ -127,7 +132,7 @@ bool task_work_find(const Timeline *timeline, char *const *names, TaskWork **fou
     work->base_is_foreign = !is_in_target(git, task, work->base);
     work->fork = task->fork ?: store_intern(g_strdup(work->base));
 
-    g_autofree char *snapshot = take_snapshot(git, timeline, error);
+    g_autofree char *snapshot = take_snapshot(git, timeline, &work->uncommitted, error);
     if (!snapshot)
         return false;
 

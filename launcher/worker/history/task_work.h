@@ -10,6 +10,7 @@ typedef struct {
     char *base;           /* the commit */
     bool base_is_foreign; /* only a remote's branch has it, and a run can move those */
     const char *fork;     /* the base when the task was made */
+    unsigned uncommitted; /* how many files `git status` lists */
     Patch *patch;
 } TaskWork;
 
