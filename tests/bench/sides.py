@@ -118,8 +118,7 @@ class Session:
     def _find_server(self, side):
         below = Process(self.shell.pid).descendants() if side in (bindfs, overlayfs, wsfs) else []
         if side is wsfs:
-            depth = len(Process(self.shell.pid).status("NSpid"))
-            return next((process for process in below if len(process.status("NSpid")) == depth), None)
+            return next((process for process in below if process.status("Name") == ["view-server"]), None)
         return next((process for process in below if process.status("Name") != ["sh"]), None)
 
     def sh(self, script):
