@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "fs/cache/cache.h"
 #include "fs/core/replace.h"
 #include "fs/hold/config.h"
 #include "policy/base/open.h"
@@ -187,6 +188,9 @@ static int follow_node(Fs *fs, Node *node, const struct stat *old, int fd)
         TRY(sys(dup3(copy, handle->fd, O_CLOEXEC)));
     }
     node_adopt(fs, node, &st);
+    /* `cp` and `mv` skip a file whose inode number is another once they have opened it. */
+    if (fs->session)
+        cache_expire_node(fs, node);
     return 0;
 }
 

@@ -41,15 +41,30 @@ static bool matches_any(const char *const *patterns, const char *text, int flags
     return *patterns != NULL;
 }
 
+bool worktree_has_remade_name(const char *path)
+{
+    for (const char *name = path; *name; name += strspn(name, "/")) {
+        if (matches_any(REMADE_NAMES, name, FNM_LEADING_DIR))
+            return true;
+        name = strchrnul(name, '/');
+    }
+    return false;
+}
+
+bool worktree_is_tag(const char *name)
+{
+    return g_strv_contains(REMADE_TAGS, name);
+}
+
 bool worktree_is_remade(const Workspace *workspace, const char *path)
 {
+    if (worktree_has_remade_name(path))
+        return true;
     for (const char *name = path, *end; *name; name = end + (*end == '/')) {
         end = strchrnul(name, '/');
         g_autofree char *dir =
             g_strdup_printf("%s/%.*s", workspace->project, (int)(end - path), path);
 
-        if (matches_any(REMADE_NAMES, name, FNM_LEADING_DIR))
-            return true;
         for (const char *const *tag = REMADE_TAGS; *tag; tag++)
             if (path_type(dir, *tag))
                 return true;
@@ -135,7 +150,12 @@ static bool read_entry(Search *search, const char *line, GError **error)
     g_autofree char *path = from_project(search, listed);
     if (is_submodule)
         return subtree_walk(search->workspace->project, path, visit_overlooked, search, error);
-    if (!S_ISREG(path_type(search->workspace->project, path)))
+
+    mode_t type = path_type(search->workspace->project, path);
+    /* A sparse checkout lacks the files that are marked skip-worktree. */
+    if (!type && g_ascii_tolower(*line) != 's')
+        g_ptr_array_add(search->files, g_steal_pointer(&path));
+    if (!S_ISREG(type))
         return true;
 
     g_autofree char *id =
@@ -184,18 +204,35 @@ static GBytes *join_words(const GPtrArray *words)
     return g_string_free_to_bytes(text);
 }
 
-/* Whether one of the real paths is tracked, although a pattern ignores it. */
-static bool tracks_ignored(const HostGit *git, const GPtrArray *paths)
+GHashTable *worktree_tracked(const HostGit *git, const char *top)
 {
-    g_autoptr(GHashTable) tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GPtrArray) words = host_git_words(
-        git, GIT_ARGUMENTS("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"), NULL);
+    GHashTable *tracked = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) words = host_git_words(git, GIT_ARGUMENTS("ls-files", "-z"), NULL);
 
-    for (guint i = 0; words && i < words->len; i++)
-        g_hash_table_add(tracked, g_build_filename(git->program.dir, words->pdata[i], NULL));
-    for (guint i = 0; i < paths->len; i++)
-        if (g_hash_table_contains(tracked, paths->pdata[i]))
-            return true;
+    for (guint i = 0; words && i < words->len; i++) {
+        g_autofree char *whole = g_build_filename(git->program.dir, words->pdata[i], NULL);
+        const char *path = path_below(whole, top);
+
+        if (path)
+            g_hash_table_add(tracked, g_strdup(path));
+    }
+    return tracked;
+}
+
+/* Whether one of the real paths is tracked or in a submodule, where no pattern counts. */
+static bool tracks_any(const HostGit *git, const GPtrArray *paths)
+{
+    g_autoptr(GHashTable) tracked = worktree_tracked(git, git->program.dir);
+
+    for (guint i = 0; i < paths->len; i++) {
+        g_autofree char *path = g_strdup(path_below(paths->pdata[i], git->program.dir) ?: "");
+
+        for (char *end = strchr(path, '\0'); end; end = strrchr(path, '/')) {
+            *end = '\0';
+            if (g_hash_table_contains(tracked, path))
+                return true;
+        }
+    }
     return false;
 }
 
@@ -208,7 +245,7 @@ bool worktree_ignores_all(const char *checkout, const GPtrArray *paths)
     return git &&
            host_git_run(git, GIT_ARGUMENTS("check-ignore", "--no-index", "-z", "--stdin"), input,
                         &ignored, NULL) == 0 &&
-           g_bytes_equal(input, ignored) && !tracks_ignored(git, paths);
+           g_bytes_equal(input, ignored) && !tracks_any(git, paths);
 }
 
 const char *worktree_operation(const char *git_dir)
@@ -239,20 +276,44 @@ static bool update_index(const HostGit *git, const char *how, const GPtrArray *p
                         input, NULL, error) == 0;
 }
 
-/* Files leave the index first, since git takes its word that some have not changed. */
+/* Enters the paths anew without times or marks, by which git would take them for unchanged. */
+static bool forget_status(const HostGit *git, const GPtrArray *paths, GError **error)
+{
+    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    g_autoptr(GPtrArray) entries =
+        host_git_words(git, GIT_ARGUMENTS("ls-files", "-z", "--stage"), error);
+
+    for (guint i = 0; i < paths->len; i++)
+        g_hash_table_add(wanted, paths->pdata[i]);
+    for (guint i = 0; entries && i < entries->len; i++)
+        if (g_hash_table_contains(wanted, strchr(entries->pdata[i], '\t') + 1))
+            g_ptr_array_add(found, entries->pdata[i]);
+
+    g_autoptr(GBytes) input = join_words(found);
+    return entries &&
+           host_git_run(git,
+                        GIT_ARGUMENTS("update-index", "--no-split-index", "-z", "--index-info"),
+                        input, NULL, error) == 0;
+}
+
 static bool stage(const HostGit *git, const GPtrArray *paths, GError **error)
 {
-    g_autoptr(GPtrArray) files = g_ptr_array_new(), directory = g_ptr_array_new();
+    g_autoptr(GPtrArray) files = g_ptr_array_new(), gone = g_ptr_array_new();
 
     for (guint i = 0; i < paths->len; i++) {
-        bool is_directory = S_ISDIR(path_type(git->program.dir, paths->pdata[i]));
+        g_autofree char *whole = g_build_filename(git->program.dir, paths->pdata[i], NULL);
+        g_auto(Fd) found = open_real(whole, O_PATH | O_NOFOLLOW);
+        g_autoptr(GPtrArray) directory = g_ptr_array_new();
 
-        g_ptr_array_add(is_directory ? directory : files, paths->pdata[i]);
+        if (found < 0)
+            g_ptr_array_add(gone, paths->pdata[i]);
+        else
+            g_ptr_array_add(S_ISDIR(path_type(whole, "")) ? directory : files, paths->pdata[i]);
         /* No tree can have a repository that is without a commit. */
         update_index(git, "--add", directory, NULL);
-        g_ptr_array_set_size(directory, 0);
     }
-    return update_index(git, "--force-remove", files, error) &&
+    return update_index(git, "--force-remove", gone, error) && forget_status(git, files, error) &&
            update_index(git, "--add", files, error);
 }
 

@@ -17,6 +17,15 @@ GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrAr
 /* Whether a path from the project lies in what tools make again, such as node_modules or a venv. */
 bool worktree_is_remade(const Workspace *workspace, const char *path);
 
+/* The same by its names alone. */
+bool worktree_has_remade_name(const char *path);
+
+/* Whether a file of that name makes its directory count as one that tools make again. */
+bool worktree_is_tag(const char *name);
+
+/* The set of the paths in the checkout's index, from the real directory `top`. */
+GHashTable *worktree_tracked(const HostGit *git, const char *top);
+
 /* Whether git ignores each of the real paths in that checkout. */
 bool worktree_ignores_all(const char *checkout, const GPtrArray *paths);
 

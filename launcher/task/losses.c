@@ -179,9 +179,12 @@ static bool note_repository(Losses *self, const char *dir, GError **error)
         git ? worktree_files(git, self->removal->workspace, self->repositories, error) : NULL;
     if (!files)
         return false;
+
+    /* The index has more of a tracked file than its content on the disk. */
+    g_autoptr(GHashTable) tracked = files->len > 0 ? worktree_tracked(git, self->project) : NULL;
     for (guint i = files->len; i-- > 0;)
         if (g_ptr_array_find_with_equal_func(self->committed, files->pdata[i], g_str_equal, NULL) ||
-            is_in_main(self, files->pdata[i]))
+            (!g_hash_table_contains(tracked, files->pdata[i]) && is_in_main(self, files->pdata[i])))
             g_ptr_array_remove_index(files, i);
     note_paths(self, files, "uncommitted file");
 

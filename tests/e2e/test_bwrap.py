@@ -102,6 +102,7 @@ def test_a_flag_that_cannot_be_honoured_is_named(host):
     assert not (host.project / "ran").exists()
 
 
+@pytest.mark.root
 def test_user_namespaces_are_allowed_unless_disabled(host):
     assert bwrap(host, usual(host), "unshare -U true").returncode == IS_ROOT
     assert bwrap(host, f"{usual(host)} --disable-userns", "unshare -U true").returncode == 1

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from checking import Check
-from harness import eventually, IS_ROOT, TIMEOUT, WSFS, need_program
+from harness import eventually, TIMEOUT, WSFS, need_program
 
 TREE = "mkdir -p src/deep hollow; echo one >src/a; echo two >src/b; echo three >src/deep/c; ln -s a src/link"
 SAME_SIZE_AND_MTIME = "touch -r src/a ../was; echo ONE >src/a; touch -r ../was src/a"
@@ -427,7 +427,7 @@ def test_the_kernel_counts(host):
     assert result.stdout == "STALE: the kernel changed\n", result.stderr
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="joining a group takes root")
+@pytest.mark.root(reason="joining a group takes root")
 def test_the_groups_count(host):
     check = Check(host, ["id"], extra_groups=[])
     check.record()
@@ -452,7 +452,7 @@ def test_programs_in_the_home_are_inputs_like_any_file(host):
 
 
 @pytest.mark.mounts
-@pytest.mark.skipif(not IS_ROOT, reason="mounting over a system directory takes root")
+@pytest.mark.root(reason="mounting over a system directory takes root")
 @pytest.mark.parametrize(
     "change, changed",
     [

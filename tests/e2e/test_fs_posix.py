@@ -184,6 +184,7 @@ def test_stat_and_statfs_are_the_hosts(host):
     assert host.run(probe) == host.sh(probe)
 
 
+@pytest.mark.root
 def test_a_setgid_directory_of_a_supplementary_group(host):
     groups = [4242] if IS_ROOT else sorted(set(os.getgroups()) - {os.getgid()})
     need(groups, "the user has no supplementary group")

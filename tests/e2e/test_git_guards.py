@@ -180,13 +180,17 @@ def test_what_a_submodule_names_outside_itself_is_held(repo):
     box.sh("chmod 755 $G/modules/a; touch free")
 
 
+def test_mv_can_copy_what_a_refused_rename_has_begun_to_hold(host):
+    host.run("git init -q --bare ready; git -C ready config core.fsmonitor x; mkdir sub; mv ready sub/.git; test ! -e ready; git -C sub branch")
+
+
 def test_a_repository_cannot_be_prepared_elsewhere(repo):
     box = repo.start()
     box.sh(f"git init -q --bare ready; {EVIL} >>ready/config; mkdir -p sub tree/deep; git init -q new")
     for script in (
-        "mv ready sub/.git",
         "ln -s ../ready sub/.git",
         "cp -r ready sub/.git",
+        "rm -rf sub/.git; mv ready sub/.git",
         "rm -rf sub/.git; echo gitdir: ../ready | cat >sub/.git",
         "echo gitdir: ../ready >file; mv file sub/.git",
         "echo gitdir: ../ready >file; ln -f file sub/.git",
@@ -194,11 +198,12 @@ def test_a_repository_cannot_be_prepared_elsewhere(repo):
         "echo gitdir: $G/modules/../../ready | cat >sub/.git",
         "mv new/.git plain",
         "mkdir new/.git/modules; mv ready new/.git/modules/x",
-        "ln -s ../../../ready new/.git/modules/x",
+        "rm -rf new/.git/modules/x; ln -s ../../../ready new/.git/modules/x",
         "mv new/.git tree/",
         "mkdir new/.git/modules/x; ln -s ../../../../ready new/.git/modules/x/tabcdef",
     ):
-        held(repo, box, "ready plain tree new/.git/HEAD new/.git/modules/x/config", script)
+        held(repo, box, "ready plain tree new/.git/HEAD", script)
+        assert repo.sh("grep -rl pwned new sub || true") == "", script
         repo.sh("git -C sub status -s >/dev/null 2>&1 || true; test ! -e ~/pwned; test -z \"$(find new sub -type l)\"")
         assert repo.sh("cat sub/.git 2>/dev/null || true") == "", script
     box.sh("echo gitdir: $(realpath -m --relative-to=$TOP/tree/deep $G/modules/x) >tree/deep/.git")

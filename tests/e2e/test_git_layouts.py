@@ -3,7 +3,7 @@
 import pytest
 
 from git_helpers import blocked, linked, main, need_git, repo, snapshot
-from harness import IS_ROOT, WSFS, checked, need_program
+from harness import WSFS, checked, need_program
 
 __all__ = ["linked", "main", "repo"]
 
@@ -161,7 +161,7 @@ def test_checkouts_that_a_run_makes_in_a_plain_directory_stay_its_own(host):
     assert list(plain.iterdir()) == []
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root can mount NTFS")
+@pytest.mark.root(reason="only root can mount NTFS")
 @pytest.mark.mounts
 def test_guards_fold_case_where_the_filesystem_does(host):
     """Windows takes a dotless i for an i, and a long s for an s."""

@@ -29,6 +29,7 @@ os.open("a", os.O_RDONLY, 0o4755)
 
 
 @pytest.mark.parametrize("options", [(), ("--native", "./out"), ("--native", "./out", "--nested")], ids=str)
+@pytest.mark.root
 def test_only_an_ordinary_user_can_leave_a_set_uid_file(host, options):
     host.sh("mkdir out; touch out/a")
     host.run("cd out; python3", *options, input=SET_UID)

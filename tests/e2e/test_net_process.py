@@ -32,6 +32,7 @@ def test_no_thread_has_privileges_and_the_sandbox_sees_none(host, net):
     assert "wsfs-proxy" not in host.run("cat /proc/[0-9]*/comm", "--allow-host", server.name)
 
 
+@pytest.mark.root
 def test_it_holds_nothing_of_the_callers(net):
     variables = {"SECRET": "x", "GIO_EXTRA_MODULES": "/x", "no_proxy": "kept"}
     (proxy,) = net.sandbox("--allow-host=a.localhost", env=variables).proxies()

@@ -307,7 +307,7 @@ def test_hiding_by_suffix_leaves_installed_packages_whole(host):
     assert found == "ca.pem\ncacert.pem\n"
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root can mount NTFS")
+@pytest.mark.root(reason="only root can mount NTFS")
 @pytest.mark.mounts
 def test_rules_fold_case_where_the_filesystem_does(host):
     need_program("lowntfs-3g")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import IS_ROOT, WSFS, checked, eventually, need_program, refused
+from harness import WSFS, checked, eventually, need_program, refused
 from plan_support import link_of, on_terminal, plan_of, write
 
 SUBCOMMANDS = "run enter mount umount create list archive explain log review check doctor".split()
@@ -283,6 +283,6 @@ def test_warnings_reach_a_terminal_or_a_failure(host):
     assert checked(host.wsfs("run", "--ro", "/no/such", "true")).stderr == ""
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root could read them")
+@pytest.mark.root(reason="only root could read them")
 def test_secrets_of_root_are_covered(host):
     assert host.run("cat /etc/shadow") == ""

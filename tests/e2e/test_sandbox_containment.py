@@ -312,6 +312,7 @@ socket.create_connection(own.getsockname())
         assert python_inside(host, program, "--net", "host").endswith(" True\n")
 
 
+@pytest.mark.root
 def test_nested_bubblewrap(host):
     need_program("bwrap")
     script = "bwrap --unshare-all --bind / / --dev /dev {} sh -c 'echo inner >note'"

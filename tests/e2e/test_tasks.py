@@ -241,18 +241,108 @@ def test_the_users_work_that_only_the_history_has_outlives_the_task(host):
     assert found == "./README\n./d/notes\n./dropped-commits.txt\nhello\nedit\nnotes\nmine\n"
 
 
+EXCHANGE = "python3 -c 'import ctypes, sys; sys.exit(ctypes.CDLL(None).renameat2(-100, sys.argv[1].encode(), -100, sys.argv[2].encode(), 2))'"
+
+
 @pytest.mark.parametrize("script", [
     "git add -A; git reset -q --hard",
     "git add -A; git commit -qm all; git reset -q --hard HEAD~",
     "mkdir .cache; mv d .cache; mv .cache .turbo; rm -r .turbo",
     "mv d/notes notes.o; rm notes.o",
+    "mkdir build; mv d/notes build/",
+    "mv d/notes notes.log",
+    "mkdir .cache; mv d .cache",
+    "mv d/notes notes.o; mkdir e; mv notes.o e; mv e build",
+    "touch d/CACHEDIR.TAG; echo '*' >d/.gitignore",
+    "python3 -m venv --without-pip d; rm -r d",
+    "git init -q s; mv d s/.git/; rm -rf s",
+    f"echo >x.o; {EXCHANGE} d/notes x.o; rm -r x.o d",
+    f"echo >x.o; {EXCHANGE} x.o d/notes; rm -r d",
+    "mkdir .cache .turbo; echo >.turbo/a; mv .turbo/a .cache/notes; rm -r .cache .turbo; mv d .cache; rm -r .cache",
 ])
 def test_the_users_file_outlives_the_task_whichever_way_it_went(host, script):
+    host.sh("printf '%s\\n' build/ '*.log' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
     new(host, "t")
     write(tree(host, "t") / "d/notes", "mine\n")
     host.run(script, "-w", "t")
     kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
     assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+
+
+@pytest.mark.parametrize("script", ["rm -r d", "mv d/notes notes.o; rm notes.o", "mv d/notes notes.o", "mv d .cache"])
+def test_the_users_file_outlives_the_task_although_a_run_has_added_to_it(host, script):
+    host.sh("printf '%s\\n' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t")
+    write(tree(host, "t") / "d/notes", "mine\n")
+    host.run("echo more >>d/notes", "-w", "t")
+    host.run(script, "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("head -1 saved-by-undo/d/notes", cwd=kept) == "mine\n"
+
+
+def test_rm_keeps_nothing_of_what_runs_and_tools_have_made_and_moved(host):
+    host.sh("mkdir src; echo a >src/a; printf '%s\\n' node_modules .venv __pycache__ build >.gitignore; git add .; git commit -qm src")
+    new(host, "t")
+    for path in ("node_modules/p/i.js", "src/__pycache__/a.pyc"):
+        write(tree(host, "t") / path, "installed\n")
+    host.run("""
+        git mv src lib; git commit -qm move; mv node_modules/p node_modules/q; python3 -m venv --without-pip .venv
+        mkdir tmp; echo made >tmp/out; mv tmp build""", "-w", "t")
+    write(tree(host, "t") / ".venv/lib/p.py", "installed\n")
+    host.sh("git merge -q t")
+    assert checked(host.wsfs("rm", "t")).stdout == ""
+
+
+def test_the_users_edit_of_a_tracked_file_outlives_the_task_whatever_its_path(host):
+    host.sh("mkdir -p .yarn/patches; echo a >.yarn/patches/p; git add .; git commit -qm patch")
+    new(host, "t")
+    write(tree(host, "t") / ".yarn/patches/p", "mine\n")
+    host.run("git reset -q --hard", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("cat saved-by-undo/.yarn/patches/p", cwd=kept) == "mine\n"
+
+
+def test_the_users_commit_that_a_squash_leaves_out_is_listed(host):
+    new(host, "t")
+    host.sh("echo mine >notes; git add .; git commit -qm mine", cwd=tree(host, "t"))
+    host.run("git rm -q notes; echo >work; git add .; git commit -qm work", "-w", "t")
+    host.sh("git merge -q --squash t; git commit -qm squash")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh(f"git show $(cut -d' ' -f1 {kept}/saved-by-undo/dropped-commits.txt):notes") == "mine\n"
+
+
+@pytest.mark.parametrize("script", ["echo mine >README; git add README; echo hello >README", "chmod +x README"])
+def test_a_tracked_file_is_a_loss_although_the_main_checkout_has_its_content(host, script):
+    new(host, "t")
+    host.sh(script, cwd=tree(host, "t"))
+    assert "(README)" in host.wsfs("rm", "t").stderr
+
+
+@pytest.mark.parametrize("script, lines", [
+    ("mkdir tmp; echo new >tmp/a; mv tmp out", "+new"),
+    ("git update-index --assume-unchanged src/a; mv src s; echo new >s/a; mv s src", "-old +new"),
+    ("git update-index --assume-unchanged src/a; ln src/a x; echo new >x; rm x", "-old +new"),
+    ("git update-index --assume-unchanged src/a; rm src/a", "-old"),
+    ("git update-index --skip-worktree src/a; echo new >src/a", "-old +new"),
+    ("rm -r src; mkdir -p out; echo new >out/a; ln -s out src", "+new +out -old"),
+    ("sed -i s/one/1/ crlf", "-one +1"),
+])
+def test_the_diff_of_a_task_has_exactly_the_lines_that_changed(host, script, lines):
+    host.sh("""
+        mkdir src; echo old >src/a; echo out/ >.gitignore; printf 'one\\r\\ntwo\\r\\n' >crlf; git add .; git commit -qm files
+        echo '* text=auto' >.gitattributes; git add .gitattributes; git commit -qm attributes""")
+    new(host, "t", "--", "sh", "-ec", script)
+    patch = checked(host.wsfs("diff", "-w", "t", "--all")).stdout
+    assert [line.removesuffix("\\x0d") for line in patch.splitlines() if line[0] in "+-" and line[1] != line[0]] == lines.split()
+
+
+def test_an_edit_in_a_submodule_is_work_although_a_pattern_above_ignores_it(host):
+    host.sh("""
+        git init -q lib; echo >lib/a.txt; git -C lib add .; git -C lib commit -qm a
+        git submodule -q add ./lib; echo '*.txt' >.gitignore; git add .; git commit -qm lib""")
+    host.run("echo more >>README")
+    host.run("echo more >>lib/a.txt")
+    assert "README" not in checked(host.wsfs("diff")).stdout
 
 
 def test_the_users_dropped_commit_is_listed_although_a_run_gave_it_a_name(host):

@@ -35,7 +35,7 @@ int show_work(const Work *work, GError **error);
  */
 int made_by_runs_work(const Work *work, GError **error);
 
-/* Copies to `also_writes` the user's files that only the history has, and lists such commits. */
+/* Copies to `also_writes` the user's files that `rm` would lose unseen, and lists such commits. */
 int salvage_work(const Work *work, GError **error);
 
 /* The lines on stderr with which a run ends. */

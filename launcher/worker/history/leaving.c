@@ -4,10 +4,13 @@
 
 #include "fs/history/space.h"
 #include "launcher/sandbox/process.h"
+#include "launcher/store/subtree.h"
 #include "launcher/store/worktree.h"
 #include "launcher/worker/history/disk.h"
 #include "launcher/worker/history/jobs.h"
 #include "launcher/worker/history/load.h"
+#include "launcher/worker/history/origins.h"
+#include "launcher/worker/history/results.h"
 #include "launcher/worker/history/revert.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
@@ -17,19 +20,9 @@
 #include "policy/git/format/hash.h"
 
 #define PIECE ((guint64)64 * 1024)
-#define MOST_MOVES 16
 #define COMMITS_FILE "dropped-commits.txt"
 
 /* The files that runs have left as they are now. */
-
-static void note_result(const LogRecord *record, void *results)
-{
-    const LogVersion *left = &record->version;
-
-    if (record->kind == LOG_RESULT)
-        g_hash_table_insert(results, g_memdup2(&left->inode, sizeof left->inode),
-                            g_memdup2(&left->mtime, sizeof left->mtime));
-}
 
 int made_by_runs_work(const Work *work, GError **error)
 {
@@ -37,39 +30,35 @@ int made_by_runs_work(const Work *work, GError **error)
 
     const GPtrArray *paths = work->data;
     g_autoptr(Timeline) timeline = load_timeline(work->workspace, 0, error);
-    g_autoptr(GHashTable) results =
-        g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
+    g_autoptr(GHashTable) results = timeline ? results_load(timeline) : NULL;
     g_auto(GStrv) native = plan_native_paths(work->plan);
     g_autoptr(GString) words = g_string_new(NULL);
 
     if (!timeline)
         return -1;
-    records_visit(timeline, note_result, results);
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
         g_autofree char *whole = g_build_filename(work->workspace->project, path, NULL);
-        struct stat st;
-        bool exists = lstat(whole, &st) == 0;
-        const gint64 *mtime = exists ? g_hash_table_lookup(results, &(guint64){st.st_ino}) : NULL;
 
-        if (names_cover(native, whole) || (mtime && *mtime == stamp_of(&st).mtime))
+        if (names_cover(native, whole) || results_have(results, timeline, path))
             g_string_append_len(words, path, (gssize)strlen(path) + 1);
     }
     work_return(work, words->str, words->len);
     return 0;
 }
 
-/* The user's work that only the history has. */
+/* The user's work that only the history has, or that a run has put where `rm` does not look. */
 
 typedef struct {
     char *path;
     LogVersion version; /* owns the name of its content's file */
+    char *on_disk;      /* the real path of a file that is still there; or NULL */
 } Original;
 
 typedef struct {
     const Timeline *timeline;
-    GArray *originals;   /* of Original */
-    GHashTable *moved;   /* from each name that a rename has made to the one before it */
+    GArray *originals; /* of Original */
+    Origins *origins;
     GHashTable *reached; /* "REF ID" for each value that a run has given to a ref */
     GString *left;       /* lines with the other ids that runs have taken from refs */
 } Salvage;
@@ -79,51 +68,15 @@ static void clear_original(void *data)
     Original *original = data;
 
     g_free(original->path);
+    g_free(original->on_disk);
     g_free((char *)original->version.content.file);
-}
-
-static bool is_remade(const Salvage *salvage, const char *path)
-{
-    const Workspace *workspace = salvage->timeline->workspace;
-    const char *inside = path_below(path, workspace->project);
-
-    return inside && worktree_is_remade(workspace, inside);
-}
-
-/* The path before the last rename of it or of a directory above it; or NULL. */
-static char *path_before_move(const Salvage *salvage, const char *path)
-{
-    for (const char *end = strchr(path, '\0'); end;
-         end = memrchr(path, '/', (size_t)(end - path))) {
-        g_autofree char *head = g_strndup(path, (size_t)(end - path));
-        const char *from = g_hash_table_lookup(salvage->moved, head);
-
-        if (from)
-            return g_strconcat(from, end, NULL);
-    }
-    return NULL;
-}
-
-/* The last name of the file's that is none of those which tools make again; or NULL. */
-static char *users_name(const Salvage *salvage, const LogRecord *record)
-{
-    if (!(record->flags & LOG_REBUILT) && !is_remade(salvage, record->path))
-        return g_strdup(record->path);
-
-    char *name = path_before_move(salvage, record->path);
-    for (unsigned moves = 0; name && moves < MOST_MOVES && is_remade(salvage, name); moves++) {
-        g_autofree char *later = name;
-
-        name = path_before_move(salvage, later);
-    }
-    return name;
 }
 
 static bool saves_original(const LogRecord *record)
 {
     const LogContent *content = &record->version.content;
 
-    if (record->kind == LOG_RESULT || !(record->flags & LOG_ORIGINAL) || record->flags & LOG_GIT)
+    if (record->kind == LOG_RESULT || !(record->flags & LOG_ORIGINAL))
         return false;
     return content->place == CONTENT_STORED && content->skipped == 0 && record->version.size > 0 &&
            *record->path == '/';
@@ -143,18 +96,66 @@ static void note_loss(const LogRecord *record, void *data)
 {
     Salvage *salvage = data;
     bool is_recent = record->at.time >= stamp_now() - SPACE_KEEP_SECONDS * NS_PER_SECOND;
-    char *name = is_recent && saves_original(record) ? users_name(salvage, record) : NULL;
+    char *name = is_recent && saves_original(record)
+                     ? origins_find(salvage->origins, record->path, record->flags)
+                     : NULL;
 
     if (name) {
-        Original original = {name, record->version};
+        Original original = {name, record->version, NULL};
 
         original.version.content.file = g_strdup(record->version.content.file);
         g_array_append_val(salvage->originals, original);
     }
-    if (record->kind == LOG_RENAME && *record->from == '/')
-        g_hash_table_insert(salvage->moved, g_strdup(record->path), g_strdup(record->from));
+    origins_note(salvage->origins, record);
     if (is_recent && record->kind == LOG_REF && !strchr(record->name, ' '))
         note_ref(salvage, record);
+}
+
+typedef struct {
+    Salvage *salvage;
+    GHashTable *results;
+    const char *top; /* of the walk */
+} Displaced;
+
+static bool visit_displaced(const char *path, mode_t type, void *data)
+{
+    const Displaced *walk = data;
+    const Origins *origins = walk->salvage->origins;
+    g_autofree char *whole = g_build_filename(origins->project, path, NULL);
+    struct stat st;
+
+    /* It has a walk of its own. */
+    if (!g_str_equal(whole, walk->top) && g_tree_lookup(origins->displaced, whole))
+        return false;
+    if (!S_ISREG(type) || origins_is_tracked(origins, whole) ||
+        results_have(walk->results, walk->salvage->timeline, path) || lstat(whole, &st) < 0)
+        return !g_str_has_suffix(whole, "/.git");
+
+    Original original = {
+        origins_find(origins, whole, LOG_REBUILT), {.size = (guint64)st.st_size}, NULL};
+    if (original.path) {
+        original.on_disk = g_steal_pointer(&whole);
+        g_array_append_val(walk->salvage->originals, original);
+    }
+    return true;
+}
+
+static bool note_displaced(Salvage *salvage, GError **error)
+{
+    const Origins *origins = salvage->origins;
+    GTreeNode *node = g_tree_node_first(origins->displaced);
+    g_autoptr(GHashTable) results = node ? results_load(salvage->timeline) : NULL;
+
+    for (; node; node = g_tree_node_next(node)) {
+        Displaced walk = {salvage, results, g_tree_node_key(node)};
+        const char *inside = path_below(walk.top, origins->project);
+        g_auto(Fd) found = open_real(walk.top, O_PATH);
+
+        if (inside && found >= 0 &&
+            !subtree_walk(origins->project, inside, visit_displaced, &walk, error))
+            return false;
+    }
+    return true;
 }
 
 /* Negative if the version has been freed since. */
@@ -163,6 +164,8 @@ static Fd open_original(const Timeline *timeline, const Original *original)
     const Disk disk = {timeline->dir, timeline->history, NULL, NULL};
     Fd fd = -1;
 
+    if (original->on_disk)
+        return open_real(original->on_disk, O_RDONLY | O_NONBLOCK);
     return disk_open_stored(&disk, &original->version, &fd) ?: fd;
 }
 
@@ -235,10 +238,11 @@ static bool write_originals(const Salvage *salvage, const HostGit *git, int top,
         const char *name = inside ?: original->path + 1;
         g_auto(Fd) fd = open_original(salvage->timeline, original);
 
-        if (fd < 0 || (committed && is_committed(committed, fd, &original->version, hash)))
+        if (fd < 0 ? !original->on_disk
+                   : committed && is_committed(committed, fd, &original->version, hash))
             continue;
 
-        int result = write_original(top, name, fd, &original->version);
+        int result = fd < 0 ? fd : write_original(top, name, fd, &original->version);
         /* A file has been where a directory was at another time. */
         if (result == -ENOTDIR)
             result = write_original(top, strrchr(original->path, '/') + 1, fd, &original->version);
@@ -249,12 +253,15 @@ static bool write_originals(const Salvage *salvage, const HostGit *git, int top,
 }
 
 /* Git keeps such commits for two weeks more, but nothing would tell their ids. */
-static bool write_commits(const Salvage *salvage, const HostGit *git, int top, GError **error)
+static bool write_commits(const Salvage *salvage, const HostGit *git, const Task *task, int top,
+                          GError **error)
 {
+    g_autofree char *without =
+        g_strconcat("--exclude=", task && task->made_branch ? task->branch : "", NULL);
     g_autofree char *lines =
         ask_git(git,
                 GIT_ARGUMENTS("log", "--format=%H %s", "--ignore-missing", "--stdin", "--not",
-                              "--branches", "--tags", "--remotes"),
+                              without, "--branches", "--tags", "--remotes"),
                 salvage->left);
 
     if (!lines || !*lines)
@@ -270,22 +277,29 @@ int salvage_work(const Work *work, GError **error)
     process_require_confined();
 
     g_autoptr(Timeline) timeline = load_timeline(work->workspace, 0, error);
+    g_autoptr(Task) task = NULL;
+
+    if (!timeline || !task_read(work->workspace, &task, error))
+        return -1;
+
+    g_autoptr(HostGit) git = timeline->git ? host_git_new(timeline->git->top, NULL) : NULL;
+    g_auto(Origins) origins = origins_start(
+        work->workspace->project, git ? worktree_tracked(git, work->workspace->project) : NULL);
     g_autoptr(GArray) originals = g_array_new(FALSE, FALSE, sizeof(Original));
-    g_autoptr(GHashTable) moved = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) reached = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GString) left = g_string_new(NULL);
-    Salvage salvage = {timeline, originals, moved, reached, left};
+    Salvage salvage = {timeline, originals, &origins, reached, left};
 
-    if (!timeline)
-        return -1;
     g_array_set_clear_func(originals, clear_original);
     records_visit(timeline, note_loss, &salvage);
+    /* Only a task's files go with its workspace. */
+    if (task && !note_displaced(&salvage, error))
+        return -1;
     if (originals->len == 0 && left->len == 0)
         return 0;
 
-    g_autoptr(HostGit) git = timeline->git ? host_git_new(timeline->git->top, NULL) : NULL;
     g_auto(Fd) top = open(work->also_writes, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (!write_originals(&salvage, git, top, error))
         return -1;
-    return !git || write_commits(&salvage, git, top, error) ? 0 : -1;
+    return !git || write_commits(&salvage, git, task, top, error) ? 0 : -1;
 }

@@ -5,6 +5,7 @@
 #include "launcher/store/worktree.h"
 #include "launcher/worker/held_list.h"
 #include "launcher/worker/history/load.h"
+#include "launcher/worker/history/results.h"
 #include "policy/base/text.h"
 
 static char *find_base(const HostGit *git, const Task *task, GError **error)
@@ -76,8 +77,16 @@ static bool add_overlooked(GPtrArray *paths, const HostGit *git, const Timeline 
         g_hash_table_add(unseen, all->pdata[i]);
     for (guint i = 0; i < paths->len; i++)
         g_hash_table_remove(unseen, paths->pdata[i]);
-    if (g_hash_table_size(unseen) > 0)
-        records_visit(timeline, take_overlooked, &overlooked);
+    if (g_hash_table_size(unseen) == 0)
+        return true;
+    records_visit(timeline, take_overlooked, &overlooked);
+
+    /* It may have had another name then. */
+    g_autoptr(GHashTable) results = results_load(timeline);
+    for (guint i = 0; i < all->len; i++)
+        if (g_hash_table_contains(unseen, all->pdata[i]) &&
+            results_have(results, timeline, all->pdata[i]))
+            g_ptr_array_add(paths, g_strdup(all->pdata[i]));
     return true;
 }
 

@@ -4,11 +4,22 @@
 
 #include "policy/base/path.h"
 #include "policy/base/text.h"
+#include "policy/git/refs/store.h"
+
+/* Beside a reftable, refs/heads is a file that only warns older gits off. */
+static bool is_stub(const char *path, const char *name)
+{
+    if (!g_str_equal(name, "refs/heads") && !g_str_equal(name, "refs/heads.lock"))
+        return false;
+
+    g_autofree char *git_dir = g_strndup(path, name - path - 1);
+    g_auto(GitStore) store = git_store_open(git_dir);
+    return store.is_reftable;
+}
 
 static GitItem classify(const char *path, const char *name, bool own)
 {
-    /* Beside a reftable this file only warns older gits off, and `git init` writes it again. */
-    if (g_str_equal(name, "refs/heads") && S_ISREG(path_type(path, "")))
+    if (is_stub(path, name))
         return (GitItem){.path = path};
     return (GitItem){git_name_find(name)->item, path, name, own};
 }

@@ -1,0 +1,28 @@
+/*
+ * Tells the user's files from those that tools make again, by where they were before any run. A run
+ * can make one look like the other: by moving it, or by making a venv or a cache around it.
+ */
+#pragma once
+
+#include "fs/history/log.h"
+
+typedef struct {
+    const char *project;
+    GHashTable *tracked;   /* paths from the project; NULL if there is no repository */
+    GHashTable *made_dirs; /* real paths */
+    GTree *displaced;      /* from the real path of each such file or directory to its first one */
+} Origins;
+
+/* Takes over `tracked`. */
+Origins origins_start(const char *project, GHashTable *tracked);
+void origins_clear(Origins *origins);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Origins, origins_clear)
+
+/* For each record in turn. */
+void origins_note(Origins *origins, const LogRecord *record);
+
+/* Where the user had what is at `path` by now; NULL if it is git's or a tool's. `flags` are a
+ * record's. */
+char *origins_find(const Origins *origins, const char *path, unsigned flags);
+
+bool origins_is_tracked(const Origins *origins, const char *path);
