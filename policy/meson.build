@@ -4,6 +4,7 @@ policy_sources = files(
   'base/open.c',
   'base/path.c',
   'base/stamp.c',
+  'base/tags.c',
   'base/text.c',
   'build/builder.c',
   'build/entries.c',

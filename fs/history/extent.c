@@ -4,6 +4,7 @@
 #include "fs/history/log.h"
 #include "fs/record/notable.h"
 #include "policy/base/path.h"
+#include "policy/base/tags.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 #include "policy/git/format/index.h"
@@ -11,9 +12,8 @@
 
 #define MOST_DIRECTORIES 65536U
 
-/* A directory of such a name, or with such a file in it, is one that a tool makes again. */
+/* A directory of such a name, or with a tag in it, is one that a tool makes again. */
 static const char *const cache_names[] = {"node_modules", "__pycache__", NULL};
-static const char *const cache_tags[] = {"pyvenv.cfg", "CACHEDIR.TAG", NULL};
 
 typedef struct {
     char *path; /* NULL for a pattern */
@@ -133,14 +133,6 @@ static bool is_kept(const Extent *extent, const char *path, size_t top)
     return false;
 }
 
-static bool looks_like_cache(const char *dir)
-{
-    for (const char *const *tag = cache_tags; *tag; tag++)
-        if (S_ISREG(path_type(dir, *tag)))
-            return true;
-    return false;
-}
-
 /*
  * The length of the cache that is or holds `dir`, or 0; only what is longer than `floor` counts.
  * An answer stays, since `rm -r` takes the tag away before the rest.
@@ -159,7 +151,7 @@ static unsigned find_cache(Extent *extent, char *dir, size_t floor)
 
         dir[known] = '/';
         known += strlen(dir + known);
-        if (!top && (g_strv_contains(cache_names, name) || looks_like_cache(dir)))
+        if (!top && (g_strv_contains(cache_names, name) || tags_are_in(dir)))
             top = GSIZE_TO_POINTER(known);
         if (top && path_type(dir, ".git"))
             top = NULL;
@@ -252,7 +244,7 @@ void extent_note(Extent *extent, const char *path, mode_t type, bool moved)
     const char *name = strrchr(path, '/') + 1;
 
     HOLD(&extent->lock);
-    if (g_strv_contains(cache_tags, name) || g_str_equal(name, ".git") || (moved && S_ISDIR(type)))
+    if (tags_include(name) || g_str_equal(name, ".git") || (moved && S_ISDIR(type)))
         g_hash_table_remove_all(extent->caches);
     else if (S_ISDIR(type))
         g_hash_table_remove(extent->caches, path);

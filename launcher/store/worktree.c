@@ -8,6 +8,7 @@
 #include "launcher/store/subtree.h"
 #include "policy/base/file.h"
 #include "policy/base/open.h"
+#include "policy/base/tags.h"
 #include "policy/base/text.h"
 #include "policy/git/disk.h"
 
@@ -31,9 +32,6 @@ static const char *const REMADE_IF_IGNORED[] = {
     ".coverage", "coverage.xml", NULL};
 /* clang-format on */
 
-/* Names by which a directory shows that it is a venv, a cache or a build. */
-static const char *const REMADE_TAGS[] = {"pyvenv.cfg", "CACHEDIR.TAG", "meson-private", NULL};
-
 static bool matches_any(const char *const *patterns, const char *text, int flags)
 {
     while (*patterns && fnmatch(*patterns, text, FNM_PATHNAME | flags) != 0)
@@ -51,11 +49,6 @@ bool worktree_has_remade_name(const char *path)
     return false;
 }
 
-bool worktree_is_tag(const char *name)
-{
-    return g_strv_contains(REMADE_TAGS, name);
-}
-
 bool worktree_is_remade(const Workspace *workspace, const char *path)
 {
     if (worktree_has_remade_name(path))
@@ -65,11 +58,23 @@ bool worktree_is_remade(const Workspace *workspace, const char *path)
         g_autofree char *dir =
             g_strdup_printf("%s/%.*s", workspace->project, (int)(end - path), path);
 
-        for (const char *const *tag = REMADE_TAGS; *tag; tag++)
-            if (path_type(dir, *tag))
-                return true;
+        if (tags_are_in(dir))
+            return true;
     }
     return false;
+}
+
+bool worktree_may_overlook(const Workspace *workspace, const char *path)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+
+    for (char **name = names; *name; name++) {
+        g_autofree char *as_dir = g_strconcat(*name, "/", NULL);
+
+        if (matches_any(REMADE_IF_IGNORED, *name, 0) || matches_any(REMADE_IF_IGNORED, as_dir, 0))
+            return true;
+    }
+    return worktree_is_remade(workspace, path);
 }
 
 typedef struct {

@@ -20,8 +20,8 @@ bool worktree_is_remade(const Workspace *workspace, const char *path);
 /* The same by its names alone. */
 bool worktree_has_remade_name(const char *path);
 
-/* Whether a file of that name makes its directory count as one that tools make again. */
-bool worktree_is_tag(const char *name);
+/* The same, or would if git ignored it. */
+bool worktree_may_overlook(const Workspace *workspace, const char *path);
 
 /* The set of the paths in the checkout's index, from the real directory `top`. */
 GHashTable *worktree_tracked(const HostGit *git, const char *top);

@@ -255,6 +255,7 @@ EXCHANGE = "python3 -c 'import ctypes, sys; sys.exit(ctypes.CDLL(None).renameat2
     "mv d/notes notes.o; mkdir e; mv notes.o e; mv e build",
     "touch d/CACHEDIR.TAG; echo '*' >d/.gitignore",
     "python3 -m venv --without-pip d; rm -r d",
+    "echo >t; mv t d/CACHEDIR.TAG; rm -r d",
     "git init -q s; mv d s/.git/; rm -rf s",
     f"echo >x.o; {EXCHANGE} d/notes x.o; rm -r x.o d",
     f"echo >x.o; {EXCHANGE} x.o d/notes; rm -r d",
@@ -289,6 +290,37 @@ def test_rm_keeps_nothing_of_what_runs_and_tools_have_made_and_moved(host):
         git mv src lib; git commit -qm move; mv node_modules/p node_modules/q; python3 -m venv --without-pip .venv
         mkdir tmp; echo made >tmp/out; mv tmp build""", "-w", "t")
     write(tree(host, "t") / ".venv/lib/p.py", "installed\n")
+    host.sh("git merge -q t")
+    assert checked(host.wsfs("rm", "t")).stdout == ""
+
+
+def test_the_users_file_in_a_directory_that_a_run_made_outlives_the_task(host):
+    host.sh("echo d >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t", "--", "mkdir", "d")
+    write(tree(host, "t") / "d/notes", "mine\n")
+    host.run("python3 -m venv --without-pip d", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+
+
+AS_CARGO_DOES = """python3 -c "import os; os.mkdir('t1'); open('t1/CACHEDIR.TAG', 'w'); os.rename('t1', 'target')" """
+
+
+@pytest.mark.parametrize("before, script, after", [
+    ("", AS_CARGO_DOES, "target/debug/a"),
+    ("pkg/.venv/pyvenv.cfg pkg/.venv/a pkg/dist/a", "git mv pkg moved; git commit -qm move", ""),
+    ("pkg/.venv/pyvenv.cfg pkg/.venv/a", "mv pkg moved; rm -r moved/.venv; mv moved pkg", ""),
+    (".venv/pyvenv.cfg .venv/a", "rm .venv/pyvenv.cfg; python3 -m venv --without-pip .venv", ""),
+    ("out/meson-private/a out/x/a", "rm -r out/x", ""),
+])
+def test_rm_keeps_nothing_that_tools_have_built_on_the_host(host, before, script, after):
+    host.sh("mkdir pkg; echo a >pkg/a; printf '%s\\n' target .venv dist out >.gitignore; git add .; git commit -qm pkg")
+    new(host, "t")
+    for path in before.split():
+        write(tree(host, "t") / path, "built\n")
+    host.run(script, "-w", "t")
+    for path in after.split():
+        write(tree(host, "t") / path, "built\n")
     host.sh("git merge -q t")
     assert checked(host.wsfs("rm", "t")).stdout == ""
 

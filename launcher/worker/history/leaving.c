@@ -96,9 +96,8 @@ static void note_loss(const LogRecord *record, void *data)
 {
     Salvage *salvage = data;
     bool is_recent = record->at.time >= stamp_now() - SPACE_KEEP_SECONDS * NS_PER_SECOND;
-    char *name = is_recent && saves_original(record)
-                     ? origins_find(salvage->origins, record->path, record->flags)
-                     : NULL;
+    char *name =
+        is_recent && saves_original(record) ? origins_of_record(salvage->origins, record) : NULL;
 
     if (name) {
         Original original = {name, record->version, NULL};
@@ -132,7 +131,7 @@ static bool visit_displaced(const char *path, mode_t type, void *data)
         return !g_str_has_suffix(whole, "/.git");
 
     Original original = {
-        origins_find(origins, whole, LOG_REBUILT), {.size = (guint64)st.st_size}, NULL};
+        origins_of_overlooked(origins, whole), {.size = (guint64)st.st_size}, NULL};
     if (original.path) {
         original.on_disk = g_steal_pointer(&whole);
         g_array_append_val(walk->salvage->originals, original);
@@ -149,10 +148,12 @@ static bool note_displaced(Salvage *salvage, GError **error)
     for (; node; node = g_tree_node_next(node)) {
         Displaced walk = {salvage, results, g_tree_node_key(node)};
         const char *inside = path_below(walk.top, origins->project);
-        g_auto(Fd) found = open_real(walk.top, O_PATH);
 
-        if (inside && found >= 0 &&
-            !subtree_walk(origins->project, inside, visit_displaced, &walk, error))
+        if (!inside || !worktree_may_overlook(salvage->timeline->workspace, inside))
+            continue;
+
+        g_auto(Fd) found = open_real(walk.top, O_PATH);
+        if (found >= 0 && !subtree_walk(origins->project, inside, visit_displaced, &walk, error))
             return false;
     }
     return true;
@@ -247,7 +248,7 @@ static bool write_originals(const Salvage *salvage, const HostGit *git, int top,
         if (result == -ENOTDIR)
             result = write_original(top, strrchr(original->path, '/') + 1, fd, &original->version);
         if ((errno = -result))
-            return text_fail_errno(error, "keep the saved version of %s", original->path);
+            return text_fail_errno(error, "keep a copy of %s", original->on_disk ?: original->path);
     }
     return true;
 }

@@ -9,7 +9,8 @@
 typedef struct {
     const char *project;
     GHashTable *tracked;   /* paths from the project; NULL if there is no repository */
-    GHashTable *made_dirs; /* real paths */
+    GHashTable *made_dirs; /* from a real path to the step that made it, as "RUN.STEP" */
+    GHashTable *tagged;    /* real paths of directories from which a run has removed a tag */
     GTree *displaced;      /* from the real path of each such file or directory to its first one */
 } Origins;
 
@@ -21,8 +22,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Origins, origins_clear)
 /* For each record in turn. */
 void origins_note(Origins *origins, const LogRecord *record);
 
-/* Where the user had what is at `path` by now; NULL if it is git's or a tool's. `flags` are a
- * record's. */
-char *origins_find(const Origins *origins, const char *path, unsigned flags);
+/* Where the user had the record's file; NULL if it is git's or a tool's. */
+char *origins_of_record(const Origins *origins, const LogRecord *record);
+
+/* The same for a real path in a place that is overlooked. */
+char *origins_of_overlooked(const Origins *origins, const char *path);
 
 bool origins_is_tracked(const Origins *origins, const char *path);
