@@ -266,7 +266,7 @@ const char *worktree_operation(const char *git_dir)
     return NULL;
 }
 
-/* LFS would store the files in the repository. */
+/* LFS would store the files in the repository. The objects are too short-lived to compress. */
 static bool update_index(const HostGit *git, const char *how, const GPtrArray *paths,
                          GError **error)
 {
@@ -275,9 +275,9 @@ static bool update_index(const HostGit *git, const char *how, const GPtrArray *p
     return paths->len == 0 ||
            host_git_run(git,
                         GIT_ARGUMENTS("-c", "filter.lfs.process=", "-c", "filter.lfs.clean=", "-c",
-                                      "filter.lfs.required=false", "update-index",
-                                      "--no-split-index", how, "--remove", "--replace", "-z",
-                                      "--stdin"),
+                                      "filter.lfs.required=false", "-c", "core.compression=0",
+                                      "update-index", "--no-split-index", how, "--remove",
+                                      "--replace", "-z", "--stdin"),
                         input, NULL, error) == 0;
 }
 
