@@ -24,7 +24,7 @@ typedef struct {
     SpaceClass kind;
     bool is_pack;
     guint64 size;
-    char name[24];
+    char name[SPACE_LINK_DIGITS + 1];
 } Stored;
 
 const char *space_class_name(SpaceClass kind)

@@ -20,6 +20,12 @@
 #define SPACE_PACK "pack"
 #define SPACE_PRUNED ".pruned"
 
+/*
+ * The length of a deleted file's name, the longest there is. To add a name, ext4 twice compares all
+ * others in a block of the directory, and long ones are fewer.
+ */
+#define SPACE_LINK_DIGITS 56
+
 /* In the order in which they go. */
 typedef enum {
     SPACE_REBUILT,  /* a run made it, where a tool makes things again */

@@ -12,9 +12,6 @@
 #define PACK_PART 64
 #define PACK_LIMIT ((guint64)16 * 1024 * 1024)
 
-/* For a new name, ext4 looks twice at each in a block of the directory. Long ones are fewer. */
-#define LINK_DIGITS 56
-
 typedef struct {
     Fd dir, pack;
     unsigned last; /* the number in the latest name */
@@ -161,10 +158,10 @@ int version_store_link(VersionStore *store, SpaceClass kind, int dir, const char
 {
     Shelf *shelf = &store->shelves[kind];
     int result = open_shelf(store, kind) ?: -EEXIST;
-    char link[LINK_DIGITS + 1];
+    char link[SPACE_LINK_DIGITS + 1];
 
     while (result == -EEXIST) {
-        g_snprintf(link, sizeof link, "%0*u", LINK_DIGITS, ++shelf->last);
+        g_snprintf(link, sizeof link, "%0*u", SPACE_LINK_DIGITS, ++shelf->last);
         result = sys(linkat(dir, name, shelf->dir, link, 0));
     }
     if (result < 0)

@@ -299,7 +299,10 @@ static void test_swapped_logs_and_linked_versions_show(void **state)
     run_writes(f, "c", "c", 0);
     end_run(f);
     expect(f, 1, "d1:a=aaaaaaaa! d1:b=bbbbbbbb!");
-    renameat2(f->dir, "1/original/1", f->dir, "1/original/2", RENAME_EXCHANGE);
+
+    g_autofree char *first = g_strdup_printf("1/original/%0*d", SPACE_LINK_DIGITS, 1);
+    g_autofree char *second = g_strdup_printf("1/original/%0*d", SPACE_LINK_DIGITS, 2);
+    renameat2(f->dir, first, f->dir, second, RENAME_EXCHANGE);
     expect(f, 1, "d1:a=damaged! d1:b=damaged!");
     renameat2(f->dir, "1/log", f->dir, "2/log", RENAME_EXCHANGE);
     expect(f, 2, "DAMAGE");
