@@ -219,7 +219,8 @@ static guint64 take_sparse(Span *delta, unsigned present)
 /* Appends what the delta's next instruction says: bytes of its own, or a part of the base. */
 static bool follow(Span *delta, const GByteArray *base, GByteArray *result)
 {
-    guint8 instruction = *delta->at++;
+    const guint8 *first = span_take(delta, 1);
+    guint8 instruction = first ? *first : 0;
     guint64 size = instruction;
     const guint8 *part = NULL;
 
