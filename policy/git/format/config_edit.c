@@ -171,7 +171,7 @@ static void trim_header(GString *text, size_t from, const char *rest)
     char next = rest[strspn(rest, " \t\r\n")];
 
     if (start >= from && text->str[start] == '[' && (next == '[' || !next))
-        g_string_truncate(text, start > 0 ? start - 1 : 0);
+        trim_line(g_string_truncate(text, start));
 }
 
 /* With a final newline that no backslash joins to what may come after it. */
