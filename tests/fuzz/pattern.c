@@ -82,7 +82,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     pattern_cursor_start(&cursor, set);
     for (unsigned i = 0; i < names->len; i++)
         found = pattern_cursor_step(&cursor, name_of(names->pdata[i]), i + 1 < names->len);
-    g_assert(found == expected || !small || cursor.in_git_dir);
+    /* Some patterns do not reach into git directories and installed packages. */
+    g_assert(found == expected || !small || cursor.in_git_dir || cursor.in_packages);
     pattern_cursor_clear(&cursor);
     pattern_set_free(set);
     return 0;
