@@ -15,7 +15,8 @@
  */
 #define TASK_FORMAT 2
 #define GROUP "task"
-#define STAMPS "copies"
+#define COPIES "copies"
+#define MADE "made"
 #define STEM_LIMIT 56
 
 Task *task_new(void)
@@ -229,19 +230,38 @@ static StampHash stamp_at(const Workspace *workspace, const char *path)
 bool task_files_has(GKeyFile *files, const Workspace *workspace, const char *path)
 {
     g_autofree char *key = g_uri_escape_string(path, "/", FALSE);
-    StampHash noted = g_key_file_get_uint64(files, STAMPS, key, NULL);
+    StampHash noted = g_key_file_get_uint64(files, MADE, key, NULL)
+                          ?: g_key_file_get_uint64(files, COPIES, key, NULL);
 
     return noted != 0 && noted == stamp_at(workspace, path);
 }
 
-bool task_files_add(const Workspace *workspace, const GPtrArray *paths, GError **error)
+void task_files_forget_orphans(GKeyFile *files)
+{
+    const char *source = store_get(files, GROUP, "source");
+    g_auto(GStrv) keys = g_key_file_get_keys(files, COPIES, NULL, NULL);
+
+    for (char **key = keys; key && *key; key++) {
+        g_autofree char *path = g_uri_unescape_string(*key, NULL);
+
+        if (source && path && path_type(source, path))
+            continue;
+        g_key_file_remove_key(files, COPIES, *key, NULL);
+        g_key_file_remove_key(files, MADE, *key, NULL);
+    }
+}
+
+bool task_files_add(const Workspace *workspace, const GPtrArray *paths, const char *source,
+                    GError **error)
 {
     g_autoptr(GKeyFile) files = task_files_read(workspace);
+    const char *group = source ? COPIES : MADE;
 
+    store_set(files, GROUP, "source", source);
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *key = g_uri_escape_string(paths->pdata[i], "/", FALSE);
 
-        g_key_file_set_uint64(files, STAMPS, key, stamp_at(workspace, paths->pdata[i]));
+        g_key_file_set_uint64(files, group, key, stamp_at(workspace, paths->pdata[i]));
     }
     return paths->len == 0 || store_save(workspace->dir, "task-files", files, error);
 }

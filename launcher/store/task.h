@@ -51,4 +51,10 @@ char *task_find_name(const StorePaths *paths, const char *given, const char *dir
  */
 GKeyFile *task_files_read(const Workspace *workspace);
 bool task_files_has(GKeyFile *files, const Workspace *workspace, const char *path);
-bool task_files_add(const Workspace *workspace, const GPtrArray *paths, GError **error);
+
+/* Leaves out the copies whose original is not known to be there still. */
+void task_files_forget_orphans(GKeyFile *files);
+
+/* `source` is the checkout that they were copied from, or NULL if set-up made them. */
+bool task_files_add(const Workspace *workspace, const GPtrArray *paths, const char *source,
+                    GError **error);

@@ -193,6 +193,8 @@ GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrAr
     g_autoptr(GString) remade = g_string_new(NULL);
     Search search = {git, workspace, made, files, repositories, remade};
 
+    if (repositories)
+        task_files_forget_orphans(made);
     if (repositories &&
         !read_lines(&search, GIT_ARGUMENTS("ls-files", "-z", "-v", "--stage"), read_entry, error))
         return NULL;

@@ -8,8 +8,9 @@
  * The changed and untracked files of git's checkout, as paths from the project; or NULL. What was
  * copied or made by set-up does not count, nor what is in another repository.
  *
- * With `repositories`, what git overlooks counts too, unless tools make it again. The real paths
- * of submodules and of ignored repositories are added to it.
+ * With `repositories`, what git overlooks counts too, unless tools make it again, and so does a
+ * copy whose original has gone. The real paths of submodules and of ignored repositories are added
+ * to it.
  */
 GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
                           GError **error);

@@ -194,7 +194,7 @@ static bool copy_untracked(const Filling *self, GError **error)
 
     g_autoptr(GPtrArray) copied =
         copy_paths(&(Copy){self->from, self->to, skips, self}, paths, error);
-    return copied && task_files_add(self->plan->workspace, copied, error);
+    return copied && task_files_add(self->plan->workspace, copied, self->from, error);
 }
 
 bool checkout_fill(const Plan *plan, const Plan *source, const Task *task, GError **error)

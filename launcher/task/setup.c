@@ -113,7 +113,7 @@ static bool run_rule(const PlanRequest *request, const Plan *plan, RequestHandle
     const Work work = {made_by_runs_work, WORK_READS, plan->workspace, plan, .data = made};
     g_autoptr(GPtrArray) by_runs = made && made->len > 0 ? worker_run_for_words(&work, NULL) : NULL;
     if (by_runs)
-        task_files_add(plan->workspace, by_runs, NULL);
+        task_files_add(plan->workspace, by_runs, NULL, NULL);
     return done;
 }
 

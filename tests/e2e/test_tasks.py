@@ -113,6 +113,30 @@ def test_copy_brings_untracked_files_but_no_hidden_one(host):
     refused(host.wsfs("rm", "a"), "1 uncommitted file (api/.env)")
 
 
+@pytest.mark.parametrize("ignored", ["", ".env"])
+@pytest.mark.parametrize("setup", ["true", "echo port >>.env"])
+def test_a_copy_is_a_loss_once_its_original_has_gone(host, ignored, setup):
+    write(host.project / ".git/info/exclude", f"dist\n{ignored}\n")
+    host.sh("echo key >.env; mkdir dist; echo built >dist/a")
+    new(host, "a", "--copy", ".env", "--copy", "dist", "--setup", setup)
+    host.sh("git clean -qxdf")
+    refused(host.wsfs("rm", "a"), "1 uncommitted file (.env)")
+    write(host.project / ".env", "another key\n")
+    checked(host.wsfs("rm", "a"))
+
+
+def test_a_copy_from_another_task_is_a_loss_only_if_no_checkout_has_it(host):
+    write(host.project / "shared", "shared\n")
+    new(host, "a", "--copy", "shared")
+    write(tree(host, "a") / "own", "own\n")
+    for name in "bc":
+        new(host, name, "--copy", "shared", "--copy", "own", cwd=tree(host, "a"))
+    assert (tree(host, "b") / "own").exists()
+    checked(host.wsfs("rm", "b"))
+    checked(host.wsfs("rm", "--force", "a"))
+    refused(host.wsfs("rm", "c"), "1 uncommitted file (own)")
+
+
 SUBMODULE = "git -c protocol.file.allow=always submodule -q add ~/project sub; git commit -qm sub; git branch kept"
 IGNORE = "echo >>~/project/.git/info/exclude"
 SQUASH = "echo a >work; git add .; git commit -qm work; (cd ~/project; git merge -q --squash a; git commit -qm squashed)"
