@@ -246,8 +246,8 @@ void task_files_forget_orphans(GKeyFile *files)
 
         if (source && path && path_type(source, path))
             continue;
-        g_key_file_remove_key(files, COPIES, *key, NULL);
-        g_key_file_remove_key(files, MADE, *key, NULL);
+        g_key_file_set_uint64(files, COPIES, *key, 0);
+        g_key_file_set_uint64(files, MADE, *key, 0);
     }
 }
 

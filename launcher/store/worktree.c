@@ -181,24 +181,38 @@ static bool read_lines(Search *search, const char *const *arguments,
     return lines != NULL;
 }
 
-GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
-                          GError **error)
+static GPtrArray *find_files(const HostGit *git, const Workspace *workspace, GKeyFile *made,
+                             GPtrArray *repositories, GError **error)
 {
     /* In a submodule, git would go by a config that has not been looked at. */
     const char *const *status =
         GIT_ARGUMENTS("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all",
                       "--ignore-submodules=dirty", repositories ? "--ignored=matching" : NULL);
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GKeyFile) made = task_files_read(workspace);
     g_autoptr(GString) remade = g_string_new(NULL);
     Search search = {git, workspace, made, files, repositories, remade};
 
-    if (repositories)
-        task_files_forget_orphans(made);
     if (repositories &&
         !read_lines(&search, GIT_ARGUMENTS("ls-files", "-z", "-v", "--stage"), read_entry, error))
         return NULL;
     return read_lines(&search, status, read_status, error) ? g_steal_pointer(&files) : NULL;
+}
+
+GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
+                          GError **error)
+{
+    g_autoptr(GKeyFile) made = task_files_read(workspace);
+
+    return find_files(git, workspace, made, repositories, error);
+}
+
+GPtrArray *worktree_files_at_risk(const HostGit *git, const Workspace *workspace,
+                                  GPtrArray *repositories, GError **error)
+{
+    g_autoptr(GKeyFile) made = task_files_read(workspace);
+
+    task_files_forget_orphans(made);
+    return find_files(git, workspace, made, repositories, error);
 }
 
 /* Each ends with a NUL. */

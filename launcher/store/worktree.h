@@ -8,12 +8,15 @@
  * The changed and untracked files of git's checkout, as paths from the project; or NULL. What was
  * copied or made by set-up does not count, nor what is in another repository.
  *
- * With `repositories`, what git overlooks counts too, unless tools make it again, and so does a
- * copy whose original has gone. The real paths of submodules and of ignored repositories are added
- * to it.
+ * With `repositories`, what git overlooks counts too, unless tools make it again. The real paths
+ * of submodules and of ignored repositories are added to it.
  */
 GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
                           GError **error);
+
+/* The same, and the copies whose original has gone. */
+GPtrArray *worktree_files_at_risk(const HostGit *git, const Workspace *workspace,
+                                  GPtrArray *repositories, GError **error);
 
 /* Whether a path from the project lies in what tools make again, such as node_modules or a venv. */
 bool worktree_is_remade(const Workspace *workspace, const char *path);

@@ -176,7 +176,8 @@ static bool note_repository(Losses *self, const char *dir, GError **error)
 
     g_autoptr(HostGit) git = host_git_new(dir, error);
     g_autoptr(GPtrArray) files =
-        git ? worktree_files(git, self->removal->workspace, self->repositories, error) : NULL;
+        git ? worktree_files_at_risk(git, self->removal->workspace, self->repositories, error)
+            : NULL;
     if (!files)
         return false;
 

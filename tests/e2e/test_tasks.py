@@ -121,6 +121,7 @@ def test_a_copy_is_a_loss_once_its_original_has_gone(host, ignored, setup):
     new(host, "a", "--copy", ".env", "--copy", "dist", "--setup", setup)
     host.sh("git clean -qxdf")
     refused(host.wsfs("rm", "a"), "1 uncommitted file (.env)")
+    assert "key" not in checked(host.wsfs("diff", "--all", "-w", "a")).stdout
     write(host.project / ".env", "another key\n")
     checked(host.wsfs("rm", "a"))
 
@@ -280,6 +281,7 @@ EXCHANGE = "python3 -c 'import ctypes, sys; sys.exit(ctypes.CDLL(None).renameat2
     "touch d/CACHEDIR.TAG; echo '*' >d/.gitignore",
     "python3 -m venv --without-pip d; rm -r d",
     "echo >t; mv t d/CACHEDIR.TAG; rm -r d",
+    """python3 -c "from os import *; rename('d', 'bak'); mkdir('d'); rmdir('d'); rename('bak', 'd'); rename('d', 'build')" """,
     "git init -q s; mv d s/.git/; rm -rf s",
     f"echo >x.o; {EXCHANGE} d/notes x.o; rm -r x.o d",
     f"echo >x.o; {EXCHANGE} x.o d/notes; rm -r d",
@@ -303,6 +305,51 @@ def test_the_users_file_outlives_the_task_although_a_run_has_added_to_it(host, s
     host.run(script, "-w", "t")
     kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
     assert host.sh("head -1 saved-by-undo/d/notes", cwd=kept) == "mine\n"
+
+
+@pytest.mark.parametrize("move", ["mv d/notes notes.o", "mv d .cache"])
+def test_the_users_file_that_a_run_added_to_and_moved_is_kept_as_it_is(host, move):
+    """The version from before the addition lasts only seven days."""
+    host.sh("printf '%s\\n' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t")
+    write(tree(host, "t") / "d/notes", "mine\n")
+    host.run(f"echo more >>d/notes; {move}", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("cat saved-by-undo/d/notes*", cwd=kept) == "mine\nmine\nmore\n"
+
+
+@pytest.mark.parametrize("script", ["rm -r .cache", "mv .cache build"])
+def test_the_users_file_outlives_the_task_when_runs_overlap(host, script):
+    host.sh("printf '%s\\n' build .cache >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t")
+    top = tree(host, "t")
+    write(top / "notes", "mine\n")
+    first = host.spawn(WSFS, "run", "-w", "t", "--", "sh", "-c", f"mkdir .cache; until test -e .cache/go; do sleep 0.01; done; {script}")
+    eventually((top / ".cache").exists)
+    host.run("mv notes .cache", "-w", "t")
+    write(top / ".cache/go")
+    assert first.wait() == 0
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
+
+
+def test_the_users_file_outlives_more_runs_than_the_soft_limit_of_open_files(host):
+    new(host, "t")
+    write(tree(host, "t") / "notes", "mine\n")
+    host.run("rm notes", "-w", "t")
+    for _ in range(40):
+        host.run("touch a; rm a", "-w", "t")
+    kept = host.sh(f"ulimit -Sn 32; {WSFS} rm t").split()[-1]
+    assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
+
+
+def test_the_users_directory_is_not_taken_for_an_earlier_venv_of_its_name(host):
+    host.sh("echo d >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t", "--", "sh", "-c", "python3 -m venv --without-pip d; rm -r d")
+    write(tree(host, "t") / "d/notes", "mine\n")
+    host.run("python3 -m venv --without-pip d", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
 
 
 def test_rm_keeps_nothing_of_what_runs_and_tools_have_made_and_moved(host):

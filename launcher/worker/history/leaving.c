@@ -126,9 +126,11 @@ static bool visit_displaced(const char *path, mode_t type, void *data)
     /* It has a walk of its own. */
     if (!g_str_equal(whole, walk->top) && g_tree_lookup(origins->displaced, whole))
         return false;
-    if (!S_ISREG(type) || origins_is_tracked(origins, whole) ||
-        results_have(walk->results, walk->salvage->timeline, path) || lstat(whole, &st) < 0)
+    if (!S_ISREG(type) || origins_is_tracked(origins, whole) || lstat(whole, &st) < 0)
         return !g_str_has_suffix(whole, "/.git");
+    if (results_have(walk->results, walk->salvage->timeline, path) &&
+        !origins_is_edited(origins, st.st_ino))
+        return true;
 
     Original original = {
         origins_of_overlooked(origins, whole), {.size = (guint64)st.st_size}, NULL};

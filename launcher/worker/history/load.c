@@ -46,17 +46,6 @@ void records_clear(Records *records)
     g_clear_pointer(&records->converted, converted_free);
 }
 
-void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
-{
-    for (guint i = 0; i < timeline->runs->len; i++) {
-        g_auto(Records) records;
-
-        for (records_open(&records, timeline, timeline->runs->pdata[i]); records.record;
-             records_next(&records))
-            visit(records.record, data);
-    }
-}
-
 static void free_run(void *data)
 {
     Run *run = data;
@@ -294,16 +283,33 @@ static int compare_streams(const void *one, const void *other, void *data G_GNUC
                ?: compare_numbers(&a->run->log->number, &b->run->log->number);
 }
 
-/* Queues the stream by its current record, or ends it. */
+/* Queues the stream by its current record, or ends it. `playback` may be NULL. */
 static void queue_stream(GQueue *queue, Stream *stream, Playback *playback)
 {
     if (stream->records.record) {
         g_queue_insert_sorted(queue, stream, compare_streams, NULL);
         return;
     }
-    add_gap(playback, stream->records.run, stream->records.damage);
+    if (playback)
+        add_gap(playback, stream->records.run, stream->records.damage);
     records_clear(&stream->records);
     g_free(stream);
+}
+
+void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
+{
+    GQueue queue = G_QUEUE_INIT;
+
+    for (guint i = timeline->runs->len; i-- > 0;) {
+        Stream *stream = g_new0(Stream, 1);
+
+        records_open(&stream->records, timeline, timeline->runs->pdata[i]);
+        queue_stream(&queue, stream, NULL);
+    }
+    for (Stream *stream; (stream = g_queue_pop_head(&queue)); queue_stream(&queue, stream, NULL)) {
+        visit(stream->records.record, data);
+        records_next(&stream->records);
+    }
 }
 
 static void playback_current(Playback *playback, const Records *records, bool is_chosen)

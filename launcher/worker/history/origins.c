@@ -23,6 +23,7 @@ Origins origins_start(const char *project, GHashTable *tracked)
         .tracked = tracked,
         .made_dirs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .tagged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .edited = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .displaced = new_tree(),
     };
 }
@@ -32,6 +33,7 @@ void origins_clear(Origins *origins)
     g_clear_pointer(&origins->tracked, g_hash_table_unref);
     g_hash_table_unref(origins->made_dirs);
     g_hash_table_unref(origins->tagged);
+    g_hash_table_unref(origins->edited);
     g_tree_unref(origins->displaced);
 }
 
@@ -40,6 +42,11 @@ bool origins_is_tracked(const Origins *origins, const char *path)
     const char *inside = path_below(path, origins->project);
 
     return inside && origins->tracked && g_hash_table_contains(origins->tracked, inside);
+}
+
+bool origins_is_edited(const Origins *origins, guint64 inode)
+{
+    return g_hash_table_contains(origins->edited, &inode);
 }
 
 static bool is_remade(const Origins *origins, const char *path)
@@ -118,12 +125,20 @@ static void put(Origins *origins, const char *path, GTree *taken)
                       g_strdup(g_tree_node_value(node)));
 }
 
+/* What is known of a directory does not hold for the next one of its name. */
+static void forget_dir(Origins *origins, const char *path)
+{
+    g_hash_table_remove(origins->made_dirs, path);
+    g_hash_table_remove(origins->tagged, path);
+}
+
 static void note_move(Origins *origins, const LogRecord *record)
 {
     bool exchanges = record->kind == LOG_EXCHANGE;
-    bool may_be_users = S_ISDIR(record->version.mode)
-                            ? !is_made_in_step(origins, record->from, record)
-                            : record->flags & LOG_ORIGINAL;
+    bool may_be_users =
+        S_ISDIR(record->version.mode)
+            ? !is_made_in_step(origins, record->from, record)
+            : (record->flags & LOG_ORIGINAL) || origins_is_edited(origins, record->version.inode);
     /* The flags are those of the new name, but LOG_REBUILT is set only if both names have it. */
     const LogRecord source = {.path = record->from, .flags = record->flags & LOG_REBUILT};
     g_autoptr(GTree) moved = take(origins, &source, may_be_users);
@@ -132,6 +147,8 @@ static void note_move(Origins *origins, const LogRecord *record)
     put(origins, record->path, moved);
     if (exchanges)
         put(origins, record->from, replaced);
+    forget_dir(origins, record->from);
+    forget_dir(origins, record->path);
 }
 
 static void note_tag(Origins *origins, const LogRecord *record)
@@ -155,6 +172,10 @@ void origins_note(Origins *origins, const LogRecord *record)
         note_tag(origins, record);
     if (record->kind == LOG_CREATE && S_ISDIR(record->version.mode))
         g_hash_table_insert(origins->made_dirs, g_strdup(record->path), name_step(record));
+    if (record->kind == LOG_REMOVE)
+        forget_dir(origins, record->path);
+    if (record->kind == LOG_WRITE && (record->flags & LOG_ORIGINAL) && record->version.size > 0)
+        g_hash_table_add(origins->edited, g_memdup2(&record->version.inode, sizeof(guint64)));
     if ((record->kind == LOG_RENAME || record->kind == LOG_EXCHANGE) && *record->from == '/')
         note_move(origins, record);
 }

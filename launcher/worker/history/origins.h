@@ -11,6 +11,7 @@ typedef struct {
     GHashTable *tracked;   /* paths from the project; NULL if there is no repository */
     GHashTable *made_dirs; /* from a real path to the step that made it, as "RUN.STEP" */
     GHashTable *tagged;    /* real paths of directories from which a run has removed a tag */
+    GHashTable *edited;    /* inodes of the files that a run has written to but did not begin */
     GTree *displaced;      /* from the real path of each such file or directory to its first one */
 } Origins;
 
@@ -29,3 +30,6 @@ char *origins_of_record(const Origins *origins, const LogRecord *record);
 char *origins_of_overlooked(const Origins *origins, const char *path);
 
 bool origins_is_tracked(const Origins *origins, const char *path);
+
+/* Such a file may still have the user's text, long after its saved version has been freed. */
+bool origins_is_edited(const Origins *origins, guint64 inode);
