@@ -34,8 +34,6 @@ static int be_worker(Work work, int channel, pid_t launcher, const char *scratch
     int status = -1;
 
     work.launcher = channel;
-    /* The logs of all runs are read side by side. */
-    process_raise_file_limit();
     if (detach(&work, launcher, scratch, &error) && worker_confine(&work, scratch, &error))
         status = work.function(&work, &error);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))

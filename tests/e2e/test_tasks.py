@@ -333,13 +333,13 @@ def test_the_users_file_outlives_the_task_when_runs_overlap(host, script):
     assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
 
 
-def test_the_users_file_outlives_more_runs_than_the_soft_limit_of_open_files(host):
+def test_the_users_file_outlives_more_runs_than_the_limit_of_open_files(host):
     new(host, "t")
     write(tree(host, "t") / "notes", "mine\n")
     host.run("rm notes", "-w", "t")
     for _ in range(40):
         host.run("touch a; rm a", "-w", "t")
-    kept = host.sh(f"ulimit -Sn 32; {WSFS} rm t").split()[-1]
+    kept = host.sh(f"ulimit -n 32; {WSFS} rm t").split()[-1]
     assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
 
 

@@ -296,20 +296,53 @@ static void queue_stream(GQueue *queue, Stream *stream, Playback *playback)
     g_free(stream);
 }
 
+typedef struct {
+    const Timeline *timeline;
+    void (*visit)(const LogRecord *, void *);
+    void *data;
+    GQueue queue;
+} Visit;
+
+static void join_visit(Visit *self, const Run *run)
+{
+    Stream *stream = g_new0(Stream, 1);
+
+    records_open(&stream->records, self->timeline, run);
+    queue_stream(&self->queue, stream, NULL);
+}
+
+/* Up to the time `end`, or with NULL all that is queued. */
+static void visit_until(Visit *self, const LogTime *end)
+{
+    for (Stream *stream; (stream = g_queue_peek_head(&self->queue));) {
+        if (end && time_compare(stream->records.record->at, *end) >= 0)
+            return;
+        self->visit(stream->records.record, self->data);
+        records_next(&stream->records);
+        queue_stream(&self->queue, g_queue_pop_head(&self->queue), NULL);
+    }
+}
+
+/* A log is opened when its run's first step is due: there can be more runs than descriptors. */
 void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
 {
-    GQueue queue = G_QUEUE_INIT;
+    Visit self = {timeline, visit, data, G_QUEUE_INIT};
 
-    for (guint i = timeline->runs->len; i-- > 0;) {
-        Stream *stream = g_new0(Stream, 1);
+    for (guint i = 0; i < timeline->runs->len; i++) {
+        const Run *run = timeline->runs->pdata[i];
 
-        records_open(&stream->records, timeline, timeline->runs->pdata[i]);
-        queue_stream(&queue, stream, NULL);
+        if (run->steps->len == 0)
+            join_visit(&self, run);
+        visit_until(&self, NULL);
     }
-    for (Stream *stream; (stream = g_queue_pop_head(&queue)); queue_stream(&queue, stream, NULL)) {
-        visit(stream->records.record, data);
-        records_next(&stream->records);
+    for (guint i = 0; i < timeline->steps->len; i++) {
+        const Step *step = timeline->steps->pdata[i];
+
+        visit_until(&self, &step->log->began);
+        if (step == step->run->steps->pdata[0])
+            join_visit(&self, step->run);
     }
+    visit_until(&self, NULL);
 }
 
 static void playback_current(Playback *playback, const Records *records, bool is_chosen)

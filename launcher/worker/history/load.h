@@ -26,7 +26,7 @@ void records_next(Records *records);
 void records_clear(Records *records);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Records, records_clear)
 
-/* Every record of every run, in the order of their times. */
+/* Every record of every run, those of steps in the order of their times. */
 void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data);
 
 typedef enum {
