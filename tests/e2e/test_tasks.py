@@ -343,6 +343,25 @@ def test_the_users_file_outlives_more_runs_than_the_limit_of_open_files(host):
     assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
 
 
+def test_the_users_file_outlives_the_task_although_the_clock_was_lost(host):
+    new(host, "t")
+    write(tree(host, "t") / "notes", "mine\n")
+    host.run("touch a; rm a; mkdir .cache; mv notes .cache", "-w", "t")
+    (clock,) = host.home.glob(".local/share/wsfs/**/history/clock")
+    clock.write_text("")
+    host.run("rm -r .cache", "-w", "t")
+    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
+    assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
+
+
+def test_rm_keeps_no_file_of_a_tool_that_has_the_inode_of_an_edited_one(host):
+    host.sh("echo '*.o' >.gitignore; git add .; git commit -qm ignore")
+    new(host, "t")
+    host.run("echo more >>README; git checkout -q README; echo o >t; mv t x.o", "-w", "t")
+    host.run("echo more >>README; rm README; echo o >t; mv t y.o; git checkout -q README", "-w", "t")
+    assert checked(host.wsfs("rm", "t")).stdout == ""
+
+
 def test_the_users_directory_is_not_taken_for_an_earlier_venv_of_its_name(host):
     host.sh("echo d >.gitignore; git add .; git commit -qm ignore")
     new(host, "t", "--", "sh", "-c", "python3 -m venv --without-pip d; rm -r d")

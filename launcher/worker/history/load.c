@@ -327,15 +327,17 @@ static void visit_until(Visit *self, const LogTime *end)
 void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
 {
     Visit self = {timeline, visit, data, G_QUEUE_INIT};
+    /* The numbers of the runs are a better guide than a damaged clock. */
+    bool merges = !timeline->damage;
 
     for (guint i = 0; i < timeline->runs->len; i++) {
         const Run *run = timeline->runs->pdata[i];
 
-        if (run->steps->len == 0)
+        if (!merges || run->steps->len == 0)
             join_visit(&self, run);
         visit_until(&self, NULL);
     }
-    for (guint i = 0; i < timeline->steps->len; i++) {
+    for (guint i = 0; merges && i < timeline->steps->len; i++) {
         const Step *step = timeline->steps->pdata[i];
 
         visit_until(&self, &step->log->began);

@@ -174,6 +174,9 @@ void origins_note(Origins *origins, const LogRecord *record)
         g_hash_table_insert(origins->made_dirs, g_strdup(record->path), name_step(record));
     if (record->kind == LOG_REMOVE)
         forget_dir(origins, record->path);
+    if (record->kind == LOG_REMOVE && record->version.links <= 1 &&
+        !record->version.content.linked_in)
+        g_hash_table_remove(origins->edited, &record->version.inode);
     if (record->kind == LOG_WRITE && (record->flags & LOG_ORIGINAL) && record->version.size > 0)
         g_hash_table_add(origins->edited, g_memdup2(&record->version.inode, sizeof(guint64)));
     if ((record->kind == LOG_RENAME || record->kind == LOG_EXCHANGE) && *record->from == '/')
