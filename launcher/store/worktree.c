@@ -181,8 +181,8 @@ static bool read_lines(Search *search, const char *const *arguments,
     return lines != NULL;
 }
 
-static GPtrArray *find_files(const HostGit *git, const Workspace *workspace, GKeyFile *made,
-                             GPtrArray *repositories, GError **error)
+GPtrArray *worktree_files_besides(const HostGit *git, const Workspace *workspace, GKeyFile *made,
+                                  GPtrArray *repositories, GError **error)
 {
     /* In a submodule, git would go by a config that has not been looked at. */
     const char *const *status =
@@ -203,16 +203,7 @@ GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrAr
 {
     g_autoptr(GKeyFile) made = task_files_read(workspace);
 
-    return find_files(git, workspace, made, repositories, error);
-}
-
-GPtrArray *worktree_files_at_risk(const HostGit *git, const Workspace *workspace,
-                                  GPtrArray *repositories, GError **error)
-{
-    g_autoptr(GKeyFile) made = task_files_read(workspace);
-
-    task_files_forget_orphans(made);
-    return find_files(git, workspace, made, repositories, error);
+    return worktree_files_besides(git, workspace, made, repositories, error);
 }
 
 /* Each ends with a NUL. */

@@ -14,8 +14,8 @@
 GPtrArray *worktree_files(const HostGit *git, const Workspace *workspace, GPtrArray *repositories,
                           GError **error);
 
-/* The same, and the copies whose original has gone. */
-GPtrArray *worktree_files_at_risk(const HostGit *git, const Workspace *workspace,
+/* The same with the caller's own record of what was copied or made; see task_files_read(). */
+GPtrArray *worktree_files_besides(const HostGit *git, const Workspace *workspace, GKeyFile *made,
                                   GPtrArray *repositories, GError **error);
 
 /* Whether a path from the project lies in what tools make again, such as node_modules or a venv. */

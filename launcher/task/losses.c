@@ -23,6 +23,7 @@ typedef struct {
     GPtrArray *repositories; /* checkouts and bare ones that go, and are yet to be looked at */
     GHashTable *seen;        /* those that have been, and their git directories */
     GPtrArray *committed;    /* paths whose held version is in HEAD, whatever the host has */
+    GKeyFile *made;          /* the task's files that can be copied or made again */
 } Losses;
 
 /* Adds "2 uncommitted files (a, b)", or the like. */
@@ -175,9 +176,9 @@ static bool note_repository(Losses *self, const char *dir, GError **error)
         return note_unpushed(self, git_dir, inside, error);
 
     g_autoptr(HostGit) git = host_git_new(dir, error);
-    g_autoptr(GPtrArray) files =
-        git ? worktree_files_at_risk(git, self->removal->workspace, self->repositories, error)
-            : NULL;
+    g_autoptr(GPtrArray) files = git ? worktree_files_besides(git, self->removal->workspace,
+                                                              self->made, self->repositories, error)
+                                     : NULL;
     if (!files)
         return false;
 
@@ -265,8 +266,10 @@ char *losses_describe(const Removal *removal, GError **error)
     g_autoptr(GPtrArray) repositories = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) committed = g_ptr_array_new_with_free_func(g_free);
-    Losses self = {removal, removal->workspace->project, text, repositories, seen, committed};
+    g_autoptr(GKeyFile) made = task_files_read(removal->workspace);
+    Losses self = {removal, removal->workspace->project, text, repositories, seen, committed, made};
 
+    task_files_forget_orphans(made);
     if (!note_held(&self, error))
         return NULL;
     for (guint i = 0; i < removal->entries->len; i++)

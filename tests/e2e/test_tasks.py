@@ -256,13 +256,25 @@ def test_transcripts_and_documents_outlive_the_task(host):
     assert precious.exists()
 
 
+def task_with_notes(host, *ignored):
+    """Makes the task t, in which the user has written d/notes."""
+    write(host.project / ".gitignore", "".join(f"{pattern}\n" for pattern in ignored))
+    host.sh("git add .; git commit -qm ignore")
+    new(host, "t")
+    write(tree(host, "t") / "d/notes", "mine\n")
+
+
+def remove_task(host):
+    """Removes the task t. Returns the directory with what was kept."""
+    return checked(host.wsfs("rm", "t")).stdout.split()[-1]
+
+
 def test_the_users_work_that_only_the_history_has_outlives_the_task(host):
     host.sh("echo tracked >tracked; git add .; git commit -qm more")
     new(host, "t")
     host.sh("git commit -q --allow-empty -m mine; mkdir d; echo notes >d/notes; echo edit >>README", cwd=tree(host, "t"))
     host.run("echo own >tracked; echo own >own; git clean -qfd; git reset -q --hard HEAD~", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    found = host.sh("cd saved-by-undo; find . -type f | sort; cat README d/notes; cut -d' ' -f2 dropped-commits.txt", cwd=kept)
+    found = host.sh("cd saved-by-undo; find . -type f | sort; cat README d/notes; cut -d' ' -f2 dropped-commits.txt", cwd=remove_task(host))
     assert found == "./README\n./d/notes\n./dropped-commits.txt\nhello\nedit\nnotes\nmine\n"
 
 
@@ -288,34 +300,25 @@ EXCHANGE = "python3 -c 'import ctypes, sys; sys.exit(ctypes.CDLL(None).renameat2
     "mkdir .cache .turbo; echo >.turbo/a; mv .turbo/a .cache/notes; rm -r .cache .turbo; mv d .cache; rm -r .cache",
 ])
 def test_the_users_file_outlives_the_task_whichever_way_it_went(host, script):
-    host.sh("printf '%s\\n' build/ '*.log' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
-    new(host, "t")
-    write(tree(host, "t") / "d/notes", "mine\n")
+    task_with_notes(host, "build/", "*.log", "*.o", ".cache")
     host.run(script, "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+    assert host.sh("grep -r '' saved-by-undo", cwd=remove_task(host)) == "saved-by-undo/d/notes:mine\n"
 
 
 @pytest.mark.parametrize("script", ["rm -r d", "mv d/notes notes.o; rm notes.o", "mv d/notes notes.o", "mv d .cache"])
 def test_the_users_file_outlives_the_task_although_a_run_has_added_to_it(host, script):
-    host.sh("printf '%s\\n' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
-    new(host, "t")
-    write(tree(host, "t") / "d/notes", "mine\n")
+    task_with_notes(host, "*.o", ".cache")
     host.run("echo more >>d/notes", "-w", "t")
     host.run(script, "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("head -1 saved-by-undo/d/notes", cwd=kept) == "mine\n"
+    assert host.sh("head -1 saved-by-undo/d/notes", cwd=remove_task(host)) == "mine\n"
 
 
 @pytest.mark.parametrize("move", ["mv d/notes notes.o", "mv d .cache"])
 def test_the_users_file_that_a_run_added_to_and_moved_is_kept_as_it_is(host, move):
     """The version from before the addition lasts only seven days."""
-    host.sh("printf '%s\\n' '*.o' .cache >.gitignore; git add .; git commit -qm ignore")
-    new(host, "t")
-    write(tree(host, "t") / "d/notes", "mine\n")
+    task_with_notes(host, "*.o", ".cache")
     host.run(f"echo more >>d/notes; {move}", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("cat saved-by-undo/d/notes*", cwd=kept) == "mine\nmine\nmore\n"
+    assert host.sh("cat saved-by-undo/d/notes*", cwd=remove_task(host)) == "mine\nmine\nmore\n"
 
 
 @pytest.mark.parametrize("script", ["rm -r .cache", "mv .cache build"])
@@ -329,8 +332,7 @@ def test_the_users_file_outlives_the_task_when_runs_overlap(host, script):
     host.run("mv notes .cache", "-w", "t")
     write(top / ".cache/go")
     assert first.wait() == 0
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
+    assert host.sh("cat saved-by-undo/notes", cwd=remove_task(host)) == "mine\n"
 
 
 def test_the_users_file_outlives_more_runs_than_the_limit_of_open_files(host):
@@ -350,8 +352,7 @@ def test_the_users_file_outlives_the_task_although_the_clock_was_lost(host):
     (clock,) = host.home.glob(".local/share/wsfs/**/history/clock")
     clock.write_text("")
     host.run("rm -r .cache", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("cat saved-by-undo/notes", cwd=kept) == "mine\n"
+    assert host.sh("cat saved-by-undo/notes", cwd=remove_task(host)) == "mine\n"
 
 
 def test_rm_keeps_no_file_of_a_tool_that_has_the_inode_of_an_edited_one(host):
@@ -367,8 +368,7 @@ def test_the_users_directory_is_not_taken_for_an_earlier_venv_of_its_name(host):
     new(host, "t", "--", "sh", "-c", "python3 -m venv --without-pip d; rm -r d")
     write(tree(host, "t") / "d/notes", "mine\n")
     host.run("python3 -m venv --without-pip d", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+    assert host.sh("grep -r '' saved-by-undo", cwd=remove_task(host)) == "saved-by-undo/d/notes:mine\n"
 
 
 def test_rm_keeps_nothing_of_what_runs_and_tools_have_made_and_moved(host):
@@ -389,8 +389,7 @@ def test_the_users_file_in_a_directory_that_a_run_made_outlives_the_task(host):
     new(host, "t", "--", "mkdir", "d")
     write(tree(host, "t") / "d/notes", "mine\n")
     host.run("python3 -m venv --without-pip d", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("grep -r '' saved-by-undo", cwd=kept) == "saved-by-undo/d/notes:mine\n"
+    assert host.sh("grep -r '' saved-by-undo", cwd=remove_task(host)) == "saved-by-undo/d/notes:mine\n"
 
 
 AS_CARGO_DOES = """python3 -c "import os; os.mkdir('t1'); open('t1/CACHEDIR.TAG', 'w'); os.rename('t1', 'target')" """
@@ -420,8 +419,7 @@ def test_the_users_edit_of_a_tracked_file_outlives_the_task_whatever_its_path(ho
     new(host, "t")
     write(tree(host, "t") / ".yarn/patches/p", "mine\n")
     host.run("git reset -q --hard", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("cat saved-by-undo/.yarn/patches/p", cwd=kept) == "mine\n"
+    assert host.sh("cat saved-by-undo/.yarn/patches/p", cwd=remove_task(host)) == "mine\n"
 
 
 def test_the_users_commit_that_a_squash_leaves_out_is_listed(host):
@@ -471,8 +469,7 @@ def test_the_users_dropped_commit_is_listed_although_a_run_gave_it_a_name(host):
     new(host, "t")
     host.sh("git commit -q --allow-empty -m mine", cwd=tree(host, "t"))
     host.run("git branch spare; git reset -q --hard HEAD~; git branch -qD spare", "-w", "t")
-    kept = checked(host.wsfs("rm", "t")).stdout.split()[-1]
-    assert host.sh("cut -d' ' -f2 saved-by-undo/dropped-commits.txt", cwd=kept) == "mine\n"
+    assert host.sh("cut -d' ' -f2 saved-by-undo/dropped-commits.txt", cwd=remove_task(host)) == "mine\n"
 
 
 def test_the_diff_of_a_task_has_what_is_on_the_disk_and_none_of_the_users_ignored_files(host):
