@@ -54,11 +54,11 @@ static bool keep(const Workspace *workspace, const char *inside, const char *dir
 }
 
 /* Directories that stay empty go again. */
-static bool salvage(const Workspace *workspace, const char *dir, GError **error)
+static bool salvage(const Workspace *workspace, const char *dir, bool force, GError **error)
 {
     g_autofree char *saved = g_build_filename(dir, "saved-by-undo", NULL);
     g_autofree char *named = g_path_get_dirname(dir);
-    const Work work = {salvage_work, WORK_READS, workspace, .also_writes = saved};
+    const Work work = {salvage_work, WORK_READS, workspace, .also_writes = saved, .data = &force};
     bool done = store_make_dir(saved, error) && worker_run(&work, NULL, error) == 0;
 
     if (rmdir(saved) == 0 && rmdir(dir) == 0)
@@ -74,7 +74,7 @@ bool transcripts_keep(const Workspace *workspace, bool force, char **kept, GErro
         g_strdup_printf("%s/transcripts/%s/%s", workspace->paths.state_dir, workspace->name, time);
     g_autoptr(GPtrArray) names = store_list_dir(workspace->home, NULL);
 
-    if (!salvage(workspace, dir, force ? NULL : error) && !force)
+    if (!salvage(workspace, dir, force, force ? NULL : error) && !force)
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(PLACES); i++) {
         g_autofree char *written = variable_expand(PLACES[i], &(char *){NULL});

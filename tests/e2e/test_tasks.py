@@ -294,6 +294,7 @@ EXCHANGE = "python3 -c 'import ctypes, sys; sys.exit(ctypes.CDLL(None).renameat2
     "python3 -m venv --without-pip d; rm -r d",
     "echo >t; mv t d/CACHEDIR.TAG; rm -r d",
     """python3 -c "from os import *; rename('d', 'bak'); mkdir('d'); rmdir('d'); rename('bak', 'd'); rename('d', 'build')" """,
+    """python3 -c "from os import *; rename('d', 'bak'); mkdir('d'); rename('d', 'e'); rename('bak', 'd'); rename('d', 'build')" """,
     "git init -q s; mv d s/.git/; rm -rf s",
     f"echo >x.o; {EXCHANGE} d/notes x.o; rm -r x.o d",
     f"echo >x.o; {EXCHANGE} x.o d/notes; rm -r d",
@@ -353,6 +354,19 @@ def test_the_users_file_outlives_the_task_although_the_clock_was_lost(host):
     clock.write_text("")
     host.run("rm -r .cache", "-w", "t")
     assert host.sh("cat saved-by-undo/notes", cwd=remove_task(host)) == "mine\n"
+
+
+def test_rm_refuses_if_a_damaged_log_could_hide_the_users_file(host):
+    task_with_notes(host, "build")
+    write(tree(host, "t") / "README", "mine\n")
+    host.run("mv d build", "-w", "t")
+    (log,) = host.home.glob(".local/share/wsfs/**/history/1/log")
+    log.write_text("")
+    host.run("git checkout -q README", "-w", "t")
+    refused(host.wsfs("rm", "t"), "history is damaged", "--force")
+    assert (tree(host, "t") / "build/notes").read_text() == "mine\n"
+    kept = checked(host.wsfs("rm", "--force", "t")).stdout.split()[-1]
+    assert host.sh("cat saved-by-undo/README", cwd=kept) == "mine\n"
 
 
 def test_rm_keeps_no_file_of_a_tool_that_has_the_inode_of_an_edited_one(host):

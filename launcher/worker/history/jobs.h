@@ -35,7 +35,10 @@ int show_work(const Work *work, GError **error);
  */
 int made_by_runs_work(const Work *work, GError **error);
 
-/* Copies to `also_writes` the user's files that `rm` would lose unseen, and lists such commits. */
+/*
+ * Copies to `also_writes` the user's files that `rm` would lose unseen, and lists such commits.
+ * `data` is a bool: whether to go on although a log is damaged.
+ */
 int salvage_work(const Work *work, GError **error);
 
 /* The lines on stderr with which a run ends. */

@@ -279,6 +279,7 @@ int salvage_work(const Work *work, GError **error)
 {
     process_require_confined();
 
+    const bool *force = work->data;
     g_autoptr(Timeline) timeline = load_timeline(work->workspace, 0, error);
     g_autoptr(Task) task = NULL;
 
@@ -294,7 +295,11 @@ int salvage_work(const Work *work, GError **error)
     Salvage salvage = {timeline, originals, &origins, reached, left};
 
     g_array_set_clear_func(originals, clear_original);
-    records_visit(timeline, note_loss, &salvage);
+    if (!records_visit(timeline, note_loss, &salvage) && !*force) {
+        text_fail(error, "remove workspace %s: only --force can, as its history is damaged",
+                  work->workspace->name);
+        return -1;
+    }
     /* Only a task's files go with its workspace. */
     if (task && !note_displaced(&salvage, error))
         return -1;

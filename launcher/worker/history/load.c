@@ -245,12 +245,12 @@ static bool is_chosen(const Choice *choice, const Stream *stream)
            time_compare(record->at, step->undone_from) < 0;
 }
 
-static void add_gap(Playback *playback, const Run *run, const char *what)
+static void add_gap(GPtrArray *gaps, const Run *run, const char *what)
 {
     char *gap = what ? g_strdup_printf("run %u: %s", run->log->number, what) : NULL;
 
-    if (gap && !g_ptr_array_find_with_equal_func(playback->gaps, gap, g_str_equal, NULL))
-        g_ptr_array_add(playback->gaps, g_steal_pointer(&gap));
+    if (gap && !g_ptr_array_find_with_equal_func(gaps, gap, g_str_equal, NULL))
+        g_ptr_array_add(gaps, g_steal_pointer(&gap));
     g_free(gap);
 }
 
@@ -283,15 +283,14 @@ static int compare_streams(const void *one, const void *other, void *data G_GNUC
                ?: compare_numbers(&a->run->log->number, &b->run->log->number);
 }
 
-/* Queues the stream by its current record, or ends it. `playback` may be NULL. */
-static void queue_stream(GQueue *queue, Stream *stream, Playback *playback)
+/* Queues the stream by its current record, or ends it. */
+static void queue_stream(GQueue *queue, Stream *stream, GPtrArray *gaps)
 {
     if (stream->records.record) {
         g_queue_insert_sorted(queue, stream, compare_streams, NULL);
         return;
     }
-    if (playback)
-        add_gap(playback, stream->records.run, stream->records.damage);
+    add_gap(gaps, stream->records.run, stream->records.damage);
     records_clear(&stream->records);
     g_free(stream);
 }
@@ -301,6 +300,7 @@ typedef struct {
     void (*visit)(const LogRecord *, void *);
     void *data;
     GQueue queue;
+    GPtrArray *gaps;
 } Visit;
 
 static void join_visit(Visit *self, const Run *run)
@@ -308,7 +308,7 @@ static void join_visit(Visit *self, const Run *run)
     Stream *stream = g_new0(Stream, 1);
 
     records_open(&stream->records, self->timeline, run);
-    queue_stream(&self->queue, stream, NULL);
+    queue_stream(&self->queue, stream, self->gaps);
 }
 
 /* Up to the time `end`, or with NULL all that is queued. */
@@ -319,14 +319,15 @@ static void visit_until(Visit *self, const LogTime *end)
             return;
         self->visit(stream->records.record, self->data);
         records_next(&stream->records);
-        queue_stream(&self->queue, g_queue_pop_head(&self->queue), NULL);
+        queue_stream(&self->queue, g_queue_pop_head(&self->queue), self->gaps);
     }
 }
 
 /* A log is opened when its run's first step is due: there can be more runs than descriptors. */
-void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
+bool records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data)
 {
-    Visit self = {timeline, visit, data, G_QUEUE_INIT};
+    g_autoptr(GPtrArray) gaps = g_ptr_array_new_with_free_func(g_free);
+    Visit self = {timeline, visit, data, G_QUEUE_INIT, gaps};
     /* The numbers of the runs are a better guide than a damaged clock. */
     bool merges = !timeline->damage;
 
@@ -345,6 +346,7 @@ void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, vo
             join_visit(&self, step->run);
     }
     visit_until(&self, NULL);
+    return gaps->len == 0;
 }
 
 static void playback_current(Playback *playback, const Records *records, bool is_chosen)
@@ -377,16 +379,16 @@ Playback *load_playback(const Timeline *timeline, const Choice *choice, LoadScop
 
         Stream *stream = g_new0(Stream, 1);
         stream->has_chosen = has_chosen;
-        add_gap(playback, run, run->log->damage);
+        add_gap(playback->gaps, run, run->log->damage);
         if (has_chosen && run->log->is_incomplete)
             add_gap(
-                playback, run,
+                playback->gaps, run,
                 "some changes are not on record: the disk was full, or its log reached its limit");
         records_open(&stream->records, timeline, run);
-        queue_stream(&queue, stream, playback);
+        queue_stream(&queue, stream, playback->gaps);
     }
     for (Stream *stream; (stream = g_queue_pop_head(&queue));
-         queue_stream(&queue, stream, playback)) {
+         queue_stream(&queue, stream, playback->gaps)) {
         Records *records = &stream->records;
 
         if (limit == 0) {

@@ -26,8 +26,9 @@ void records_next(Records *records);
 void records_clear(Records *records);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Records, records_clear)
 
-/* Every record of every run, those of steps in the order of their times. */
-void records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data);
+/* Every record of every run, those of steps in the order of their times. False if some
+ * cannot be read. */
+bool records_visit(const Timeline *timeline, void (*visit)(const LogRecord *, void *), void *data);
 
 typedef enum {
     LOAD_ALONE,       /* only the runs that the choice has steps of */
