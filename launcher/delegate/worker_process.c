@@ -34,6 +34,8 @@ static int be_worker(Work work, int channel, pid_t launcher, const char *scratch
     int status = -1;
 
     work.launcher = channel;
+    /* A replay reads the logs of its runs side by side. */
+    process_raise_file_limit();
     if (detach(&work, launcher, scratch, &error) && worker_confine(&work, scratch, &error))
         status = work.function(&work, &error);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))

@@ -363,3 +363,9 @@ def test_a_held_directory_is_moved_back_with_what_is_in_it(host, earlier):
     assert (seen(), report(host, "review")["held"]) == (before, held)
     checked(host.wsfs("redo"))
     assert seen() == after
+
+
+def test_undo_takes_back_more_runs_than_the_soft_limit_of_open_files(host):
+    for number in range(40):
+        host.run(f"echo >f{number}")
+    assert host.sh(f"ulimit -Sn 32; {WSFS} undo --to 1 >/dev/null; ls") == "README\n"
